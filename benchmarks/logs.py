@@ -13,7 +13,7 @@ import numpy as np
 from timing import fastest, peak_memory
 
 import bellwright as bw
-from bellwright.sources.sheets import write_sheet
+from bellwright.tables import write_sheet
 
 SIMULATED, FITTED, ROWS = 10_000_000, 5_000_000, 10_000_000
 

@@ -51,7 +51,7 @@ def test_out_never_replaces_an_input(run, cases, tmp_path):
 
 
 def test_a_result_that_cannot_be_written_is_still_printed(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("bellwright.sources.sheets.writing.EXCEL_ROWS", 2)
+    monkeypatch.setattr("bellwright.tables.writing.EXCEL_ROWS", 2)
     result = run("solve", "maintenance", "--discount", 0.9, "--out", tmp_path / "best.xlsx")
     assert result.code == 2
     assert "Write CSV or Parquet" in result.err

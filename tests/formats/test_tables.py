@@ -15,7 +15,7 @@ from model_facts import facts
 from pyarrow import parquet
 
 import bellwright as bw
-from bellwright.sources.sheets import bulk, records
+from bellwright.tables import bulk, records
 
 SUFFIXES = [".csv", ".tsv", ".txt", ".xlsx", ".parquet"]
 AWKWARD = [

@@ -14,7 +14,7 @@ import pytest
 from model_facts import facts
 
 import bellwright as bw
-from bellwright.sources.sheets import bulk, cells, records
+from bellwright.tables import bulk, cells, records
 
 CLEAN = """state,action,next_state,probability,cost
 new,run,new,0.75,0

@@ -73,7 +73,7 @@ def save(columns: Mapping[Any, Any], out: Path) -> None:
 
         write_json(columns, out)
     else:
-        from bellwright.sources.sheets import write_sheet
+        from bellwright.tables import write_sheet
 
         write_sheet(columns, out)
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def label_named(labels: Labels, name: str) -> Any:
     """The label that is typed so, where `3` and `(0,1)` find the number and the tuple. An unknown name is kept."""
-    from bellwright.sources.sheets.spelling import match_labels
+    from bellwright.tables.spelling import match_labels
 
     position = labels.find(name)
     if position < 0:

@@ -16,7 +16,7 @@ from bellwright.model import ModelError
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
-from bellwright.sources.sheets.spelling import spell, spellings
+from bellwright.tables.spelling import spell, spellings
 
 # JSON has no word for infinity. This is a valid number, and Python, JavaScript and R read it as infinite.
 INFINITY = "1e999"

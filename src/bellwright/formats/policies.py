@@ -13,11 +13,11 @@ from bellwright.model.policy_input import weights_of
 from bellwright.model.schedule import ListedRuns
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, positions
 from bellwright.sources.layouts import names
-from bellwright.sources.sheets import Coded, Sheet, match_labels
-from bellwright.sources.sheets.cells import filled
-from bellwright.sources.sheets.grid import Grid
-from bellwright.sources.sheets.sheet import is_total
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables import Coded, Sheet, match_labels
+from bellwright.tables.cells import filled
+from bellwright.tables.grid import Grid
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import key
 
 ACTION = ("action", "policy", "best_action", "optimal_action", *names.ACTION)
 STEP = ("step",)

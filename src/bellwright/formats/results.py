@@ -14,8 +14,8 @@ from bellwright.formats.json_text import read_json, write_json
 from bellwright.formats.policies import HINTS, lists_decisions, policy_columns, policy_in
 from bellwright.model import Labels, Model, ModelError, Policy, Schedule
 from bellwright.runtime.files import PathLike
-from bellwright.sources.sheets import Coded, Sheet, open_sheet, write_sheet
-from bellwright.sources.sheets.frames import read_frame
+from bellwright.tables import Coded, Sheet, open_sheet, write_sheet
+from bellwright.tables.frames import read_frame
 
 if TYPE_CHECKING:
     from bellwright.solvers import Solution

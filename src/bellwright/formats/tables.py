@@ -10,9 +10,9 @@ from bellwright.model import Model, ModelError
 from bellwright.runtime.arrays import Index, Mask, owners
 from bellwright.runtime.files import PathLike
 from bellwright.sources.layouts import names
-from bellwright.sources.sheets import Coded, write_sheet
-from bellwright.sources.sheets.spelling import tidy
 from bellwright.sources.table import from_table
+from bellwright.tables import Coded, write_sheet
+from bellwright.tables.spelling import tidy
 
 MOST_ROWS = 200_000_000  # shared rows are written out, so a model that fits in memory may not fit as a table
 

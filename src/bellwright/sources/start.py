@@ -10,8 +10,8 @@ from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Vector, positions
 from bellwright.sources.layouts import names
-from bellwright.sources.sheets import match_labels, open_sheet
-from bellwright.sources.sheets.sheet import is_total
+from bellwright.tables import match_labels, open_sheet
+from bellwright.tables.sheet import is_total
 
 
 def read_start(source: Any, states: Labels, sheet: str | None = None) -> Vector:

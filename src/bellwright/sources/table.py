@@ -16,7 +16,7 @@ from bellwright.sources.layouts.names import Named, earning_in, several
 from bellwright.sources.layouts.recognize import read_grids
 from bellwright.sources.layouts.regions import side_by_side
 from bellwright.sources.layouts.rewards import Rest
-from bellwright.sources.sheets import open_grids
+from bellwright.tables import open_grids
 
 
 def from_table(

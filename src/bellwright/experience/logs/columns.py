@@ -12,7 +12,7 @@ from bellwright.model import Labels
 from bellwright.model.errors import refuse
 from bellwright.model.labels import compact_labels
 from bellwright.runtime.arrays import Index, Vector, positions
-from bellwright.sources.sheets import Sheet
+from bellwright.tables import Sheet
 
 NOT_AVAILABLE = frozenset(["NA", "N/A", "#N/A", "NaN", "nan", "NULL"])  # how programs write a missing value in a file
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bellwright.model import ModelError
-from bellwright.sources.sheets import Sheet
+from bellwright.tables import Sheet
 
 SEARCHED_ROWS, GLANCED_ROWS = 100_000, 100  # for values that repeat, and for what kind they are
 MANY_NAMES = 30  # a column of text with fewer values is taken for a trait, such as a region

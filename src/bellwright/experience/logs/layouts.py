@@ -11,7 +11,7 @@ from bellwright.experience.logs.columns import amounts_in, in_order, labels_in, 
 from bellwright.experience.logs.individuals import refuse_unnamed_individuals
 from bellwright.experience.logs.records import Records
 from bellwright.model import Labels, ModelError
-from bellwright.sources.sheets import Sheet
+from bellwright.tables import Sheet
 
 _INDIVIDUALS = ("trajectory", "customer", "patient", "user", "machine", "subject", "session")
 USUAL_NAMES = {

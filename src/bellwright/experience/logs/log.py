@@ -105,7 +105,7 @@ class Log:
 
     def write(self, path: PathLike) -> None:
         """Write the rows to `path` as CSV, TSV, Excel or Parquet, by its extension. `read_log` reads them back."""
-        from bellwright.sources.sheets import Coded, write_sheet
+        from bellwright.tables import Coded, write_sheet
 
         columns = self._columns().items()
         write_sheet({name: c if labels is None else Coded(c, labels) for name, (c, labels) in columns}, path)

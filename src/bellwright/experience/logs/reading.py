@@ -14,7 +14,7 @@ from bellwright.experience.logs.records import Records
 from bellwright.experience.logs.sequences import as_table, integer_records
 from bellwright.experience.logs.splitting import log_of
 from bellwright.model import Labels, ModelError
-from bellwright.sources.sheets import match_labels, open_sheet, spell
+from bellwright.tables import match_labels, open_sheet, spell
 
 Column: TypeAlias = str | Literal[False] | None
 

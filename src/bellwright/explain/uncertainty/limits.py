@@ -47,7 +47,7 @@ def limits_of_fit(model: Model, fit: experience.Fit, confidence: float) -> Limit
 def limits_in_table(model: Model, source: Any) -> Limits:
     """From a frame or a file with a row for each transition that may move."""
     from bellwright.formats.policies import matched_labels
-    from bellwright.sources.sheets import open_sheet
+    from bellwright.tables import open_sheet
 
     sheet = open_sheet(source, hints=["state", "action", "next_state", "lower", "upper"])
 

@@ -14,10 +14,10 @@ from bellwright.sources.layouts.margins import ROUNDED_TOTAL
 from bellwright.sources.layouts.names import Earning, Named, earning_in
 from bellwright.sources.layouts.reward_tables import LABEL_COLUMNS, Known, RewardTable
 from bellwright.sources.layouts.transitions import earning_columns
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.grid import HEAD_ROWS
-from bellwright.sources.sheets.sheet import is_total
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables import Sheet
+from bellwright.tables.grid import HEAD_ROWS
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import key
 
 _ROLES = {"state": names.STATE, "action": names.ACTION, "successor": names.NEXT_STATE}
 _SUMMARIES = {"average", "mean", "min", "max"}

@@ -13,12 +13,12 @@ import numpy as np
 from bellwright.model import ModelError
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import title_in
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.cells import distinct, filled, is_blank
-from bellwright.sources.sheets.grid import Grid
-from bellwright.sources.sheets.numbers import is_number
-from bellwright.sources.sheets.sheet import header_row, is_total
-from bellwright.sources.sheets.spelling import key, label_in, spell
+from bellwright.tables import Sheet
+from bellwright.tables.cells import distinct, filled, is_blank
+from bellwright.tables.grid import Grid
+from bellwright.tables.numbers import is_number
+from bellwright.tables.sheet import header_row, is_total
+from bellwright.tables.spelling import key, label_in, spell
 
 LABEL_COLUMNS = 4  # the rows' labels are looked for in so many columns
 SEARCHED_ROWS = 50_000  # and in so many rows, which is more than a matrix has columns

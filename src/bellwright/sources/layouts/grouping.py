@@ -18,7 +18,7 @@ from bellwright.sources.endings import with_endings
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.pairing import paired
 from bellwright.sources.layouts.transitions import ESTIMATED
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables.spelling import key
 
 _HOW_TO_NAME = (
     "Name any that matters with action= (--action-column), reward= (--reward-column) or cost= (--cost-column)."

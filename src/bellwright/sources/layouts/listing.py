@@ -13,7 +13,7 @@ from bellwright.model import NO_ACTION, Labels
 from bellwright.model.per_state import mask_over
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.sources.layouts.names import Earning
-from bellwright.sources.sheets import match_labels
+from bellwright.tables import match_labels
 
 
 class Complaint(NamedTuple):

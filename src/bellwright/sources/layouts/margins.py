@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.runtime.arrays import Vector, positions
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.sheet import is_total
-from bellwright.sources.sheets.spelling import key, label_in
+from bellwright.tables import Sheet
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import key, label_in
 
 ROUNDED_TOTAL = 0.03  # how far a typed total may be from the sum of rounded cells
 _ASIDES = {"n", "check"}

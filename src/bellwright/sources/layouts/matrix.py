@@ -18,9 +18,9 @@ from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.margins import without_margins
 from bellwright.sources.layouts.names import Named
 from bellwright.sources.layouts.transitions import complain_of_earnings, earning_columns, numbers_of
-from bellwright.sources.sheets import Sheet, spell
-from bellwright.sources.sheets.labelling import code_labels
-from bellwright.sources.sheets.spelling import key, label_in, words
+from bellwright.tables import Sheet, spell
+from bellwright.tables.labelling import code_labels
+from bellwright.tables.spelling import key, label_in, words
 
 _NOTHING = {"-", "\u2013", "\u2014", "."}  # what people put for a zero
 

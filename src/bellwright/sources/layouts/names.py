@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bellwright.sources.sheets.spelling import key, label_in, spell, words
+from bellwright.tables.spelling import key, label_in, spell, words
 
 STATE = ("state", "from_state", "state_from", "current_state", "from", "source_state", "start_state", "source", "src",
          "origin", "states", "current", "s", "状态", "当前状态")  # fmt: skip

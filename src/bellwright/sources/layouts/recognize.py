@@ -18,11 +18,11 @@ from bellwright.sources.layouts.names import Named, earning_in
 from bellwright.sources.layouts.regions import end_of_list, side_by_side
 from bellwright.sources.layouts.rewards import Home, Rest, add_rewards
 from bellwright.sources.layouts.transitions import read_list
-from bellwright.sources.sheets import Sheet, match_labels
-from bellwright.sources.sheets.grid import HEAD_ROWS, Grid
-from bellwright.sources.sheets.labelling import code_labels
-from bellwright.sources.sheets.sheet import header_row, is_total
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables import Sheet, match_labels
+from bellwright.tables.grid import HEAD_ROWS, Grid
+from bellwright.tables.labelling import code_labels
+from bellwright.tables.sheet import header_row, is_total
+from bellwright.tables.spelling import key
 
 
 class NoProbabilitiesError(ModelError):

@@ -9,10 +9,10 @@ from typing import Any
 from bellwright.runtime.arrays import positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import Named, earning_in
-from bellwright.sources.sheets.cells import filled
-from bellwright.sources.sheets.grid import Grid
-from bellwright.sources.sheets.numbers import is_number
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables.cells import filled
+from bellwright.tables.grid import Grid
+from bellwright.tables.numbers import is_number
+from bellwright.tables.spelling import key
 
 SEARCHED_GAPS = 1000  # a list with more empty rows than this is spaced out, and has no table below it
 _REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "description"}

@@ -14,12 +14,12 @@ from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.runtime.arrays import Index, positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import earning_in, title_in
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.cells import filled, is_blank, listed
-from bellwright.sources.sheets.grid import HEAD_ROWS, Grid
-from bellwright.sources.sheets.numbers import is_number
-from bellwright.sources.sheets.sheet import is_total
-from bellwright.sources.sheets.spelling import Spellings, key, spell, without_unit
+from bellwright.tables import Sheet
+from bellwright.tables.cells import filled, is_blank, listed
+from bellwright.tables.grid import HEAD_ROWS, Grid
+from bellwright.tables.numbers import is_number
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import Spellings, key, spell, without_unit
 
 SEARCHED_ROWS = 5_000  # are looked at one by one; any more belong to the last table
 LABEL_COLUMNS = 4  # a column of labels that its name does not give away is looked for among so many

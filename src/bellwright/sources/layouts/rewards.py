@@ -15,9 +15,9 @@ from bellwright.sources.layouts.amounts import Amounts, earning_of, is_about_mod
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.names import EARNING_WORDS, Earning, earning_in
 from bellwright.sources.layouts.reward_tables import Known, RewardTable, find_tables
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.grid import Grid
-from bellwright.sources.sheets.spelling import key, words
+from bellwright.tables import Sheet
+from bellwright.tables.grid import Grid
+from bellwright.tables.spelling import key, words
 
 Term = list[Amounts]  # one amount for each transition, from one table or from one for each action
 

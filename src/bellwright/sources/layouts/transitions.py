@@ -15,8 +15,8 @@ from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.names import Earning, Named, earning_in, several
-from bellwright.sources.sheets import Sheet
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables import Sheet
+from bellwright.tables.spelling import key
 
 _REMARK = re.compile(r"^\s*[#*]|: |(?: \S+){3}")  # what a label that was cut short does not look like
 ESTIMATED = (

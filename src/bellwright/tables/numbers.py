@@ -15,10 +15,10 @@ import numpy as np
 
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.sources.sheets.cells import BATCH_CELLS, Cells, distinct, is_blank, is_text, listed, take
+from bellwright.tables.cells import BATCH_CELLS, Cells, distinct, is_blank, is_text, listed, take
 
 if TYPE_CHECKING:
-    from bellwright.sources.sheets.grid import Grid
+    from bellwright.tables.grid import Grid
 
 LONGEST_NUMBER = 400  # characters; the patterns below need not be quick on anything longer
 _CODES = r"USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł"

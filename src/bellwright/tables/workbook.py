@@ -13,8 +13,8 @@ import numpy as np
 
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.extras import require
-from bellwright.sources.sheets.grid import FREE_SIZE, Grid, check_expansion, columns_of
-from bellwright.sources.sheets.spelling import tidy
+from bellwright.tables.grid import FREE_SIZE, Grid, check_expansion, columns_of
+from bellwright.tables.spelling import tidy
 
 EXCEL_ROWS = 1_048_576
 _UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>')

@@ -14,10 +14,10 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
-from bellwright.sources.sheets import excel_xml
-from bellwright.sources.sheets.cells import Coded, distinct, is_blank
-from bellwright.sources.sheets.spelling import as_arrow, guarded, spell, spellings
-from bellwright.sources.sheets.workbook import EXCEL_ROWS
+from bellwright.tables import excel_xml
+from bellwright.tables.cells import Coded, distinct, is_blank
+from bellwright.tables.spelling import as_arrow, guarded, spell, spellings
+from bellwright.tables.workbook import EXCEL_ROWS
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 BATCH_ROWS = 100_000  # turned into text at a time

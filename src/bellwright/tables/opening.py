@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from bellwright.model import Labels, ModelError
-from bellwright.sources.sheets.frames import read_frame, read_parquet
-from bellwright.sources.sheets.grid import Grid
-from bellwright.sources.sheets.records import Bytes, is_large
-from bellwright.sources.sheets.sheet import Sheet, header_row, named_columns
-from bellwright.sources.sheets.spelling import key
-from bellwright.sources.sheets.text import Dialect, read_text
-from bellwright.sources.sheets.workbook import read_workbook
+from bellwright.tables.frames import read_frame, read_parquet
+from bellwright.tables.grid import Grid
+from bellwright.tables.records import Bytes, is_large
+from bellwright.tables.sheet import Sheet, header_row, named_columns
+from bellwright.tables.spelling import key
+from bellwright.tables.text import Dialect, read_text
+from bellwright.tables.workbook import read_workbook
 
 _OTHER_KINDS = {
     b"\xd0\xcf\x11\xe0": "an old (.xls) or password-protected Excel file. Save it as .xlsx or CSV",

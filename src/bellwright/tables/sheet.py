@@ -14,12 +14,12 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.sources.sheets.cells import blanks, filled, is_blank, is_coded, listed
-from bellwright.sources.sheets.grid import HEAD_ROWS, Grid
-from bellwright.sources.sheets.labelling import code_labels
-from bellwright.sources.sheets.numbers import Parsed, parse_numbers
-from bellwright.sources.sheets.spelling import as_arrow, guarded, key, label_in, spell, spellings, words
-from bellwright.sources.sheets.times import parse_times
+from bellwright.tables.cells import blanks, filled, is_blank, is_coded, listed
+from bellwright.tables.grid import HEAD_ROWS, Grid
+from bellwright.tables.labelling import code_labels
+from bellwright.tables.numbers import Parsed, parse_numbers
+from bellwright.tables.spelling import as_arrow, guarded, key, label_in, spell, spellings, words
+from bellwright.tables.times import parse_times
 
 Column = str | int  # a name, or a position
 _TOTALS = {"total", "totals", "sum", "grandtotal", "subtotal", "rowsum", "rowtotal", "summe", "合计", "总计"}

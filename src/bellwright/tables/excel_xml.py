@@ -13,7 +13,7 @@ from typing import Any
 
 from bellwright.model import ModelError
 from bellwright.runtime.extras import require
-from bellwright.sources.sheets.spelling import guarded
+from bellwright.tables.spelling import guarded
 
 MOST_CHARACTERS = 32_767  # that Excel holds in a cell
 LARGEST_LABEL = 1e15  # Excel keeps 15 digits of a number

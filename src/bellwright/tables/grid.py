@@ -12,9 +12,9 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
-from bellwright.sources.sheets.cells import Cells, blanks, filled, is_coded, is_text, listed, take
-from bellwright.sources.sheets.numbers import decimal_marks
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables.cells import Cells, blanks, filled, is_coded, is_text, listed, take
+from bellwright.tables.numbers import decimal_marks
+from bellwright.tables.spelling import key
 
 HEAD_ROWS = 60  # the header is looked for among so many rows
 LISTED_RANGES = 4  # more ranges of lines than this would bury the message

@@ -13,9 +13,9 @@ import numpy as np
 from bellwright.runtime.arrays import Index, Mask, index_type
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.sources.sheets.hashing import Dictionary, padded, strings
-from bellwright.sources.sheets.numbers import blank_as_null
-from bellwright.sources.sheets.records import Bytes, Split, block_cuts
+from bellwright.tables.hashing import Dictionary, padded, strings
+from bellwright.tables.numbers import blank_as_null
+from bellwright.tables.records import Bytes, Split, block_cuts
 
 HUGE_FILE = 10_000_000  # bytes; a smaller file is read before a kernel could be loaded
 LONGEST_BLOCK = 1 << 26  # bytes; a longer one has lines that end in some other way

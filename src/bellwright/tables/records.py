@@ -14,8 +14,8 @@ import numpy as np
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.sources.sheets.cells import Cells
-from bellwright.sources.sheets.grid import HEAD_ROWS, MOST_COLUMNS, check_padding, columns_of
+from bellwright.tables.cells import Cells
+from bellwright.tables.grid import HEAD_ROWS, MOST_COLUMNS, check_padding, columns_of
 
 LARGE_FILE = 400_000  # bytes; a smaller file is read before Arrow could be loaded
 PYTHON_ROWS = HEAD_ROWS  # of a large file, since a title's width differs from the table's

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bellwright as bw
-from bellwright.sources.sheets import open_sheet, write_sheet
+from bellwright.tables import open_sheet, write_sheet
 
 
 def column(*cells, **options):

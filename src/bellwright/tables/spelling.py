@@ -14,7 +14,7 @@ import numpy as np
 
 from bellwright.model import Labels
 from bellwright.runtime.arrays import Index
-from bellwright.sources.sheets.cells import Cells, listed
+from bellwright.tables.cells import Cells, listed
 
 GUARD = "'"  # what spreadsheets themselves put before a text that must not be interpreted
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.sources.sheets.cells import Cells, distinct, is_text, listed
-from bellwright.sources.sheets.numbers import Parsed, is_number
+from bellwright.tables.cells import Cells, distinct, is_text, listed
+from bellwright.tables.numbers import Parsed, is_number
 
 Times = tuple[np.ndarray[Any, Any], Callable[[int], str | None]]  # NaN or NaT at each fault, and its cause
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})(?!\d)")

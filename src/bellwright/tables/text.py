@@ -13,12 +13,12 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.sources.sheets.bulk import Kind, is_huge, read_columns
-from bellwright.sources.sheets.cells import filled, is_blank
-from bellwright.sources.sheets.grid import HEAD_ROWS, Grid
-from bellwright.sources.sheets.records import Bytes, as_lists, is_large, records, split_fields
-from bellwright.sources.sheets.sheet import header_row, named_columns
-from bellwright.sources.sheets.spelling import key
+from bellwright.tables.bulk import Kind, is_huge, read_columns
+from bellwright.tables.cells import filled, is_blank
+from bellwright.tables.grid import HEAD_ROWS, Grid
+from bellwright.tables.records import Bytes, as_lists, is_large, records, split_fields
+from bellwright.tables.sheet import header_row, named_columns
+from bellwright.tables.spelling import key
 
 ENCODINGS = ["utf-8", "gb2312", "windows-1252", "gb18030"]  # strictest first, since the first that fits is taken
 HEAD_BYTES = 100_000  # a delimiter that is not among these is not tried

@@ -11,7 +11,7 @@ import numpy as np
 
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
-from bellwright.sources.sheets.hashing import Dictionary, TextTooLongError, bounds_of, padded
+from bellwright.tables.hashing import Dictionary, TextTooLongError, bounds_of, padded
 
 HASHED_TEXTS = 500_000  # Arrow has coded fewer before a kernel could be loaded
 BATCH_CELLS = 32_768  # worked on at a time; more would leave the cache

@@ -12,8 +12,8 @@ from bellwright.model import Labels, ModelError
 from bellwright.model.labels import compact_labels
 from bellwright.runtime.arrays import Index
 from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
-from bellwright.sources.sheets.cells import BATCH_CELLS, Cells, distinct, encoded, is_coded, listed, stacked
-from bellwright.sources.sheets.spelling import labels_in, whole_numbers, without_points
+from bellwright.tables.cells import BATCH_CELLS, Cells, distinct, encoded, is_coded, listed, stacked
+from bellwright.tables.spelling import labels_in, whole_numbers, without_points
 
 MOST_THREADS = 4  # each meets most labels anew, and one thread has to merge what they found
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import ModelError
-from bellwright.sources.sheets.cells import Cells
-from bellwright.sources.sheets.grid import Grid, check_expansion
+from bellwright.tables.cells import Cells
+from bellwright.tables.grid import Grid, check_expansion
 
 BATCH_CELLS = 10_000_000  # unpacked between two checks of the size, in case the file understates it
 
