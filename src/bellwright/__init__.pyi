@@ -44,7 +44,7 @@ from .model import Reach as Reach
 from .model import Schedule as Schedule
 from .model import Total as Total
 from .model import Until as Until
-from .runtime.cores import set_threads as set_threads
+from .runtime.threads import set_threads as set_threads
 from .solvers import ConvergenceError as ConvergenceError
 from .solvers import Interrupted as Interrupted
 from .solvers import Solution as Solution

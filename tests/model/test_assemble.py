@@ -7,7 +7,7 @@ from scipy import sparse
 
 import bellwright as bw
 from bellwright.model import Draft, Labels, Rows, assemble
-from bellwright.runtime import cores, threads
+from bellwright.runtime import threads
 
 
 def draft(**changes):
@@ -74,7 +74,7 @@ def test_rescaled_rows_are_counted():
 
 def test_a_fault_is_found_wherever_threads_divide_the_work(monkeypatch):
     monkeypatch.setattr(threads, "WORK_PER_THREAD", 1)
-    monkeypatch.setattr(cores, "_chosen", 4)
+    monkeypatch.setattr(threads, "_chosen", 4)
     state, action = np.divmod(np.arange(300), 100)
     for pair in range(0, 300, 7):
         rows = sparse.csr_array((np.ones(300), np.zeros(300, np.int32), np.arange(301, dtype=np.int32)), (300, 3))

@@ -5,15 +5,15 @@ import os
 import pytest
 
 import bellwright as bw
-from bellwright.runtime import cores
+from bellwright.runtime import threads
 
 
 @pytest.fixture(autouse=True)
 def eight_cores(monkeypatch, tmp_path):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(8, 16)), raising=False)
-    monkeypatch.setattr(cores, "CONTROL_GROUP", tmp_path)
-    monkeypatch.setattr(cores, "_chosen", None)
-    for name in cores.VARIABLES:
+    monkeypatch.setattr(threads, "CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr(threads, "_chosen", None)
+    for name in threads.VARIABLES:
         monkeypatch.delenv(name, raising=False)
 
 
@@ -33,27 +33,27 @@ def test_there_is_a_thread_for_each_core_that_the_container_allows(tmp_path, fil
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert cores.thread_count() == threads
+    assert threads.thread_count() == threads
 
 
 def test_the_most_specific_choice_wins(monkeypatch):
     monkeypatch.setenv("NUMBA_NUM_THREADS", "5")
-    assert cores.thread_count() == 5
+    assert threads.thread_count() == 5
     monkeypatch.setenv("BELLWRIGHT_THREADS", "4")
-    assert cores.thread_count() == 4
+    assert threads.thread_count() == 4
     bw.set_threads(3)
-    with cores.at_most_threads(2):
-        assert cores.thread_count() == 2
-    assert cores.thread_count() == 3
+    with threads.at_most_threads(2):
+        assert threads.thread_count() == 2
+    assert threads.thread_count() == 3
     bw.set_threads(None)
-    assert cores.thread_count() == 4
+    assert threads.thread_count() == 4
 
 
 @pytest.mark.parametrize("text", ["many", "0", "-2"])
 def test_a_variable_that_is_no_count_is_named_once_and_passed_over(monkeypatch, caplog, text):
     monkeypatch.setenv("BELLWRIGHT_THREADS", text)
-    cores._parsed.cache_clear()
-    assert cores.thread_count() == cores.thread_count() == 8
+    threads._parsed.cache_clear()
+    assert threads.thread_count() == threads.thread_count() == 8
     assert caplog.text.count(f"BELLWRIGHT_THREADS={text!r} is ignored") == 1
 
 

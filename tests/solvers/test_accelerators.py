@@ -13,7 +13,7 @@ from workloads import FAMILIES
 import bellwright as bw
 from bellwright.model import sharing
 from bellwright.operators.cpu import CpuBellman, core, multilevel, preconditioners, screening, worklist
-from bellwright.runtime import cores, threads
+from bellwright.runtime import threads
 from bellwright.solvers.methods import automatic, evaluation, ladder, ordered, pace
 
 
@@ -30,7 +30,7 @@ def only(name):
 
 
 FORCED = {
-    "modified policy iteration": [(threads, "WORK_PER_THREAD", 1), (cores, "_chosen", 3)],
+    "modified policy iteration": [(threads, "WORK_PER_THREAD", 1), (threads, "_chosen", 3)],
     "value iteration": [(automatic, "COPIED_ENTRIES", 0)],
     "BiCGStab": [(evaluation, "SLOW_CONTRACTION", 0)],
     "runs of sweeps": only("runs of sweeps"),

@@ -16,9 +16,9 @@ from bellwright.chains.recurrent import stationary_probabilities
 from bellwright.chains.results import Listed, StateValues, checked
 from bellwright.chains.structure import Classes, classes
 from bellwright.chains.transient import check_cells
+from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.model import Model, ModelError
 from bellwright.runtime.arrays import Index, Vector, positions
-from bellwright.runtime.text import SHOWN_ROWS, TextTable
 
 if TYPE_CHECKING:
     import pandas as pd

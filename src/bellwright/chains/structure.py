@@ -11,13 +11,13 @@ import numpy as np
 
 from bellwright.chains.enclosure import Enclosure
 from bellwright.chains.results import Listed
+from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.components import strong_components
 from bellwright.model import Model, ModelError, Rows
 from bellwright.model.model import check_model
 from bellwright.model.per_state import distribution_over
 from bellwright.runtime.arrays import Index, Mask, frozen, offsets_of, positions
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.text import SHOWN_ROWS, TextTable
 
 if TYPE_CHECKING:
     import pandas as pd

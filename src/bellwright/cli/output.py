@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bellwright.cli.wording import in_options
-from bellwright.runtime.text import SHOWN_ROWS, TextTable, counted, printable
+from bellwright.display.text import SHOWN_ROWS, TextTable, counted, printable
 
 
 def say(text: str = "", style: str = "") -> None:

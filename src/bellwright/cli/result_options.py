@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from bellwright.cli import output
 from bellwright.cli.destination import check_extension
 from bellwright.cli.options import flag, option
-from bellwright.runtime.text import SHOWN_ROWS
+from bellwright.display.text import SHOWN_ROWS
 
 RESULT_FILES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".json")
 _PANEL = "Output"

@@ -11,8 +11,8 @@ from bellwright.cli import output
 from bellwright.cli.result_options import ResultOptions
 from bellwright.cli.solver_options import SolverOptions
 from bellwright.cli.trace import print_trace, trace_fields
-from bellwright.runtime.digits import at_most
-from bellwright.runtime.text import counted, sentence
+from bellwright.display.digits import at_most
+from bellwright.display.text import counted, sentence
 
 if TYPE_CHECKING:
     from bellwright.explain.sections import Section

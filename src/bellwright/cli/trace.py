@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import bellwright as bw
 from bellwright.cli import output
 from bellwright.cli.options import flag
-from bellwright.runtime.digits import number
-from bellwright.runtime.text import label_text
+from bellwright.display.digits import number
+from bellwright.display.text import label_text
 
 if TYPE_CHECKING:
     from bellwright.solvers.solution import Round

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bellwright.display.text import TextTable
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.text import TextTable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from bellwright.runtime.text import TextTable, html_paragraph
+from bellwright.display.text import TextTable, html_paragraph
 
 
 class Section(NamedTuple):

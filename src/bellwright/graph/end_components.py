@@ -20,8 +20,8 @@ from bellwright.graph.predecessors import Predecessors, begin_walk, pairs_into
 from bellwright.graph.reachability import NO_PAIR, Basin, Graph
 from bellwright.model.dynamics import Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
-from bellwright.runtime.gather import gather
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.threads import gather
 
 PLAIN_ROUNDS = 3  # most models are done by then, and searching would only slow them
 

@@ -11,9 +11,8 @@ from bellwright.graph.groups import OUTSIDE
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model.dynamics import ONE, ROWS_AHEAD, Dynamics, Rows, fetch_row
 from bellwright.runtime.arrays import Index, Mask, frozen, index_type
-from bellwright.runtime.gather import gather
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.threads import balanced_blocks, in_parallel
+from bellwright.runtime.threads import balanced_blocks, gather, in_parallel
 
 SINK = 0  # the node of a quotient in which everything ends
 OPEN = -1  # in place of a node: the state keeps its pairs, and is yet to be numbered

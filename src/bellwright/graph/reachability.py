@@ -11,8 +11,8 @@ import numpy as np
 from bellwright.graph.predecessors import Predecessors, begin_walk, pairs_into
 from bellwright.model.dynamics import Dynamics, Rows
 from bellwright.runtime.arrays import Index, Mask, frozen, mask_of
-from bellwright.runtime.gather import gather
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.threads import gather
 
 NO_PAIR = -1
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.runtime.text import TextTable, label_text
+from bellwright.display.text import TextTable, label_text
 
 if TYPE_CHECKING:
     from bellwright.model.model import Model

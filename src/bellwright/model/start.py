@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from bellwright.display.text import label_text
 from bellwright.model.model import Model
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.text import label_text
 
 
 def start_weights(model: Model) -> Vector:

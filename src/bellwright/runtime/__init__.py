@@ -1,1 +1,1 @@
-"""What every layer stands on: kernels, threads, arrays, atomic writes, and numbers and tables as text."""
+"""What every layer stands on: kernels, threads, signals, arrays and atomic writes."""

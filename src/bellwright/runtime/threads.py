@@ -1,4 +1,4 @@
-"""Running a kernel over blocks of work on all cores.
+"""How many threads there are, and running a kernel over blocks of work on all of them.
 
 Numba's own threading layers are each unsafe either after a fork or when called from several threads. Kernels release
 the interpreter lock, so ordinary threads serve, and they are safe in both cases.
@@ -6,23 +6,100 @@ the interpreter lock, so ordinary threads serve, and they are safe in both cases
 
 from __future__ import annotations
 
+import functools
+import logging
+import math
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from contextvars import copy_context
-from functools import partial
 from itertools import pairwise
+from numbers import Integral
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from bellwright.runtime.arrays import Index, even_cuts
-from bellwright.runtime.cores import thread_count
+import numpy as np
+from numpy.typing import NDArray
+
+from bellwright.runtime.arrays import Index, even_cuts, frozen
+from bellwright.runtime.jit import kernel
 
 R = TypeVar("R")
 Block = tuple[int, int]
 
 WORK_PER_THREAD = 100_000  # with fewer entries than this, waking a thread costs more than it saves
+LOOK_UP_COST = 4  # in entries of a sweep
+CONTROL_GROUP = Path("/sys/fs/cgroup")
+# joblib sets the second in its workers, so that together they use each core once.
+VARIABLES = "BELLWRIGHT_THREADS", "NUMBA_NUM_THREADS"
+
+_chosen: int | None = None
+
+
+def set_threads(count: int | None) -> None:
+    """Use `count` threads from now on, in the whole process.
+
+    `None` goes back to the default. That is the environment's `BELLWRIGHT_THREADS`, or else its `NUMBA_NUM_THREADS`, or
+    else one for each core that the process may use, given its CPU affinity and its container's quota.
+
+    Raises `ValueError` unless `count` is `None` or a whole number from 1.
+    """
+    global _chosen
+    if count is not None and not (isinstance(count, int | Integral) and count >= 1):
+        raise ValueError(f"the number of threads must be a whole number from 1, not {count!r}.")
+    _chosen = count and int(count)
+
+
+def thread_count() -> int:
+    """How many threads kernels use."""
+    return _chosen or _threads_in_environment() or core_count()
+
+
+@contextmanager
+def at_most_threads(count: int) -> Iterator[None]:
+    """Use no more threads than this within the block."""
+    before = _chosen
+    set_threads(min(count, thread_count()))
+    try:
+        yield
+    finally:
+        set_threads(before)
+
+
+def own_cores() -> set[int]:
+    """The cores that this process may run on."""
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def core_count() -> int:
+    """How many cores this process can keep busy."""
+    cores = len(own_cores())
+    return min(cores, _quota(CONTROL_GROUP) or cores)
+
+
+@functools.cache
+def _quota(group: Path) -> int | None:
+    """The cores' worth of time that a container is allowed, from either version of Linux's control groups."""
+    for files in ["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]:
+        with suppress(OSError, ValueError):
+            allowed, period = (int(word) for file in files for word in (group / file).read_text().split())
+            return math.ceil(allowed / period) if allowed > 0 else None
+    return None
+
+
+def _threads_in_environment() -> int | None:
+    return next(filter(None, (_parsed(name, os.environ.get(name, "")) for name in VARIABLES)), None)
+
+
+@functools.cache  # so that it warns once
+def _parsed(name: str, text: str) -> int | None:
+    if text.strip().isdecimal() and int(text):
+        return int(text)
+    if text:
+        logging.getLogger("bellwright").warning("%s=%r is ignored: it must be a whole number from 1.", name, text)
+    return None
 
 
 def even_blocks(items: int, work: int | None = None) -> list[Block]:
@@ -53,7 +130,7 @@ def in_parallel(function: Callable[..., R], blocks: Sequence[Block], *args: Any)
     if len(blocks) == 1:
         return [function(*blocks[0], *args)]
     # The context holds the caller's `np.errstate`.
-    jobs = [_Job(partial(copy_context().run, function, *block, *args)) for block in blocks]
+    jobs = [_Job(functools.partial(copy_context().run, function, *block, *args)) for block in blocks]
     try:
         _pool.offer(jobs[1:])
         # The caller takes whatever no worker has started, so a busy core delays nothing.
@@ -73,6 +150,19 @@ def in_batches(make: Callable[[int, int], R], count: int, size: int) -> Iterator
     blocks = [(start, min(start + size, count)) for start in range(0, count, size)]
     for first in range(0, len(blocks), threads := thread_count()):
         yield from in_parallel(make, blocks[first : first + threads])
+
+
+def gather(numbers: NDArray[Any], places: Index) -> NDArray[Any]:
+    """`numbers[places]` on all cores, without the copy that NumPy makes of 32-bit places. They are trusted."""
+    gathered, blocks = np.empty(len(places), numbers.dtype), even_blocks(len(places), LOOK_UP_COST * len(places))
+    in_parallel(_gather, blocks, frozen(numbers), frozen(places), gathered)
+    return gathered
+
+
+@kernel
+def _gather(start: int, stop: int, numbers: NDArray[Any], places: Index, gathered: NDArray[Any]) -> None:
+    for i in range(np.uint64(start), np.uint64(stop)):
+        gathered[i] = numbers[places[i]]
 
 
 def _block_count(work: int) -> int:

@@ -6,12 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.model import NO_ACTION, Average, Discounted, Horizon, Model, Objective, Policy, Reach, Schedule, Until
-from bellwright.model.objectives import RewardObjective
-from bellwright.model.per_state import mask_over
-from bellwright.model.start import start_phrase
-from bellwright.runtime.digits import MOST_DIGITS, at_most, number, proven
-from bellwright.runtime.text import (
+from bellwright.display.digits import MOST_DIGITS, at_most, number, proven
+from bellwright.display.text import (
     SHOWN_ROWS,
     Bounded,
     TextTable,
@@ -21,6 +17,10 @@ from bellwright.runtime.text import (
     printable,
     sentence,
 )
+from bellwright.model import NO_ACTION, Average, Discounted, Horizon, Model, Objective, Policy, Reach, Schedule, Until
+from bellwright.model.objectives import RewardObjective
+from bellwright.model.per_state import mask_over
+from bellwright.model.start import start_phrase
 
 if TYPE_CHECKING:
     from bellwright.solvers.solution import Solution

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bellwright.display.digits import at_most
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Vector
 from bellwright.runtime.deferred import Deferred
-from bellwright.runtime.digits import at_most
 from bellwright.solvers import display
 from bellwright.solvers.accuracy import widths
 from bellwright.solvers.lookahead import Lookahead, QValues

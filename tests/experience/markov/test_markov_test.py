@@ -6,7 +6,7 @@ from scipy import stats
 
 import bellwright as bw
 from bellwright.experience.markov import contingency
-from bellwright.runtime import cores
+from bellwright.runtime import threads
 
 
 @pytest.fixture
@@ -91,6 +91,6 @@ def test_second_order_memory_is_nearly_always_found():
 def test_a_seed_gives_the_same_p_value_at_any_number_of_threads(monkeypatch):
     log, found = customers().log(np.random.default_rng(1), 2000), set()
     for count in (1, 3):
-        monkeypatch.setattr(cores, "_chosen", count)
+        monkeypatch.setattr(threads, "_chosen", count)
         found.add(bw.markov_test(log, seed=4).p_value)
     assert len(found) == 1

@@ -4,7 +4,7 @@ from scipy import sparse, stats
 
 import bellwright as bw
 from bellwright.experience.simulation import episodes as simulation
-from bellwright.runtime import cores
+from bellwright.runtime import threads
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_steps_follow_the_policy_the_probabilities_and_the_rewards(arrays, episo
 def test_the_log_depends_on_neither_threads_nor_lanes(P, episodes, monkeypatch):
     logs = []
     for count, lanes in [(1, 1), (3, 8)]:
-        monkeypatch.setattr(cores, "_chosen", count)
+        monkeypatch.setattr(threads, "_chosen", count)
         monkeypatch.setattr(simulation, "CACHED_LANES", lanes)
         logs.append(bw.simulate(bw.from_arrays(P), episodes=episodes, steps=400_000 // episodes, seed=3).state)
     np.testing.assert_array_equal(*logs)

@@ -3,7 +3,7 @@ import pytest
 
 import bellwright as bw
 from bellwright.experience.simulation import rollouts
-from bellwright.runtime import cores
+from bellwright.runtime import threads
 
 
 def assert_near(estimate, truth):
@@ -102,7 +102,7 @@ def test_a_seed_gives_the_same_bits_at_any_number_of_threads(choices, monkeypatc
     monkeypatch.setattr(rollouts, "RETURNS_PER_BLOCK", 700)
     results = []
     for count, seed in [(1, 5), (3, 5), (3, 6)]:
-        monkeypatch.setattr(cores, "_chosen", count)
+        monkeypatch.setattr(threads, "_chosen", count)
         estimate = bw.monte_carlo(choices[2], bw.Discounted(0.9), [0, 1, 2, 0], episodes=1000, seed=seed)
         results.append((estimate.values.tolist(), estimate.standard_error.tolist()))
     assert results[0] == results[1] != results[2]

@@ -11,7 +11,7 @@ from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.policies import PolicyName, required_policy
 from bellwright.cli.progress import working
 from bellwright.cli.result_options import ResultOptions
-from bellwright.runtime.text import counted
+from bellwright.display.text import counted
 
 if TYPE_CHECKING:
     from bellwright.chains.overview import Overview

@@ -8,7 +8,7 @@ from bellwright.cli.errors import BAD_INPUT
 from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.result_options import Json
 from bellwright.cli.wording import in_options
-from bellwright.runtime.text import counted
+from bellwright.display.text import counted
 
 
 def check(source: ModelOptions, as_json: Json = False) -> None:

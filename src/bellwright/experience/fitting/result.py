@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.display.text import counted
 from bellwright.experience.arguments import check_confidence
 from bellwright.experience.fitting.counts import Counts, checked_shape, shares
 from bellwright.experience.logs.history import recent
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy
 from bellwright.runtime.arrays import Index, Mask, Vector, owners
-from bellwright.runtime.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bellwright.display.text import counted
 from bellwright.model import Labels, ModelError
 from bellwright.model.rewards import RewardLike
 from bellwright.runtime.arrays import Index, Mask, Vector, positions_within
-from bellwright.runtime.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd

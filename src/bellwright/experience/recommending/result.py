@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.display.digits import at_least
+from bellwright.display.text import counted
 from bellwright.experience.logs.history import recent
 from bellwright.experience.markov.result import MarkovTest
 from bellwright.model import Policy
 from bellwright.runtime.arrays import Vector, sums_by
-from bellwright.runtime.digits import at_least
-from bellwright.runtime.text import counted
 
 if TYPE_CHECKING:
     import pandas as pd

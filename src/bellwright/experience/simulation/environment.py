@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.display.text import label_text
 from bellwright.experience.simulation.sampler import start_of
 from bellwright.model import Model, ModelError, Reward
 from bellwright.model.errors import check_count
@@ -14,7 +15,6 @@ from bellwright.model.model import check_model
 from bellwright.model.rewards import RewardLike
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.extras import require
-from bellwright.runtime.text import label_text
 
 if TYPE_CHECKING:
     import gymnasium

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bellwright.display.digits import proven
 from bellwright.explain.budgets.result import Budget, InfeasibleError
 from bellwright.explain.flow import visit_counts
 from bellwright.model import Discounted, Model, Policy, Reward
 from bellwright.model.start import start_weights
 from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen
-from bellwright.runtime.digits import proven
 from bellwright.solvers import Solution, evaluate, solve
 from bellwright.solvers.errors import best_effort
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.display.digits import number
+from bellwright.display.text import Bounded, TextTable
 from bellwright.explain.sections import Section, as_html, as_text
 from bellwright.model import ModelError
-from bellwright.runtime.digits import number
-from bellwright.runtime.text import Bounded, TextTable
 from bellwright.solvers import Solution
 
 SPENDING_DIGITS = 7

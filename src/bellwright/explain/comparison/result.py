@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.display.digits import MOST_DIGITS
+from bellwright.display.text import Bounded, Numerals, TextTable, label_text, sentence
 from bellwright.explain.comparison.attribution import Attribution, attribute
 from bellwright.explain.losses import losses
 from bellwright.explain.sections import Section, as_html, as_text
@@ -16,8 +18,6 @@ from bellwright.explain.start import start_bounds, start_mean
 from bellwright.model import ModelError, Policy, Schedule
 from bellwright.model.start import start_phrase
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.runtime.digits import MOST_DIGITS
-from bellwright.runtime.text import Bounded, Numerals, TextTable, label_text, sentence
 from bellwright.solvers import Solution
 from bellwright.solvers.display import REPR_ROWS, decisions, objective_text, value_name
 

@@ -11,13 +11,13 @@ from matplotlib.colors import PowerNorm
 from matplotlib.ticker import PercentFormatter
 
 from bellwright.chains import distribution
+from bellwright.display.text import counted
 from bellwright.explain.flow import runs_of
 from bellwright.explain.plots import style
 from bellwright.explain.plots.layouts import positions_on_line
 from bellwright.model import Model, ModelError, Policy, PolicyLike, Schedule
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.text import counted
 from bellwright.solvers import Solution
 
 MOST_TIMES = 101  # at which the distribution is worked out

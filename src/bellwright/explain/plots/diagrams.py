@@ -11,10 +11,10 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bellwright.display.digits import number
 from bellwright.explain.plots import style
 from bellwright.explain.plots.sketch import Sketch
 from bellwright.model import Model, ModelError, Policy, PolicyLike
-from bellwright.runtime.digits import number
 from bellwright.solvers import Solution
 
 MOST_STATES = 10  # more do not fit around the ellipse with their names

@@ -9,11 +9,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from bellwright.display.digits import proven
 from bellwright.explain.plots import style
 from bellwright.explain.plots.layouts import positions_on_line
 from bellwright.model import Model
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.digits import proven
 from bellwright.solvers import Solution
 from bellwright.solvers.display import objective_text, value_name
 

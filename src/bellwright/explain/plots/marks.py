@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
+from bellwright.display.text import label_text
 from bellwright.explain.plots import style
 from bellwright.explain.plots.layouts import Grid
 from bellwright.model import Model
 from bellwright.runtime.arrays import Index, Vector, owners
-from bellwright.runtime.text import label_text
 
 ARROW_POINTS = 11  # the least distance between arrows; where cells are smaller, only some get one
 SMALLEST_TEXT = 6  # points

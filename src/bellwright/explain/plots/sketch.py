@@ -12,9 +12,9 @@ from matplotlib.path import Path
 from matplotlib.text import Text
 from matplotlib.transforms import Bbox
 
+from bellwright.display.text import label_text
 from bellwright.explain.plots import style
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.text import label_text
 
 LOOP_HEIGHT = 26
 BEND = 0.13  # of an arrow's length, so that the way there and the way back stay apart

@@ -16,9 +16,9 @@ from matplotlib.axes import Axes
 from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator
 
+from bellwright.display.text import label_text, sentence
 from bellwright.model import Labels, Policy
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.text import label_text, sentence
 from bellwright.solvers import Solution
 
 P = ParamSpec("P")

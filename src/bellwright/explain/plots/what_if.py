@@ -8,12 +8,12 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from bellwright.display.digits import number
+from bellwright.display.text import counted, label_text
 from bellwright.explain.comparison.result import chosen_name, costliest
 from bellwright.explain.plots import style
 from bellwright.explain.sweeps.result import changed
 from bellwright.model.start import start_phrase
-from bellwright.runtime.digits import number
-from bellwright.runtime.text import counted, label_text
 from bellwright.solvers.display import value_name
 
 if TYPE_CHECKING:

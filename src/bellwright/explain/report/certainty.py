@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.display.digits import at_least, at_most, number
+from bellwright.display.text import counted
 from bellwright.explain import plots
 from bellwright.explain.comparison.attribution import STEP_OVERHEAD
 from bellwright.explain.report.page import Page
@@ -16,8 +18,6 @@ from bellwright.explain.sweeps import Sweep, sweep
 from bellwright.explain.uncertainty import best_case, worst_case
 from bellwright.model import Discounted, Horizon
 from bellwright.model.start import start_phrase
-from bellwright.runtime.digits import at_least, at_most, number
-from bellwright.runtime.text import counted
 from bellwright.solvers import Solution
 
 ROUNDING = 0.005  # how far a probability that was typed with two decimals may be off

@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bellwright.display.digits import at_least, number
+from bellwright.display.text import Numerals, TextTable, counted, label_text
 from bellwright.experience import Fit, Log, Recommendation, fit, recommend
 from bellwright.experience.logs.censoring import check_cut_offs, dead_ends
 from bellwright.explain import plots
@@ -16,8 +18,6 @@ from bellwright.explain.report.page import Page
 from bellwright.explain.report.words import MOST_ACTIONS, action_name
 from bellwright.model import Model, Objective
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.digits import at_least, number
-from bellwright.runtime.text import Numerals, TextTable, counted, label_text
 from bellwright.solvers.display import objective_text
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.display.digits import number, proven
+from bellwright.display.text import counted, label_text, sentence
 from bellwright.explain import plots
 from bellwright.explain.comparison import Comparison
 from bellwright.explain.comparison.result import Alternative
@@ -21,8 +23,6 @@ from bellwright.explain.start import start_bounds
 from bellwright.model import Schedule
 from bellwright.model.display import facts
 from bellwright.model.start import start_phrase, start_weights
-from bellwright.runtime.digits import number, proven
-from bellwright.runtime.text import counted, label_text, sentence
 from bellwright.solvers import Solution
 from bellwright.solvers.display import objective_text, solution_table, value_name
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bellwright.runtime.text import TextTable, counted, printable
+from bellwright.display.text import TextTable, counted, printable
 
 # The page needs no script and no network, so the browser is told to allow neither.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"

@@ -6,10 +6,10 @@ import re
 
 import numpy as np
 
+from bellwright.display.text import counted, label_text
 from bellwright.explain.plots.layouts import positions_on_line
 from bellwright.model import Model, Policy
 from bellwright.runtime.arrays import Index
-from bellwright.runtime.text import counted, label_text
 
 MOST_ACTIONS = 8  # that get a line each
 MOST_PLACES = 8  # states, or stretches of states, that are named in a line

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bellwright.display.digits import number
+from bellwright.display.text import Numerals, TextTable, counted, label_text
 from bellwright.explain.sections import Section, as_html, as_text
 from bellwright.model import Labels, Policy
 from bellwright.runtime.arrays import Index, Vector, positions
-from bellwright.runtime.digits import number
-from bellwright.runtime.text import Numerals, TextTable, counted, label_text
 from bellwright.solvers.display import REPR_ROWS, decisions
 
 if TYPE_CHECKING:

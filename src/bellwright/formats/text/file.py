@@ -16,8 +16,7 @@ from bellwright.formats.text.scanner import Syntax
 from bellwright.formats.text.tokens import NameColumn, Tokens, line_error
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
-from bellwright.runtime.cores import thread_count
-from bellwright.runtime.threads import in_parallel
+from bellwright.runtime.threads import in_parallel, thread_count
 
 R = TypeVar("R")
 

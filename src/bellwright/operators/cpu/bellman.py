@@ -10,8 +10,7 @@ from bellwright.operators.cpu.screening import Screen, suits_screening
 from bellwright.operators.cpu.space import HostSpace
 from bellwright.operators.protocol import Backup, Preconditioner, PreconditionerFactory, Range, Space, Sweep
 from bellwright.runtime.arrays import Index, Vector, frozen
-from bellwright.runtime.gather import gather
-from bellwright.runtime.threads import WORK_PER_THREAD, balanced_blocks, in_parallel
+from bellwright.runtime.threads import WORK_PER_THREAD, balanced_blocks, gather, in_parallel
 
 BATCHED_SWEEPS = 64  # a longer run of sweeps of a small model is made in one call
 

@@ -14,8 +14,7 @@ import cupyx
 import numpy as np
 from numpy.typing import NDArray
 
-from bellwright.runtime.cores import thread_count
-from bellwright.runtime.threads import in_parallel
+from bellwright.runtime.threads import in_parallel, thread_count
 
 CHUNK_BYTES = 1 << 22  # large enough to hide the cost of a call, small enough to stay in the cache
 MOST_THREADS = 12  # more than fill the bus

@@ -14,8 +14,8 @@ import numpy as np
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.operators.devices import operator_for
 from bellwright.operators.mpi import Halo, MpiBellman, Team
-from bellwright.runtime.cores import at_most_threads, core_count, own_cores
 from bellwright.runtime.interrupts import HeldCtrlC
+from bellwright.runtime.threads import at_most_threads, core_count, own_cores
 from bellwright.solvers.cluster.arguments import check_alike, cut_to_block
 from bellwright.solvers.cluster.joining import for_sending, joined
 from bellwright.solvers.cluster.parts import Part, share_of

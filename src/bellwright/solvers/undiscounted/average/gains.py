@@ -13,8 +13,8 @@ from bellwright.graph.groups import ranges_by
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, offsets_of, positions
-from bellwright.runtime.gather import gather
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.threads import gather
 from bellwright.solvers.accuracy import LARGEST_VALUE
 from bellwright.solvers.undiscounted.average.renewal import by_renewal
 from bellwright.solvers.undiscounted.equation import Equation

@@ -14,8 +14,8 @@ from bellwright.graph.reachability import Graph
 from bellwright.operators import Range
 from bellwright.operators.cpu.ordering import SMALL_COMPONENT
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, owners
-from bellwright.runtime.gather import gather
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.threads import gather
 from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import Equation
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from bellwright.runtime.digits import MOST_DIGITS, number, proven
+from bellwright.display.digits import MOST_DIGITS, number, proven
 
 SHOWN_ROWS = 50  # about one screen
 LONGEST_LABEL = 200  # characters

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 
 import bellwright as bw
-from bellwright.runtime.text import Bounded, TextTable, label_text
+from bellwright.display.text import Bounded, TextTable, label_text
 
 
 def test_numbers_line_up_on_the_point_after_wide_characters():

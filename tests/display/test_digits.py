@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from bellwright.runtime.digits import at_least, at_most, number, proven
+from bellwright.display.digits import at_least, at_most, number, proven
 
 
 def half_a_last_digit(text):

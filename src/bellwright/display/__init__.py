@@ -1,0 +1,1 @@
+"""Numbers and tables as text for people to read."""
