@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any
@@ -12,12 +12,12 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
+from bellwright.tables.account import Account, describe_lines
 from bellwright.tables.cells import Cells, blanks, filled, is_coded, is_text, listed, take
 from bellwright.tables.numbers import decimal_marks
 from bellwright.tables.spelling import key
 
 HEAD_ROWS = 60  # the header is looked for among so many rows
-LISTED_RANGES = 4  # more ranges of lines than this would bury the message
 FREE_SIZE = 20_000_000  # bytes or cells that any file may unpack to
 EXPANSION = 200  # beyond that, how many per byte of the file; real tables stay under 50
 MOST_COLUMNS = 20_000  # more than Excel has; each costs time even if it is empty
@@ -38,6 +38,7 @@ class Grid:
     decimal: str | None = None  # the mark that the user gave
     likely_decimal: str | None = None  # for a column that does not show its own
     notes: tuple[str, ...] = ()
+    account: Account = field(default_factory=Account)
 
     def __len__(self) -> int:
         return len(self.row_numbers)
@@ -90,20 +91,14 @@ class Grid:
         """Where these rows were written, such as "lines 12-14"."""
         return describe_lines(self.row_numbers[np.atleast_1d(rows)], self.unit)
 
+    def leave_rows(self, rows: Index | slice) -> None:
+        """Enter in the account that these rows got no role."""
+        self.account.leave_lines(self.origin, self.unit, self.row_numbers[rows])
+
     def place(self, rows: Any = None) -> str:
         """The opening of a message about these rows, such as "plant.csv, lines 12-14: "."""
         place = ", ".join(filter(None, (self.origin, "" if rows is None else self.lines(rows))))
         return f"{place}: " if place else ""
-
-
-def describe_lines(numbers: Index, unit: str) -> str:
-    """Line numbers as ranges."""
-    numbers = np.unique(numbers)
-    if not len(numbers):
-        return ""
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1)[:LISTED_RANGES] + 1)
-    ranges = [f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:LISTED_RANGES]]
-    return f"{unit}{'s' * (len(numbers) > 1)} {', '.join(ranges)}{' and more' * (len(runs) > LISTED_RANGES)}"
 
 
 def columns_of(records: Sequence[Sequence[Any]], origin: str) -> list[Cells]:

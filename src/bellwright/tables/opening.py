@@ -5,10 +5,12 @@ from __future__ import annotations
 import mmap
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bellwright.model import Labels, ModelError
+from bellwright.tables.account import Account
 from bellwright.tables.frames import read_frame, read_parquet
 from bellwright.tables.grid import Grid
 from bellwright.tables.records import Bytes, is_large
@@ -29,17 +31,20 @@ def open_sheet(
     hints: Iterable[Any] = (),
     labels: Iterable[Any] = (),
     prefer: Callable[[Grid], bool] | None = None,
+    ignore: Any = None,
     **options: Any,
 ) -> Sheet:
     """The table in a CSV, TSV, Excel or Parquet file, or in a frame, without its title and its empty rows.
 
     `hints` are names that its columns may have, which help to find the header and to choose among worksheets.
     `labels` may head columns too, but may as well fill a row, so they count only where the hints find no header. If
-    some worksheets pass `prefer`, only those count, and `labels` do not. The options are those of `open_grids`.
+    some worksheets pass `prefer`, only those count, and `labels` do not. `ignore` names columns or worksheets that
+    the table is to be without. The other options are those of `open_grids`.
     """
     keys = {key(hint) for hint in hints if hint is not None}
     all_keys = keys | set(map(key, labels))
-    grids = open_grids(source, hints=all_keys, **options)
+    account = Account(ignore)
+    grids = every = open_grids(source, hints=all_keys, account=account, **options)
     if prefer and (preferred := list(filter(prefer, grids))):
         grids = preferred
     elif all_keys != keys and not any(named_columns(row, keys) > 1 for grid in grids for row in grid.head):
@@ -49,7 +54,14 @@ def open_sheet(
         names = Labels([grid.name for grid in grids])
         raise ModelError(f"{Path(source).name} has the sheets {names}. Choose one with sheet= (--sheet).")
     grid = grids[scores.index(max(scores))]
-    return Sheet.below(grid, header_row(grid, keys))
+    row = header_row(grid, keys)
+    table = Sheet.below(grid, row)
+    account.check_ignored(table.place())
+    grid.leave_rows(slice(max(row, 0)))
+    for other in every:
+        if other is not grid:
+            account.leave_table(other.origin)
+    return table
 
 
 def open_grids(
@@ -59,6 +71,7 @@ def open_grids(
     numbers: Iterable[str] = (),
     sheet: str | None = None,
     skipped: Iterable[str] = (),
+    account: Account | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -79,6 +92,9 @@ def open_grids(
         place = f"{path.name}: "
     else:
         grids, place = [read_frame(source)], ""
+    account = account or Account()
+    ignored = account.ignored([grid.name for grid in grids] if len(grids) > 1 else [])
+    grids = [replace(grid, account=account) for i, grid in enumerate(grids) if i not in ignored]
     grids = [grid.without_blank_rows().with_decimal(decimal, dialect.hints - dialect.numbers) for grid in grids]
     if not any(map(len, grids)):
         raise ModelError(f"{place}the table is empty.")

@@ -43,7 +43,8 @@ class Sheet:
         sheet = cls(body, header).trimmed()
         if grid.delimiter:
             refuse(sheet._overflows())
-        return sheet
+        ignored = grid.account.ignored(sheet.header)
+        return sheet.select([i for i in range(len(sheet.header)) if i not in ignored]) if ignored else sheet
 
     def __len__(self) -> int:
         return len(self.grid)
@@ -60,8 +61,22 @@ class Sheet:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """What the user should be told about how the file was read."""
-        return self.grid.notes
+        """What the user should be told about how the file was read. Ask last, since it lists what was left out."""
+        return self.grid.notes + self.grid.account.notes()
+
+    def unread(self, read: Iterable[Column | None]) -> list[str]:
+        """The names of the columns other than these, but for those that are empty or only number the rows."""
+        taken = {self.columns.index(column) if isinstance(column, str) else column for column in read}
+        others = (i for i in range(len(self.header)) if i not in taken and not self.blanks(i).all())
+        return [self.columns[i] for i in others if self.columns[i] or not self._numbers_rows(i)]
+
+    def leave_columns(self, names: Iterable[str]) -> None:
+        """Enter in the account that these columns got no role."""
+        self.grid.account.leave_columns(self.origin, names)
+
+    def leave_rows(self, rows: Index | slice) -> None:
+        """Enter in the account that these rows got no role."""
+        self.grid.leave_rows(rows)
 
     def lines(self, rows: Any) -> str:
         """Where these rows were written, such as "lines 12-14"."""
@@ -77,7 +92,10 @@ class Sheet:
 
     def trimmed(self) -> Sheet:
         """Without the columns that have neither a name nor a value."""
-        kept = [i for i, name in enumerate(self.header) if not is_blank(name) or not self.blanks(i).all()]
+        return self.select([i for i, name in enumerate(self.header) if not is_blank(name) or not self.blanks(i).all()])
+
+    def select(self, kept: Sequence[int]) -> Sheet:
+        """The columns at these positions."""
         return Sheet(replace(self.grid, cells=[self.grid.cells[i] for i in kept]), [self.header[i] for i in kept])
 
     def find(self, synonyms: Iterable[str], given: Any = None) -> str | None:
@@ -201,6 +219,11 @@ class Sheet:
 
     def _cells(self, column: Column) -> Any:
         return self.grid.cells[self.columns.index(column) if isinstance(column, str) else column]
+
+    def _numbers_rows(self, column: int) -> bool:
+        """As the index does that pandas and R save."""
+        numbers = self.parse(column).numbers
+        return bool(numbers[0] in (0, 1) and (np.diff(numbers) == 1).all())
 
     def _overflows(self) -> Iterator[str]:
         """Rows with a number beyond the header, which is what an unquoted 2,500 or 0,85 leaves."""
