@@ -11,7 +11,8 @@ from devices import has_gpu
 from bellwright.model import Draft, Labels, Rows, assemble
 from bellwright.operators.devices import operator_for
 from bellwright.operators.protocol import advantage_rounding, rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, offsets_of, owners
+from bellwright.runtime.arrays import offsets_of, owners
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 DISCOUNT = 0.97
 SHAPES = {  # states, most actions, longest row, and how many rows the pairs share

@@ -4,7 +4,7 @@ from scipy import sparse, stats
 
 import bellwright as bw
 from bellwright.chains.balance import Balance
-from bellwright.operators.elimination import factors
+from bellwright.linear.elimination import factors
 
 
 def chain(weights):

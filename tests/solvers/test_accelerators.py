@@ -11,8 +11,9 @@ from scipy.sparse.linalg import spsolve
 from workloads import FAMILIES
 
 import bellwright as bw
+from bellwright.linear import core, multilevel, preconditioners
 from bellwright.model import sharing
-from bellwright.operators.cpu import CpuBellman, core, multilevel, preconditioners, screening, worklist
+from bellwright.operators.cpu import CpuBellman, screening, worklist
 from bellwright.runtime import threads
 from bellwright.solvers.methods import automatic, evaluation, ladder, ordered, pace
 

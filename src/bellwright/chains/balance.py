@@ -15,11 +15,12 @@ import numpy as np
 from bellwright.chains.enclosure import TINY, Enclosure
 from bellwright.chains.inflow import ROUNDINGS, Inflow, precise_residual
 from bellwright.chains.structure import breadth_first
+from bellwright.linear.krylov import bicgstab
+from bellwright.linear.multilevel import Multilevel
 from bellwright.model import Rows
-from bellwright.operators.cpu.multilevel import Multilevel
 from bellwright.operators.cpu.space import HostSpace
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector
-from bellwright.solvers.methods.krylov import bicgstab
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 NOISE = (ROUNDINGS + 4) * UNIT_ROUNDOFF  # bounds the error of a residual, as a share of the terms in it
 DAMPING = 0.1  # the share of a vector that a sweep keeps: more damps a periodic chain, and slows any other

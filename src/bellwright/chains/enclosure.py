@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, frozen, sums_by
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, sums_by
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 TINY = 2.0**-1000  # more than a few operations can lose to underflow
 

@@ -14,7 +14,8 @@ from bellwright.chains.results import NEGLIGIBLE, StateValues
 from bellwright.chains.structure import Classes, classes, rows_of, start_of
 from bellwright.model import Model
 from bellwright.model.errors import check_count
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector, offsets_of, owners, positions
+from bellwright.runtime.arrays import Vector, offsets_of, owners, positions
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.errors import ConvergenceError
 

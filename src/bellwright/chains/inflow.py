@@ -6,9 +6,9 @@ import numpy as np
 
 from bellwright.chains.enclosure import TINY
 from bellwright.model import Rows
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector, frozen
-from bellwright.runtime.error_free import two_product, two_sum
+from bellwright.runtime.arrays import Vector, frozen
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF, two_product, two_sum
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 
 ROUNDINGS = 8  # of each term of a product: the row's sum (3), the division, the multiplication, the column's sum (3)

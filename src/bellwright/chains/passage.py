@@ -12,8 +12,8 @@ from bellwright.chains.enclosure import Enclosure
 from bellwright.chains.inflow import ROUNDINGS, Inflow
 from bellwright.chains.results import NEGLIGIBLE, first_accurate
 from bellwright.chains.structure import breadth_first, restricted
+from bellwright.linear.elimination import SWEEPS, eliminate
 from bellwright.model import Rows
-from bellwright.operators.elimination import SWEEPS, eliminate
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions
 
 SMALL_CHAIN = 30_000  # entries: up to here elimination goes first, since even giving up takes no time

@@ -12,8 +12,8 @@ from bellwright.chains.results import ENDLESS, first_accurate
 from bellwright.chains.small import solve_small_classes
 from bellwright.chains.structure import Classes, restricted
 from bellwright.chains.trees import by_detailed_balance
+from bellwright.linear.elimination import SWEEPS, factorize, plan_elimination
 from bellwright.model import Rows
-from bellwright.operators.elimination import SWEEPS, factorize, plan_elimination
 from bellwright.runtime.arrays import Mask, Vector, positions, sums_by
 from bellwright.solvers.accuracy import RELATIVE_WIDTH
 

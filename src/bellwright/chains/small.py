@@ -11,9 +11,9 @@ import numpy as np
 from bellwright.chains.enclosure import Enclosure
 from bellwright.chains.structure import Classes
 from bellwright.model import Rows
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, frozen
-from bellwright.runtime.error_free import two_sum
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF, two_sum
 
 SMALL_CLASS = 200  # states: up to here, even a full matrix takes less than a millisecond
 LEAST, MOST = 1e-100, 1e100  # within these, no product or quotient of three numbers can under- or overflow

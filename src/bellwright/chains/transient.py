@@ -16,9 +16,9 @@ from bellwright.chains.results import ENDLESS, NEGLIGIBLE, Listed, StateValues, 
 from bellwright.chains.structure import Classes, classes, rows_of, start_of
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.reachability import Graph
+from bellwright.linear.elimination import Factors, eliminate
 from bellwright.model import Labels, Model, ModelError, Reach, Until
 from bellwright.model.objectives import check_discount
-from bellwright.operators.elimination import Factors, eliminate
 from bellwright.runtime.arrays import Mask, Vector, positions
 from bellwright.solvers import evaluate
 from bellwright.solvers.accuracy import RELATIVE_WIDTH

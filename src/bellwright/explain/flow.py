@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bellwright.chains import visits
+from bellwright.linear.krylov import bicgstab
 from bellwright.model import Dynamics, Model, Policy, Schedule
 from bellwright.operators.cpu.space import HostSpace
 from bellwright.runtime.arrays import Vector
-from bellwright.solvers.methods.krylov import bicgstab
 
 if TYPE_CHECKING:
     from scipy.sparse import csc_array

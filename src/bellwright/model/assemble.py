@@ -17,17 +17,8 @@ from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.model.rewards import Reward
 from bellwright.model.sharing import share_rows
 from bellwright.model.validate import SurveyedRows, are_finite, are_offsets, survey_pairs, survey_rows
-from bellwright.runtime.arrays import (
-    LARGEST_INDEX,
-    SMALLEST_FLOAT,
-    UNIT_ROUNDOFF,
-    Index,
-    Mask,
-    Vector,
-    frozen,
-    offsets_of,
-    positions,
-)
+from bellwright.runtime.arrays import LARGEST_INDEX, Index, Mask, Vector, frozen, offsets_of, positions
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 
 NOTED_MISS = 1e-9  # rescaling a row by less than this is not worth telling anyone
 

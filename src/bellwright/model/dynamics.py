@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, frozen, index_type, mask_of, owners, spans
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, index_type, mask_of, owners, spans
 from bellwright.runtime.jit import helper, kernel, prefetch
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 
 if TYPE_CHECKING:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.model.dynamics import Dynamics, Rows
-from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Index, Vector, frozen, offsets_of
-from bellwright.runtime.error_free import two_product, two_sum
+from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, two_product, two_sum
 
 SMALLEST_SPLIT, LARGEST_SPLIT = 1e-280, 1e299  # outside these, the error-free product under- or overflows
 

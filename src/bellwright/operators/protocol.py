@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 from numpy.typing import NDArray
 
 from bellwright.model import Dynamics
-from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Index, Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.jit import helper
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 
 Preconditioner: TypeAlias = Callable[[Vector], Vector]
 # From a chain, its discount, its rough values and the states that get no correction. None if it would be too costly.

@@ -9,8 +9,6 @@ Vector: TypeAlias = NDArray[np.float64]
 Index: TypeAlias = NDArray[Any]  # signed integers, left open so that an element passes for an int
 Mask: TypeAlias = NDArray[np.bool_]
 
-UNIT_ROUNDOFF = 2.0**-53
-SMALLEST_FLOAT = 5e-324
 LARGEST_INDEX = 2**31 - 1
 
 _Array = TypeVar("_Array", bound=NDArray[Any])

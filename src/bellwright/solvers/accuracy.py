@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.model import ModelError
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 RELATIVE_WIDTH = 1e-6  # of a state's own value, or of the spread of all values if that is smaller
 USELESS_WIDTH = 1e-3  # of the largest value: a rounding floor above this is an error

@@ -24,8 +24,9 @@ from bellwright.model import (
     check_model,
 )
 from bellwright.operators.devices import operator_for
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector, frozen
+from bellwright.runtime.arrays import Vector, frozen
 from bellwright.runtime.files import PathLike
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import widths
 from bellwright.solvers.concluding import checked, solution_of
 from bellwright.solvers.discounted import solve_discounted

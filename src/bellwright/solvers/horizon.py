@@ -11,7 +11,8 @@ from bellwright.model.endings import terminal_values_of
 from bellwright.model.schedule import Choices
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen
+from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import USELESS_WIDTH
 from bellwright.solvers.driver import Certificate, Proposal, Proposals
 from bellwright.solvers.induction import SETTLED_AFTER, Induction, Stage

@@ -11,8 +11,9 @@ import numpy as np
 
 from bellwright.operators import Backup, Bellman, Operator, Range
 from bellwright.operators.protocol import relative_rounding, rounding_at
-from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Vector
+from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import RELATIVE_WIDTH, check_size
 from bellwright.solvers.driver import Bounds, Certificate
 from bellwright.solvers.task import Blur

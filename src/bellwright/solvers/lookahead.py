@@ -24,8 +24,9 @@ from bellwright.model.per_state import numbers_over
 from bellwright.model.rewards import RewardLike
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.protocol import relative_rounding
-from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Index, Mask, Vector, frozen, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import widths
 
 if TYPE_CHECKING:

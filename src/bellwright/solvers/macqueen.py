@@ -14,7 +14,8 @@ import numpy as np
 
 from bellwright.operators import Backup, Operator, Range
 from bellwright.operators.protocol import rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Mask, Vector
+from bellwright.runtime.arrays import Mask, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH, check_size
 from bellwright.solvers.driver import Bounds, Certificate
 

@@ -11,8 +11,9 @@ import numpy as np
 
 from bellwright.display.digits import at_most
 from bellwright.model import Model, ModelError, Objective, Policy
-from bellwright.runtime.arrays import SMALLEST_FLOAT, UNIT_ROUNDOFF, Vector
+from bellwright.runtime.arrays import Vector
 from bellwright.runtime.deferred import Deferred
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers import display
 from bellwright.solvers.accuracy import widths
 from bellwright.solvers.lookahead import Lookahead, QValues

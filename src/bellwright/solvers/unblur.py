@@ -12,7 +12,8 @@ import numpy as np
 
 from bellwright.model import Discounted, Reward
 from bellwright.operators.cpu import CpuBellman
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, frozen
+from bellwright.runtime.arrays import frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import wanted_widths
 from bellwright.solvers.discounted import solve_discounted
 from bellwright.solvers.task import Answer, Blur, Task

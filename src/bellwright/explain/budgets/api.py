@@ -14,7 +14,8 @@ from bellwright.explain.budgets.generation import OVERRUN, Generation, Generatio
 from bellwright.explain.budgets.problem import BudgetedProblem
 from bellwright.explain.budgets.result import Budget, BudgetedSolution
 from bellwright.model import Discounted, Model, ModelError, Objective, Policy
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, positions
+from bellwright.runtime.arrays import positions
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import ConvergenceError, evaluate
 from bellwright.solvers.accuracy import RELATIVE_WIDTH, shortfall
 from bellwright.solvers.api import Options, task_for

@@ -15,7 +15,8 @@ import numpy as np
 from bellwright.explain.budgets.master import Mixture, best_mixture
 from bellwright.explain.budgets.problem import BudgetedProblem, Column
 from bellwright.model.start import start_weights
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Vector
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import RELATIVE_WIDTH
 from bellwright.solvers.driver import Progress, Run
 

@@ -13,7 +13,8 @@ from bellwright.explain.budgets.result import Budget, InfeasibleError
 from bellwright.explain.flow import visit_counts
 from bellwright.model import Discounted, Model, Policy, Reward
 from bellwright.model.start import start_weights
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen
+from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import Solution, evaluate, solve
 from bellwright.solvers.errors import best_effort
 

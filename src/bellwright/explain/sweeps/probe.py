@@ -10,7 +10,8 @@ import numpy as np
 
 from bellwright.explain.losses import is_surely_worse, losses
 from bellwright.model import Discounted, ModelError, Policy, Schedule
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Mask, Vector, frozen
+from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import Solution, evaluate, solve
 from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.solvers.api import Options

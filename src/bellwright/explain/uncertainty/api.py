@@ -17,7 +17,8 @@ from bellwright.model.endings import terminal_values_of
 from bellwright.operators import Operator
 from bellwright.operators.intervals import IntervalBellman
 from bellwright.operators.protocol import relative_rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, frozen
+from bellwright.runtime.arrays import frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import QValues, Solution, methods
 from bellwright.solvers.api import Options, loss_of, task_for
 from bellwright.solvers.concluding import checked, solution_of

@@ -14,7 +14,8 @@ from bellwright.explain.uncertainty.limits import Limits, limits_in_table, limit
 from bellwright.model import Dynamics, Model, ModelError, Reward, Rows
 from bellwright.model.errors import refuse
 from bellwright.operators.intervals import Intervals
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen, offsets_of, owners, positions, sums_by
+from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, owners, positions, sums_by
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 SUM_SLACK = 1e-12  # limits whose sum is on the wrong side of 1 by no more than this were merely rounded
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.error_free import two_product, two_sum
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import two_product, two_sum
 
 
 @kernel

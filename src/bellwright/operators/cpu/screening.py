@@ -13,8 +13,9 @@ import numpy as np
 
 from bellwright.model.dynamics import ONE, ROWS_AHEAD, Dynamics, Rows, fetch_row
 from bellwright.operators.cpu.sweeps import NO_RANGES, Ranges, row_dot, sweep_states, widened
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector
+from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import Block, in_parallel
 
 SCREENED_ENTRIES = 300_000  # a smaller model is swept before the bookkeeping is done

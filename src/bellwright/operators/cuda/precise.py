@@ -5,10 +5,10 @@ from __future__ import annotations
 from numba import cuda
 
 from bellwright.operators.cuda.backend import gpu
-from bellwright.runtime import error_free
+from bellwright.runtime import rounding
 from bellwright.runtime.arrays import Index, Vector
 
-two_sum, two_product = gpu.helper(error_free.two_sum), gpu.two_product
+two_sum, two_product = gpu.helper(rounding.two_sum), gpu.two_product
 
 
 def expect_precisely(

@@ -16,7 +16,7 @@ from numba import cuda
 from numba.cuda.simulator.kernelapi import FakeCUDAShared
 from numpy.typing import NDArray
 
-from bellwright.runtime.error_free import two_product
+from bellwright.runtime.rounding import two_product
 
 __all__ = ["two_product"]
 

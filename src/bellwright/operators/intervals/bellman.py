@@ -20,7 +20,8 @@ from bellwright.operators.intervals.corners import (
     expect_at_corners,
 )
 from bellwright.operators.protocol import Backup, Range
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen, offsets_of, sums_by
+from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, sums_by
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import balanced_blocks, even_blocks, in_parallel
 
 ROW_COST = 8  # finding a row's corner takes about as long as this many plain passes over it

@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Generator
 
+from bellwright.linear.direct import DENSE_STATES, solve_small
 from bellwright.operators import Bellman
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.cpu.direct import DENSE_STATES, solve_small
 from bellwright.runtime.arrays import Vector
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.evaluation import SLOW_CONTRACTION, Evaluator, centred, is_within, less_common_part

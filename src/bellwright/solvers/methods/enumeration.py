@@ -7,10 +7,10 @@ from itertools import pairwise, product
 
 import numpy as np
 
+from bellwright.linear.direct import DENSE_STATES, solve_densely
 from bellwright.model import ModelError
 from bellwright.operators import Bellman
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.cpu.direct import DENSE_STATES, solve_densely
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.evaluation import Evaluator
 from bellwright.solvers.methods.start import Start, on_host

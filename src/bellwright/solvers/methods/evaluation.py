@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
+from bellwright.linear.core import core_of
+from bellwright.linear.direct import DENSE_STATES, solve_densely
+from bellwright.linear.krylov import bicgstab
+from bellwright.linear.paths import along_paths
 from bellwright.operators import Backup, Bellman, Operator, Preconditioner, Range, Sweep
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.cpu.core import core_of
-from bellwright.operators.cpu.direct import DENSE_STATES, solve_densely
-from bellwright.operators.cpu.paths import along_paths
 from bellwright.operators.protocol import rounding
 from bellwright.operators.vectors import combine
 from bellwright.runtime.arrays import Vector
-from bellwright.solvers.methods.krylov import bicgstab
 from bellwright.solvers.methods.ladder import RUNS, Ladder
 from bellwright.solvers.methods.start import Chosen, most_sweeps
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from functools import partial
 
+from bellwright.linear.preconditioners import ELIMINATION, INCOMPLETE, MULTILEVEL, Preconditioners
 from bellwright.operators import Bellman, Preconditioner
-from bellwright.operators.cpu.preconditioners import ELIMINATION, INCOMPLETE, MULTILEVEL, Preconditioners
 from bellwright.runtime.arrays import Vector
 from bellwright.solvers.methods.start import Chosen
 

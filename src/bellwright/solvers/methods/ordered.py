@@ -14,7 +14,8 @@ from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.gauss_seidel import SWEEPS, settle
 from bellwright.operators.cpu.ordering import flow_order, renumbered
 from bellwright.operators.cpu.worklist import carry
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, positions
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.methods.ladder import HEAVY_DISCOUNT, MODERATE_DISCOUNT
 from bellwright.solvers.methods.start import Chosen, most_sweeps
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from bellwright.linear.direct import DENSE_STATES, solve_densely
 from bellwright.model import ModelError
 from bellwright.operators import Backup, Bellman
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.cpu.direct import DENSE_STATES, solve_densely
 from bellwright.operators.protocol import rounding
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers.driver import Proposal, Proposals
@@ -54,7 +54,7 @@ def direct(bellman: Bellman, start: Start) -> Proposals:
 
 
 def _solve_sparsely(chain: CpuBellman) -> Vector:
-    from bellwright.operators.elimination import eliminate
+    from bellwright.linear.elimination import eliminate
 
     sweeps = DIRECT_SWEEPS + DIRECT_WORK / (chain.entries + chain.space.size)
     factors = eliminate(chain.dynamics.pair_rows(), None, chain.discount, sweeps=sweeps)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.linear.elimination import plan_elimination
 from bellwright.model import Policy, Rows
-from bellwright.operators.elimination import plan_elimination
 from bellwright.runtime.arrays import Mask, Vector
 from bellwright.solvers.accuracy import LARGEST_VALUE
 from bellwright.solvers.undiscounted.rational import TooLargeError

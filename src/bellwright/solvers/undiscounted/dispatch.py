@@ -12,7 +12,8 @@ from bellwright.model import Average, Model, ModelError, Objective, Policy, Reac
 from bellwright.model.endings import ends_of
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Mask, Vector, frozen
+from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import methods
 from bellwright.solvers.accuracy import widths
 from bellwright.solvers.driver import Bounds

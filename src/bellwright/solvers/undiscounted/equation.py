@@ -11,8 +11,9 @@ from bellwright.graph.quotient import SINK
 from bellwright.model import Dynamics, Rows
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.protocol import advantage_rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, frozen
+from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 from bellwright.solvers import accuracy
 

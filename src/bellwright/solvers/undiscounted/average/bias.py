@@ -16,7 +16,8 @@ from bellwright.graph.end_components import EndComponents, end_components
 from bellwright.graph.groups import greatest_by
 from bellwright.graph.reachability import Graph
 from bellwright.model import ModelError, Rows
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, sums_by
+from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.driver import Run
 from bellwright.solvers.undiscounted.average.renewal import likeliest_states

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bellwright.linear.elimination import PolicyEliminator
 from bellwright.operators import Bellman
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.elimination import PolicyEliminator
 from bellwright.operators.protocol import rounding
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods import Start

@@ -14,7 +14,8 @@ import numpy as np
 
 from bellwright.operators import Backup
 from bellwright.operators.protocol import rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Mask, Vector
+from bellwright.runtime.arrays import Mask, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.driver import Bounds, Certificate, Proposal
 from bellwright.solvers.methods import Start
 from bellwright.solvers.solution import Round

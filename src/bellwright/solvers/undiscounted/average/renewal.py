@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.graph.groups import greatest_by, ranges_by
+from bellwright.linear.elimination import eliminate
 from bellwright.model import Rows
-from bellwright.operators.elimination import eliminate
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector, sums_by
+from bellwright.runtime.arrays import Index, Vector, sums_by
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.undiscounted.equation import UNDERFLOW, Equation
 
 

@@ -12,7 +12,8 @@ from bellwright.graph.groups import OUTSIDE
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model import ModelError
 from bellwright.operators.cpu import CpuBellman
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.average.gains import Gains

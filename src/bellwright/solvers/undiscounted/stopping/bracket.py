@@ -8,8 +8,9 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Rows
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import LARGEST_VALUE, RELATIVE_WIDTH
 from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import UNDERFLOW, Equation

@@ -17,8 +17,9 @@ import numpy as np
 from bellwright.graph.quotient import SINK
 from bellwright.operators import Backup, Bellman
 from bellwright.operators.protocol import rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector
+from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import LARGEST_VALUE, RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.driver import PATIENCE, Bounds, Certificate, Run
 from bellwright.solvers.undiscounted.equation import Advantages, Equation, check_size

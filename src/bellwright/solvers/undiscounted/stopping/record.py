@@ -7,9 +7,10 @@ import math
 import numpy as np
 
 from bellwright.graph.quotient import SINK
+from bellwright.linear.elimination import Factors
 from bellwright.operators import Range
-from bellwright.operators.elimination import Factors
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import Equation, check_size
 from bellwright.solvers.undiscounted.job import Wanted

@@ -10,13 +10,14 @@ import numpy as np
 
 from bellwright.graph.quotient import SINK
 from bellwright.graph.reachability import Graph
+from bellwright.linear.elimination import Factors, PolicyEliminator
 from bellwright.operators import Backup, Bellman
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.gauss_seidel import settle
 from bellwright.operators.devices import OperatorFactory
-from bellwright.operators.elimination import Factors, PolicyEliminator
 from bellwright.operators.protocol import rounding
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods import Chosen, Start

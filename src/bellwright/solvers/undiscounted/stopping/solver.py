@@ -10,7 +10,8 @@ import numpy as np
 
 from bellwright.graph.quotient import STOP
 from bellwright.graph.reachability import Graph
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.solvers.driver import Bounds, Certificate, Proposal, Proposals
 from bellwright.solvers.solution import Round

@@ -6,8 +6,8 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import bellwright as bw
+from bellwright.linear.elimination import PolicyEliminator, eliminate, fronts
 from bellwright.model import Rows
-from bellwright.operators.elimination import PolicyEliminator, eliminate, fronts
 
 
 @pytest.fixture(autouse=True)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.operators.cpu.bellman import CpuBellman
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Index, Vector
+from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import even_blocks, in_parallel
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.linear.elimination.fronts import Fronts, Plan
 from bellwright.model import Rows
-from bellwright.operators.elimination.fronts import Fronts, Plan
 from bellwright.runtime.arrays import Index, Mask, Vector
-from bellwright.runtime.error_free import two_sum
 from bellwright.runtime.jit import allocating_helper, helper, kernel
+from bellwright.runtime.rounding import two_sum
 
 PANEL = 48  # pivots that are applied to the rest of a front at once: more speed up that product but slow the panel
 MATRIX_PRODUCT = 4_000  # with fewer multiply-adds than this, calling BLAS costs more than it saves

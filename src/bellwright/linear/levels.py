@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Rows
-from bellwright.runtime.arrays import SMALLEST_FLOAT, Index, Vector, frozen, owners
+from bellwright.runtime.arrays import Index, Vector, frozen, owners
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT
 
 STRONG_SHARE = 0.25  # of a state's heaviest edge: a lighter one does not make two states a pair
 LEAST_LEAK = 1e-8  # with less, the rounding of a closed class swamps the corrections

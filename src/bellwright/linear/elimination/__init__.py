@@ -3,7 +3,7 @@
 docs/elimination.md proves the error bound.
 """
 
-from bellwright.operators.elimination.factors import SWEEPS, Factors, eliminate, factorize, plan_elimination
-from bellwright.operators.elimination.policies import PolicyEliminator
+from bellwright.linear.elimination.factors import SWEEPS, Factors, eliminate, factorize, plan_elimination
+from bellwright.linear.elimination.policies import PolicyEliminator
 
 __all__ = ["SWEEPS", "Factors", "PolicyEliminator", "eliminate", "factorize", "plan_elimination"]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bellwright.linear.elimination.factors import Factors, factorize, plan_elimination
+from bellwright.linear.elimination.fronts import Plan
 from bellwright.model import Dynamics, Rows
-from bellwright.operators.elimination.factors import Factors, factorize, plan_elimination
-from bellwright.operators.elimination.fronts import Plan
 from bellwright.runtime.arrays import Index, Mask
 
 OWN_PLANS = 3  # after this many policies, it is worth looking for a plan that serves them all

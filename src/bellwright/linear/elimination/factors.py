@@ -7,10 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
+from bellwright.linear.elimination.arithmetic import Weights, fill_factors, split_transitions, substitute
+from bellwright.linear.elimination.fronts import Plan, make_plan
 from bellwright.model import Rows
-from bellwright.operators.elimination.arithmetic import Weights, fill_factors, split_transitions, substitute
-from bellwright.operators.elimination.fronts import Plan, make_plan
-from bellwright.runtime.arrays import UNIT_ROUNDOFF, Mask, Vector, frozen
+from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 SWEEPS = 2000  # enough for a grid of a million states; a larger default would take longer to give up
 FREE_WORK = 2e6  # entries of a sweep that pass unnoticed

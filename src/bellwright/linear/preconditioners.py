@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.graph.components import strong_components
+from bellwright.linear.multilevel import Multilevel
 from bellwright.model import Dynamics
-from bellwright.operators.cpu.multilevel import Multilevel
 from bellwright.operators.cpu.ordering import flow_order
 from bellwright.operators.protocol import Preconditioner
 from bellwright.runtime.arrays import Index, Mask, Vector
@@ -32,7 +32,7 @@ class Preconditioners:
             return None
         rows, resting = chain.pair_rows(), _absorbing(chain) if discount == 1 else held
         if name == ELIMINATION:
-            from bellwright.operators.elimination import eliminate
+            from bellwright.linear.elimination import eliminate
 
             factors = eliminate(rows, resting, discount, sweeps=self.elimination_sweeps)
             return None if factors is None else factors.solve

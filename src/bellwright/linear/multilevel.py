@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.linear.levels import Level
 from bellwright.model.dynamics import ONE, Rows
-from bellwright.operators.cpu.levels import Level
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel, summing_helper
 

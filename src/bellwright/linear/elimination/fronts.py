@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.graph.components import strong_components
+from bellwright.linear.elimination.ordering import NONE, minimum_degree, neighbours
 from bellwright.model import Dynamics, Rows
-from bellwright.operators.elimination.ordering import NONE, minimum_degree, neighbours
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
 

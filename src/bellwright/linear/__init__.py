@@ -1,0 +1,1 @@
+"""Solving a chain, plain or transposed: elimination, Krylov steps and preconditioners."""
