@@ -18,6 +18,7 @@ from bellwright.model.model import check_model
 from bellwright.model.per_state import distribution_over
 from bellwright.runtime.arrays import Index, Mask, frozen, offsets_of, positions
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -175,7 +176,11 @@ def rows_of(model: Model) -> Rows:
     """The row of each state of a model that has no choices."""
     check_model(model)
     if model.has_choices:
-        raise ModelError("this model has actions to choose from. Fix them first with model.under(policy) (--policy).")
+        raise ModelError(
+            "this model has actions to choose from. Fix them first with "
+            + Option("policy", python="model.under(policy)")
+            + "."
+        )
     return model.dynamics.pair_rows()
 
 
@@ -183,7 +188,7 @@ def start_of(model: Model, start: Any) -> Enclosure:
     """The given start or the model's own, with the rounding of scaling it to sum to 1."""
     weights = model.start if start is None else distribution_over(model.states, start)
     if weights is None:
-        raise ModelError("the model has no start. Pass start= (--start): a state, or a dict of probabilities.")
+        raise ModelError("the model has no start. Pass " + Option("start") + ": a state, or a dict of probabilities.")
     terms = int(np.count_nonzero(weights))
     return Enclosure.exact(weights) if terms == 1 else Enclosure.exact(weights).rounded(terms + 1)
 

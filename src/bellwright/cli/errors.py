@@ -13,7 +13,7 @@ import typer
 import bellwright as bw
 from bellwright.cli import output
 from bellwright.cli.progress import announcing_compilation
-from bellwright.cli.wording import SEE_CHECK, in_options
+from bellwright.cli.wording import SEE_CHECK
 from bellwright.runtime.extras import MissingExtraError
 
 BAD_INPUT = 2
@@ -39,7 +39,7 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
             output.complain("Stopped", str(error) or "interrupted.")
             raise typer.Exit(INTERRUPTED) from None
         except bw.ConvergenceError as error:
-            output.complain("Not converged", in_options(str(error)))
+            output.complain("Not converged", str(error))
             raise typer.Exit(NOT_CONVERGED) from None
         except (bw.ModelError, MissingExtraError, OSError, MemoryError) as error:
             output.complain("Error", _message(error))
@@ -58,5 +58,5 @@ def _message(error: Exception) -> str:
 
         count = f"{'at least ' * (more + 1 >= LISTED_PROBLEMS)}{more} more"
         way_out = SEE_CHECK * (SEE_CHECK in getattr(error, "__notes__", ()))
-        return f"{in_options(error.problems[0])}\n({count}{way_out}.)"
-    return in_options(str(error))
+        return error.problems[0] + f"\n({count}{way_out}.)"
+    return str(error)

@@ -33,12 +33,12 @@ def tell(text: str) -> None:
 def notes(texts: Iterable[str]) -> None:
     """Pass on what the user should know about the input."""
     for text in texts:
-        _print(f"Note: {in_options(text)}", "yellow", is_result=False)
+        _print("Note: " + text, "yellow", is_result=False)
 
 
 def complain(kind: str, text: str) -> None:
     """Say what went wrong."""
-    _print(f"{kind}: {text}", "red", is_result=False)
+    _print(f"{kind}: " + text, "red", is_result=False)
 
 
 def table(columns: Mapping[Any, Any] | TextTable, rows: int = SHOWN_ROWS) -> None:
@@ -62,7 +62,8 @@ def json(fields: Mapping[str, Any]) -> None:
     """Print one JSON object. It may hold arrays, frames, labels and infinities."""
     from bellwright.formats.json_text import json_pieces
 
-    sys.stdout.writelines(json_pieces(fields))
+    worded = {name: list(map(in_options, fields[name])) for name in ("notes", "problems") if name in fields}
+    sys.stdout.writelines(json_pieces({**fields, **worded}))
     sys.stdout.write("\n")
 
 
@@ -85,7 +86,7 @@ def wrote(path: Path) -> None:
 
 def _print(text: str, style: str, *, is_result: bool) -> None:
     stream = sys.stdout if is_result else sys.stderr
-    text = "\n".join(map(printable, text.split("\n")))
+    text = "\n".join(map(printable, in_options(text).split("\n")))
     # A console that cannot show a label gets its escapes instead of an error.
     text = text.encode(encoding := stream.encoding or "utf-8", "backslashreplace").decode(encoding)
     if not is_result:

@@ -1,20 +1,48 @@
-"""The library's messages in the words of the command line."""
+"""The library's messages in the words of the command line: the one place where a keyword becomes a flag."""
 
-import re
+import shlex
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-# The library names a way out by its keyword. Where it does not give the option too, this does.
-_KEYWORD = re.compile(r"(?:^|(?<=pass |than |d at ))(reward|tol|max_rounds|time_limit)(?:=| (?=must))")
-_KEYWORD_AND_OPTION = re.compile(r"\b[a-z_.]+(?:=\S*|\([a-z]+\)) \((--[a-z][^()]*)\)")
-_OPTION = re.compile(r" \(--[a-z][^()]*\)")
+from bellwright.runtime.messages import ColumnOption, Option, respelled
+
 SEE_CHECK = ": `bellwright check` lists them"  # a note on errors in reading a model, since check reads nothing else
+SPELLED_VALUES = 8  # a flag that would have to be repeated more often is named without its values
+
+# Any other keyword is its flag, with hyphens for underscores.
+_FLAGS = {"states": "--state", "day_first": "--day-first or --month-first"}
 
 
 def in_keywords(message: str) -> str:
-    """A message about the user's own Python code, which no option can change."""
-    return _OPTION.sub("", message)
+    """A message about the user's own Python code, which no flag can change."""
+    return respelled(message, str)
 
 
 def in_options(message: str) -> str:
-    """A message of the library, with options where it names keywords."""
-    message = _KEYWORD_AND_OPTION.sub(r"\1", message)
-    return _KEYWORD.sub(lambda found: f"--{found[1].replace('_', '-')} ", message)
+    """A message of the library, with flags where it names keywords."""
+    return respelled(message, flag_for)
+
+
+def flag_for(option: Option) -> str:
+    """The option as it is typed in a shell."""
+    name = option.keyword.replace("_", "-")
+    if isinstance(option, ColumnOption):
+        if option.value is False:
+            return f"--ignore {name}"
+        name += "-column"
+    flag = _FLAGS.get(name.replace("-", "_"), f"--{name}")
+    values = _values(option.value)
+    if not 0 < len(values) <= SPELLED_VALUES:
+        return flag
+    return " ".join(f"{flag} {shlex.quote(value)}" for value in values)
+
+
+def _values(value: Any) -> list[str]:
+    if value is None or value is True:
+        return []
+    if isinstance(value, Mapping):
+        from bellwright.model.rewards import sum_name
+
+        return [sum_name(value)]
+    is_several = isinstance(value, Iterable) and not isinstance(value, str | tuple)  # a tuple is one label
+    return [str(one) for one in value] if is_several else [str(value)]

@@ -11,6 +11,7 @@ from bellwright.model.draft import Draft
 from bellwright.model.model import NO_ACTION
 from bellwright.model.sums import unexplained_misses
 from bellwright.runtime.arrays import Index, Mask, positions
+from bellwright.runtime.messages import Option
 
 
 def index_problems(draft: Draft) -> Iterator[str]:
@@ -78,10 +79,10 @@ def _sum_problems(draft: Draft, row_pair: Index, normalize: bool) -> Iterator[st
     for row in positions(misses & (row_pair >= 0)):
         remedy = "Add the missing outcome" if sums[row] < 1 else "Correct them"
         if 0 < sums[row] < np.inf:
-            remedy += ", or pass normalize=True (--normalize) to rescale the row"
+            remedy += ", or pass " + Option("normalize", True) + " to rescale the row"
         yield (
             f"{draft.place(_entries(draft, row))}the probabilities of {draft.name(row_pair[row])} "
-            f"sum to {sums[row]:.7g}, not 1.\n{remedy}."
+            f"sum to {sums[row]:.7g}, not 1.\n" + remedy + "."
         )
 
 
@@ -109,5 +110,5 @@ def _dead_ends(draft: Draft, terminal: Mask) -> Iterator[str]:
         suggestion = draft.states.suggestion(state) if isinstance(state, str) and count < 5 else ""
         yield (
             f"{draft.place(arrival[arrival >= 0])}state {state!r} {cause}.{suggestion}\n"
-            f"Add its transitions, or declare that the process ends there with terminal=[{state!r}] (--terminal)."
+            "Add its transitions, or declare that the process ends there with " + Option("terminal", [state]) + "."
         )

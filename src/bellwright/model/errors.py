@@ -8,22 +8,33 @@ from itertools import islice
 from numbers import Real
 from typing import Any
 
+from bellwright.runtime.messages import options_in
+
 LISTED_PROBLEMS = 100  # describing every fault of a huge file would take longer than reading it
 
 
 class ModelError(ValueError):
-    """Bad or ill-posed input. Each of `problems` gives the place, the cause and the way out."""
+    """Bad or ill-posed input. Each of `problems` gives the place, the cause and the way out.
+
+    `options` has the keywords that they offer, each with its `keyword` and any `value` to give it.
+    """
 
     def __init__(self, *problems: str) -> None:
         super().__init__(*problems)
         self.problems = problems
+        self.options = options_in(*problems)
 
     def __str__(self) -> str:
         first, *others = self.problems
         if not others:
             return first
         count = f"at least {len(others)}" if len(self.problems) >= LISTED_PROBLEMS else len(others)
-        return f"{first}\n({count} more: this error's .problems lists them.)"
+        return first + f"\n({count} more: this error's .problems lists them.)"
+
+
+def placed(place: str, error: ModelError) -> ModelError:
+    """The error with this text before each of its problems."""
+    return ModelError(*(place + problem for problem in error.problems))
 
 
 def refuse(problems: Iterable[str]) -> None:

@@ -14,6 +14,7 @@ from bellwright.model.labels import Labels
 from bellwright.model.per_state import distribution_over
 from bellwright.model.rewards import Reward, RewardLike, checked_weights, sum_name, weighted_sum
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
+from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
     from bellwright.model.policy import PolicyLike
@@ -104,15 +105,17 @@ class Model:
         if which == 1:
             return Reward(frozen(np.where(self.terminal[self.dynamics.pair_state], 0.0, 1.0)))
         if not self.rewards:
-            raise ModelError("the model has no rewards or costs. Give it some, or pass reward=1 to count steps.")
+            raise ModelError(
+                "the model has no rewards or costs. Give it some, or pass " + Option("reward", 1) + " to count steps."
+            )
         cause = "the model has several rewards" if which is None else f"the model has no reward {which!r}"
-        remedy = f"Choose one of {', '.join(map(repr, self.rewards))} with reward= (--reward)"
+        remedy = f"Choose one of {', '.join(map(repr, self.rewards))} with " + Option("reward")
         if which is None:
             are_costs = all(reward.is_cost for reward in self.rewards.values())
             by_kind = sorted(self.rewards, key=lambda name: self.rewards[name].is_cost)
             net = {name: -1 if self.rewards[name].is_cost and not are_costs else 1 for name in by_kind}
-            remedy += f', or add them up with reward={net} (--reward "{sum_name(net)}")'
-        raise ModelError(f"{cause}. {remedy}.")
+            remedy += ", or add them up with " + Option("reward", net)
+        raise ModelError(f"{cause}. " + remedy + ".")
 
     def reward_name(self, which: RewardLike = None) -> str:
         """What that reward is called."""

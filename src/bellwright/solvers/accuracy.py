@@ -6,6 +6,7 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 RELATIVE_WIDTH = 1e-6  # of a state's own value, or of the spread of all values if that is smaller
@@ -43,10 +44,10 @@ def shortfall(lower: Vector, upper: Vector, tol: float | None, scale: float = 0.
     """
     width = float(widths(lower, upper).max())
     if tol is not None:
-        remedy = "Ask for a larger tol, or leave it out."
-        return (
-            None if width <= tol else f"rounding keeps the bounds {width:.3g} apart, wider than tol={tol:g}. {remedy}"
-        )
+        if width <= tol:
+            return None
+        remedy = ". Ask for a larger tol, or leave it out."
+        return f"rounding keeps the bounds {width:.3g} apart, wider than " + Option("tol", tol) + remedy
     largest = max(float(np.abs(bound[np.isfinite(bound)]).max(initial=scale)) for bound in (lower, upper))
     if width <= max(USELESS_WIDTH * largest, 1e-300):
         return None

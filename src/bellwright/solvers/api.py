@@ -26,6 +26,7 @@ from bellwright.model import (
 from bellwright.operators.devices import operator_for
 from bellwright.runtime.arrays import Vector, frozen
 from bellwright.runtime.files import PathLike
+from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.accuracy import widths
 from bellwright.solvers.concluding import checked, solution_of
@@ -165,7 +166,7 @@ def task_for(
     _check_types(model, objective)
     for name, limit in (("tol", tol), ("max_rounds", max_rounds), ("time_limit", time_limit)):
         if limit is not None and not (isinstance(limit, float | Real) and float(limit) > 0):
-            raise ModelError(f"{name} must be a number above 0, not {limit!r}.")
+            raise ModelError(Option(name, python=name) + f" must be a number above 0, not {limit!r}.")
     run = Run(max_rounds or math.inf, time_limit or math.inf, progress, [] if trace else None, ranks)
     task = Task(model=model, method=method, tol=tol, run=run, operator=ranks.operator or operator_for(device))
     if warm_start is not None:

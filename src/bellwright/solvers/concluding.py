@@ -60,7 +60,7 @@ def checked(solution: Solution, task: Task, answer: Answer) -> Solution:
     lower, upper = _extremes(answer.lower, answer.upper, run.ranks)
     if run.stopped:
         gap = widths(lower, upper).max()
-        message = f"{run.stopped} after {run.rounds:,} rounds, with the bounds up to {gap:.3g} apart."
+        message = run.stopped + f" after {run.rounds:,} rounds, with the bounds up to {gap:.3g} apart."
         raise (Interrupted if run.was_interrupted else ConvergenceError)(message, solution)
     if cause := shortfall(lower, upper, task.tol, answer.scale):
         raise ConvergenceError(cause, solution)

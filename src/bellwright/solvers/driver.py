@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from bellwright.operators import Backup
 from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.messages import Option
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Round
 
@@ -120,7 +121,7 @@ class Run:
         if ctrl_c is not None and greatest(ctrl_c.take()):
             self.stopped, self.was_interrupted = "interrupted", True
         elif self.rounds >= self.max_rounds:
-            self.stopped = self.stopped or f"stopped at max_rounds={self.max_rounds}"
+            self.stopped = self.stopped or "stopped at " + Option("max_rounds", self.max_rounds)
         elif self.time_limit < math.inf and greatest(time.monotonic() - self.started) >= self.time_limit:
-            self.stopped = self.stopped or f"stopped at time_limit={self.time_limit:g} s"
+            self.stopped = self.stopped or "stopped at " + Option("time_limit", self.time_limit) + " s"
         return self.stopped is not None

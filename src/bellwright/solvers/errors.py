@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from bellwright.runtime.messages import options_in
+
 T = TypeVar("T")
 
 
@@ -13,10 +15,11 @@ class ConvergenceError(RuntimeError):
 
     def __init__(self, message: str, solution: Any) -> None:
         super().__init__(message, solution)
-        self.solution = solution
+        self.solution, self.options = solution, options_in(message)
 
     def __str__(self) -> str:
-        return str(self.args[0])
+        message: str = self.args[0]
+        return message
 
 
 class Interrupted(ConvergenceError, KeyboardInterrupt):

@@ -13,6 +13,7 @@ from bellwright.display.digits import at_most
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.deferred import Deferred
+from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers import display
 from bellwright.solvers.accuracy import widths
@@ -127,7 +128,9 @@ class Solution:
 
     def _start(self) -> Vector:
         if self.model.start is None:
-            raise ModelError("the model has no start. Give it one with model.starting_at(state) (--start).")
+            raise ModelError(
+                "the model has no start. Give it one with " + Option("start", python="model.starting_at(state)") + "."
+            )
         return self.model.start
 
     def _under_start(self, numbers: Vector) -> float:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Discounted, Model, ModelError, Objective, Policy, PolicyLike
+from bellwright.model.errors import placed
 from bellwright.model.per_state import numbers_over
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import frozen
@@ -68,4 +69,4 @@ def _visits(model: Model, tracks: Iterable[Iterable[Hashable]]) -> Iterable[Any]
         try:
             yield model.states.indices(track)
         except ModelError as error:
-            raise ModelError(f"track {number}: {error}") from None
+            raise placed(f"track {number}: ", error) from None

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.messages import Option
 from bellwright.runtime.threads import even_blocks, in_parallel
 from bellwright.tables.cells import BATCH_CELLS, Cells, distinct, is_blank, is_text, listed, take
 
@@ -134,7 +135,7 @@ def _read(cell: Any, mark: str | None) -> float | str | None:
     if readings:
         return (
             f"{shown}, which is {number_in(text, '.'):.10g} with a decimal point but {number_in(text, ','):.10g} "
-            'with a decimal comma. Pass decimal="." or decimal="," (--decimal)'
+            "with a decimal comma. Pass " + Option("decimal", ".") + " or " + Option("decimal", ",")
         )
     if mark and number_in(text, "," if mark == "." else ".") is not None:
         return f"{shown}, but the decimal mark here is {mark!r}. Use one decimal mark throughout"

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from bellwright.model import Labels, ModelError
+from bellwright.runtime.messages import Option
 from bellwright.tables.account import Account
 from bellwright.tables.frames import read_frame, read_parquet
 from bellwright.tables.grid import Grid
@@ -52,7 +53,7 @@ def open_sheet(
     scores = [max(named_columns(row, keys) for row in grid.head) for grid in grids] if len(grids) > 1 else [0]
     if scores.count(max(scores)) > 1:
         names = Labels([grid.name for grid in grids])
-        raise ModelError(f"{Path(source).name} has the sheets {names}. Choose one with sheet= (--sheet).")
+        raise ModelError(f"{Path(source).name} has the sheets {names}. Choose one with " + Option("sheet") + ".")
     grid = grids[scores.index(max(scores))]
     row = header_row(grid, keys)
     table = Sheet.below(grid, row)

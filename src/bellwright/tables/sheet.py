@@ -205,12 +205,12 @@ class Sheet:
         """The message for a cell that is `cause`, or is empty."""
         name = column if isinstance(column, str) else self.columns[column]
         cell = f"the {name!r}" if name else "the cell in the unnamed column"
-        message = f"{self.place(row)}{cell}{f' of {subject}' if subject else ''} is {cause or 'empty'}."
+        message = f"{self.place(row)}{cell}{f' of {subject}' if subject else ''} is " + (cause or "empty") + "."
         cells = filled(self.grid.row(row))
         if cells and is_total(cells[0]):
-            return f"{message}\nIf this is a row of totals, delete it."
+            return message + "\nIf this is a row of totals, delete it."
         if cause is None and len(cells) > 1:
-            return f"{message}\nFill it in, even where it repeats the cell above or is merged with it."
+            return message + "\nFill it in, even where it repeats the cell above or is merged with it."
         return message
 
     @cached_property

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import ModelError
+from bellwright.runtime.messages import Option
 from bellwright.runtime.threads import even_blocks, in_parallel
 from bellwright.tables.bulk import Kind, is_huge, read_columns
 from bellwright.tables.cells import filled, is_blank
@@ -48,7 +49,7 @@ def read_text(data: Bytes, origin: str, dialect: Dialect) -> Grid:
     if encoding or not _needs_no_decoding(data):
         data, used = _as_utf8(bytes(data), encoding, origin)
         if not (encoding or used.startswith("utf")):
-            notes = (f"{origin} was read as {used}. If its labels look wrong, pass encoding= (--encoding).",)
+            notes = (f"{origin} was read as {used}. If its labels look wrong, pass " + Option("encoding") + ".",)
     if (preamble := _PREAMBLE.match(data[:20])) and preamble[0]:
         data, delimiter = data[preamble.end() :], delimiter or (preamble[1] or b"").decode()
     delimiter = {"tab": "\t", "\\t": "\t"}.get(delimiter or "", delimiter) or _likely_delimiter(data, hints, origin)
@@ -110,7 +111,9 @@ def _as_utf8(data: bytes, encoding: str | None, origin: str) -> tuple[bytes, str
         decoded = UnicodeDammit(data, user_encodings=ENCODINGS)
         return (decoded.unicode_markup or "").encode(), decoded.original_encoding or ""
     except (UnicodeError, LookupError) as error:
-        raise ModelError(f"{origin}: this is not {encoding} text ({error}). Check encoding= (--encoding).") from None
+        raise ModelError(
+            f"{origin}: this is not {encoding} text ({error}). Check " + Option("encoding") + "."
+        ) from None
 
 
 def _likely_delimiter(data: Bytes, hints: Collection[str], origin: str) -> str:

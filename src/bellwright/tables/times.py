@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.runtime.messages import Option
 from bellwright.tables.cells import Cells, distinct, is_text, listed
 from bellwright.tables.numbers import Parsed, is_number
 
@@ -62,10 +63,8 @@ def _dates(texts: list[str], day_first: bool | None) -> tuple[np.ndarray[Any, An
         day_first = any(int(match[1]) > 12 or "." in match[0] for match in matches.values())
         if not day_first and all(int(match[2]) <= 12 for match in matches.values()):
             doubtful = [i for i, match in matches.items() if int(match[1]) != int(match[2])]
-            remedy = (
-                "which may have the day or the month first. Say which with day_first= (--day-first or --month-first)"
-            )
-            causes = {i: f"{texts[i]!r}, {remedy}" for i in doubtful[:1]}
+            remedy = "which may have the day or the month first. Say which with " + Option("day_first")
+            causes = {i: f"{texts[i]!r}, " + remedy for i in doubtful[:1]}
     # With the year first no parser can swap the day and the month, as pandas does to a date that it finds impossible.
     ordered = [re.sub("[年月]", "-", text).replace("日", " ").strip() for text in texts]
     for i, match in matches.items():

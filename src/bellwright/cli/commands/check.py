@@ -7,8 +7,8 @@ from bellwright.cli import output
 from bellwright.cli.errors import BAD_INPUT
 from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.result_options import Json
-from bellwright.cli.wording import in_options
 from bellwright.display.text import counted
+from bellwright.runtime.messages import Message
 
 
 def check(source: ModelOptions, as_json: Json = False) -> None:
@@ -19,12 +19,12 @@ def check(source: ModelOptions, as_json: Json = False) -> None:
     try:
         model = source.read()
     except bw.ModelError as error:
-        problems = list(map(in_options, error.problems))
+        problems = error.problems
         if as_json:
             output.json({"valid": False, "problems": problems})
         else:
             count = f"{'at least ' * (len(problems) >= LISTED_PROBLEMS)}{counted(len(problems), 'problem')}"
-            output.complain("Error", "\n\n".join([f"{source.model} has {count}.", *problems]))
+            output.complain("Error", Message("\n\n").join([f"{source.model} has {count}.", *problems]))
         raise typer.Exit(BAD_INPUT) from None
     if as_json:
         sizes = {"n_states": model.n_states, "n_actions": len(model.actions), "n_pairs": model.n_pairs}

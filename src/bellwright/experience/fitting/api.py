@@ -56,5 +56,5 @@ def _counts_of(log: Any, order: int, options: dict[str, Any]) -> Counts:
     if doubt := early_stop_doubt(check_log(log), log.terminal, USUAL_DISCOUNT):
         if log.reward is not None:
             raise ModelError(doubt)
-        log = replace(log, notes=(*log.notes, doubt.replace("\n", " ")))
+        log = replace(log, notes=(*log.notes, doubt))
     return Counts.of(with_history(log, order))

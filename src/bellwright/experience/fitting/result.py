@@ -15,6 +15,7 @@ from bellwright.experience.fitting.counts import Counts, checked_shape, shares
 from bellwright.experience.logs.history import recent
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy
 from bellwright.runtime.arrays import Index, Mask, Vector, owners
+from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +50,7 @@ class Fit:
         note += (
             'In the model such states stay put and earn nothing, and they form the set "unknown". ' * self._unknown_stay
         )
-        return (*self._counts.notes, note + "If episodes really end there, say so with terminal= (--terminal).")
+        return (*self._counts.notes, note + "If episodes really end there, say so with " + Option("terminal") + ".")
 
     @property
     def summary(self) -> str:

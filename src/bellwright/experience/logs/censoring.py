@@ -13,10 +13,11 @@ import numpy as np
 from bellwright.experience.logs.log import Log
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.arrays import Index, Mask, Vector, positions_within
+from bellwright.runtime.messages import Option
 
 FALSE_ALARM = 1e-4  # how often a sign may show in a log whose episodes were cut off at random
 UNKNOWN_SHARE = 0.05  # how much of a value may rest on what the log does not show: more biases it more
-_IF_CUT_OFF = 'If they were only cut off, pass ended="none" (--ended none).'
+_IF_CUT_OFF = "If they were only cut off, pass " + Option("ended", "none") + "."
 
 
 def check_cut_offs(log: Log, ends: Mask, discount: float) -> None:
@@ -38,8 +39,13 @@ def early_stop_doubt(log: Log, ends: Mask, discount: float) -> str | None:
     else:
         return None
     return (
-        f"{early.sum():,.0f} episodes stop before the log does, {sign}, so they may have ended.\nIf they did, read the "
-        f'log with ended="early" (--ended early), or if the others did too, ended="all" (--ended all). {_IF_CUT_OFF}'
+        f"{early.sum():,.0f} episodes stop before the log does, {sign}, so they may have ended. If they did, read the "
+        "log with "
+        + Option("ended", "early")
+        + ", or if the others did too, "
+        + Option("ended", "all")
+        + ". "
+        + _IF_CUT_OFF
     )
 
 
@@ -62,7 +68,7 @@ def _dead_end_doubt(log: Log, ends: Mask) -> str | None:
     names = Labels(log.states.take(np.flatnonzero(is_suspect)))
     return (
         f"{stops[is_suspect].sum():,.0f} episodes stop in {names} and none goes on from there, so they may have "
-        f"ended.\nIf they did, read the log with terminal={names} (--terminal STATE). {_IF_CUT_OFF}"
+        "ended.\nIf they did, read the log with " + Option("terminal", names) + ". " + _IF_CUT_OFF
     )
 
 

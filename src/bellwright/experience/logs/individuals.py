@@ -8,6 +8,7 @@ from collections.abc import Collection
 import numpy as np
 
 from bellwright.model import ModelError
+from bellwright.runtime.messages import ColumnOption
 from bellwright.tables import Sheet
 
 SEARCHED_ROWS, GLANCED_ROWS = 100_000, 100  # for values that repeat, and for what kind they are
@@ -24,8 +25,11 @@ def refuse_unnamed_individuals(sheet: Sheet, used: Collection[str], has_times: b
     if found := [name for name in unused if _may_name_individuals(rows, name, has_times)]:
         raise ModelError(
             f"{sheet.place()}no column of episodes is named, yet {' or '.join(map(repr, found))} may tell individuals "
-            "apart.\nName theirs with episode= (--episode-column). If all rows are one episode, pass episode=False "
-            "(--ignore episode)."
+            "apart.\nName theirs with "
+            + ColumnOption("episode")
+            + ". If all rows are one episode, pass "
+            + ColumnOption("episode", False)
+            + "."
         )
 
 

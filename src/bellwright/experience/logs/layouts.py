@@ -11,6 +11,7 @@ from bellwright.experience.logs.columns import amounts_in, in_order, labels_in, 
 from bellwright.experience.logs.individuals import refuse_unnamed_individuals
 from bellwright.experience.logs.records import Records
 from bellwright.model import Labels, ModelError
+from bellwright.runtime.messages import ColumnOption, Message, Option
 from bellwright.tables import Sheet
 
 _INDIVIDUALS = ("trajectory", "customer", "patient", "user", "machine", "subject", "session")
@@ -63,8 +64,9 @@ class NamedColumns(NamedTuple):
         taken = {sheet.find([], name) for name in self if isinstance(name, str)}
         found = [name for usual in USUAL_NAMES[role] if (name := sheet.find([usual])) and name not in taken]
         if len(found) > 1 and found[0] != sheet.find([role]):
-            option = f"{role}= (--{role.replace('_', '-')}-column)"
-            raise ModelError(f"{sheet.place()}any of {found} may be the {role}. Choose one with {option}.")
+            raise ModelError(
+                f"{sheet.place()}any of {found} may be the {role}. Choose one with " + ColumnOption(role) + "."
+            )
         return found[0] if found else None
 
     def path_in(self, sheet: Sheet) -> str | None:
@@ -77,12 +79,18 @@ def long_records(sheet: Sheet, named: NamedColumns, day_first: bool | None) -> R
     names = {role: name for role in USUAL_NAMES if role != "path" and (name := named.column(sheet, role))}
     if "state" not in names and len(sheet.columns) > 1:
         found = {*names, "reward"} if "cost" in names else {*names}
-        others = [f"{role}= (--{role}-column)" for role in ("action", "reward", "episode", "time") if role not in found]
+        others = [ColumnOption(role) for role in ("action", "reward", "episode", "time") if role not in found]
         raise ModelError(
             f"{sheet.place()}there is no column 'state' among {Labels(sheet.columns)}. "
-            "Name it with state= (--state-column)"
-            f"{', and any of these that the log has: ' * bool(others)}{', '.join(others)}.\n"
-            "For a row per individual pass wide=True (--wide), and for paths such as a > b > c, path= (--path-column)."
+            "Name it with "
+            + ColumnOption("state")
+            + (", and any of these that the log has: " + Message(", ").join(others) if others else "")
+            + ".\n"
+            "For a row per individual pass "
+            + Option("wide", True)
+            + ", and for paths such as a > b > c, "
+            + ColumnOption("path")
+            + "."
         )
     amount = _reward_or_cost(sheet, named, names.get("reward"), names.get("cost"))
     codes, states = labels_in(sheet, [names.get("state", 0), *filter(None, [names.get("next_state")])], "state")
@@ -116,7 +124,7 @@ def long_records(sheet: Sheet, named: NamedColumns, day_first: bool | None) -> R
             records.add_rows_after(np.append(np.diff(lines) > 1, False), -1)
         if len(sheet.columns) > len(names):
             records.notes.append(
-                "The rows were read as one episode. If they are several, name episode= (--episode-column)."
+                "The rows were read as one episode. If they are several, name " + ColumnOption("episode") + "."
             )
     return records
 
@@ -189,6 +197,6 @@ def _reward_or_cost(sheet: Sheet, named: NamedColumns, reward: Any, cost: Any) -
     if reward and cost and (named.reward is None) == (named.cost is None):
         raise ModelError(
             f"{sheet.place()}a log has one reward or one cost. "
-            "Choose with reward= (--reward-column) or cost= (--cost-column)."
+            "Choose with " + ColumnOption("reward") + " or " + ColumnOption("cost") + "."
         )
     return "cost" if cost and (named.cost or not reward) else "reward" if reward else None

@@ -12,6 +12,7 @@ from bellwright.display.text import counted
 from bellwright.model import Labels, ModelError
 from bellwright.model.rewards import RewardLike
 from bellwright.runtime.arrays import Index, Mask, Vector, positions_within
+from bellwright.runtime.messages import ColumnOption
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -149,7 +150,11 @@ def rewards_of(log: Log, name: RewardLike) -> Vector:
         return np.ones(len(log))
     if log.reward is None:
         raise ModelError(
-            "the log has no rewards. Name their column with reward= (--reward-column) or cost= (--cost-column)."
+            "the log has no rewards. Name their column with "
+            + ColumnOption("reward")
+            + " or "
+            + ColumnOption("cost")
+            + "."
         )
     if name not in (None, log.reward_name):
         raise ModelError(f"a log has one reward, and {name!r} is not it. Choose its column in read_log, with reward=.")

@@ -11,8 +11,9 @@ import numpy as np
 from bellwright.model import Labels
 from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, positions
+from bellwright.runtime.messages import Option
 
-SPLIT = "pass split_gaps=True (--split-gaps) to start a new episode after each gap"
+SPLIT = "pass " + Option("split_gaps", True) + " to start a new episode after each gap"
 _FILLERS = {"action": -1, "reward": np.nan, "opens": False, "done": False}
 
 

@@ -11,6 +11,7 @@ from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.labels import unused_label
 from bellwright.runtime.arrays import Index, Mask, positions
+from bellwright.runtime.messages import ColumnOption
 from bellwright.sources.endings import TERMINATED
 
 
@@ -36,8 +37,8 @@ def log_of(records: Records, ended: str | None, split_gaps: bool) -> Log:
     if len(offsets) > len(records):
         raise ModelError(
             f"{records.place()}no episode has two states, so there is no step to learn from.\n"
-            "If all rows are one episode, pass episode=False (--ignore episode). If each row says where it led, "
-            "name that column with next_state= (--next-state-column)."
+            "If all rows are one episode, pass " + ColumnOption("episode", False) + ". If each row says where it led, "
+            "name that column with " + ColumnOption("next_state") + "."
         )
     _check_steps(records)
     early = columns["early"][offsets[1:] - 1] if "early" in columns else np.zeros(len(offsets) - 1, np.bool_)
@@ -99,7 +100,7 @@ def _split_at_missing_states(records: Records, split_gaps: bool) -> None:
         is_added = (rows == np.roll(rows, 1)) & ("episode" not in columns)
         refuse(
             f"{records.place(rows[i])}{'the row below is empty' if is_added[i] else 'a state is missing'}, so the "
-            f"steps to and from there are not known.\nFill it in, or {SPLIT}."
+            "steps to and from there are not known.\nFill it in, or " + SPLIT + "."
             for i in positions(missing)
         )
     records.notes.append(f"{missing.sum():,} rows have no state. A new episode starts after each.")

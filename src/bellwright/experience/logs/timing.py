@@ -9,6 +9,7 @@ import numpy as np
 
 from bellwright.experience.logs.records import SPLIT, Records
 from bellwright.runtime.arrays import Index
+from bellwright.runtime.messages import ColumnOption
 
 CALENDAR_SLACK = 0.11  # gaps between dates may differ by this share and count as even, as months do
 NUMBER_SLACK = 1e-3  # and gaps between numbers by this share, as rounded ones do
@@ -67,9 +68,9 @@ def check_gaps(records: Records, split_gaps: bool) -> None:
     within, gaps = ~records.columns["opens"][1:], np.diff(time)
     are_dates = time.dtype.kind == "M"
     gaps = gaps / np.timedelta64(1, "D") if are_dates else gaps
-    remedy = "Name the column of individuals with episode= (--episode-column)."
+    remedy = "Name the column of individuals with " + ColumnOption("episode") + "."
     remedy = "Keep one of them." if "episode" in records.columns else remedy
-    records.refuse_rows(within & (gaps == 0), f"two rows of one episode have the same time.\n{remedy}", span=2)
+    records.refuse_rows(within & (gaps == 0), "two rows of one episode have the same time.\n" + remedy, span=2)
     if not within.any():
         return
     usual = float(np.quantile(gaps[within], 0.5, method="lower"))
@@ -77,7 +78,7 @@ def check_gaps(records: Records, split_gaps: bool) -> None:
     uneven = within & (np.abs(gaps - usual) > usual * slack)
     if not uneven.any():
         return
-    remedy = f"Each still counts as one step. To drop the longer ones, {SPLIT}."
+    remedy = "Each still counts as one step. To drop the longer ones, " + SPLIT + "."
     if split_gaps:
         records.columns["opens"][1:] |= uneven & (gaps > usual)
         remedy = "A new episode starts after each longer one."

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from bellwright.runtime.messages import Option
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -37,12 +39,12 @@ class MarkovTest:
         """The verdict in words."""
         findings = {
             MEMORY: f"{self.clue.capitalize()} tells {self.effect:.2g} bits per step about the next state. Add what "
-            "is missing to the state, or make recent history the state with order= (--order).",
+            "is missing to the state, or make recent history the state with " + Option("order") + ".",
             NO_MEMORY: "Earlier history adds nothing that this log can show.",
             TOO_LITTLE: "Too few histories repeat for memory to show, so this is no evidence either way.",
         }
         p = "p < 0.0001" if self.p_value < 1e-4 else f"p = {self.p_value:.2g}"
-        return f"{self.verdict.capitalize()} ({p}). {findings[self.verdict]}"
+        return f"{self.verdict.capitalize()} ({p}). " + findings[self.verdict]
 
     def __repr__(self) -> str:
         return "\n".join([self.summary, f"Order {self.best_order} predicts held-out episodes best.", *self.notes])

@@ -22,6 +22,7 @@ from bellwright.experience.recommending.proposal import best_policy, best_rule
 from bellwright.experience.recommending.result import Recommendation
 from bellwright.model import Labels, ModelError, Objective, Policy, PolicyLike
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.messages import ColumnOption, Option
 
 # Shares of the allowed error, which sum to 1 with two halves. The last bound has a high cost, and so misses it least.
 HALF_SHARE, RULE_SHARE, WHOLE_SHARE = 0.3, 0.3, 0.1
@@ -62,14 +63,16 @@ def recommend(
     """
     error, rng = 1 - check_confidence(confidence), generator_of(seed)
     if check_log(log).action is None:
-        raise ModelError("the log has no actions to choose among. Name their column with action= (--action-column).")
+        raise ModelError(
+            "the log has no actions to choose among. Name their column with " + ColumnOption("action") + "."
+        )
     problem = Problem.of(log, objective, baseline, start, order)
     whole = EmpiricalModel.of(problem)
     if whole.baseline is None:
         state = problem.skeleton.states[int((whole.chain(problem.baseline).endless() & problem.visited).argmax())]
         raise ModelError(
             f"nothing in the log leads from state {state!r} to an end, so without a discount its value is not known.\n"
-            "Name the states in which episodes end with terminal= (--terminal), or use a discount."
+            "Name the states in which episodes end with " + Option("terminal") + ", or use a discount."
         )
     policy = present = Policy.from_weights(problem.skeleton, problem.baseline)
     best = max([Candidate(problem.baseline, 0.0, 0.0), *_candidates(whole, error, rng)], key=lambda found: found.lower)
@@ -119,7 +122,7 @@ def _notes(problem: Problem) -> Iterator[str]:
     if dead_ends.any():
         yield (
             f"No step from {Labels(states.take(np.flatnonzero(dead_ends)))} was seen, so the bound assumes the "
-            "worst there. If episodes really end there, say so with terminal= (--terminal)."
+            "worst there. If episodes really end there, say so with " + Option("terminal") + "."
         )
     if (untried := (problem.visits == 0) & (problem.over_pairs(problem.visits) > 0)[problem.pair_state]).any():
         pair = int(untried.argmax())

@@ -70,7 +70,7 @@ class Recommendation:
         """A sentence that says so if the log fails the `markov_test`, on which the bound rests. Otherwise None."""
         if not self.markov_test.has_memory:
             return None
-        return f"The log fails the Markov test, so the bound may not hold. {self.markov_test.summary}"
+        return "The log fails the Markov test, so the bound may not hold. " + self.markov_test.summary
 
     def action_after(self, history: Sequence[Any]) -> Any:
         """The action after a `history` of `[state, action, state, ...]`, or None if the log has no such history."""

@@ -15,6 +15,7 @@ from bellwright.explain.budgets.problem import BudgetedProblem
 from bellwright.explain.budgets.result import Budget, BudgetedSolution
 from bellwright.model import Discounted, Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import positions
+from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import ConvergenceError, evaluate
 from bellwright.solvers.accuracy import RELATIVE_WIDTH, shortfall
@@ -44,14 +45,18 @@ def solve_constrained(
     """
     task = task_for(model, objective, **options)
     if not isinstance(objective, Discounted):
-        raise ModelError("budgets need a discount below 1 (--discount).")
+        raise ModelError("budgets need a discount below 1.")
     if options.get("trace") or options.get("warm_start") is not None:
         raise ModelError("a solve within budgets takes no trace and no warm start.")
     budgets = _budgets(model, at_most, is_ceiling=True) + _budgets(model, at_least, is_ceiling=False)
     if not budgets:
         raise ModelError("give a budget, as in at_most={'fuel': 100}.")
     if model.start is None:
-        raise ModelError("what a policy spends depends on where it starts. Use model.starting_at(state) (--start).")
+        raise ModelError(
+            "what a policy spends depends on where it starts. Use "
+            + Option("start", python="model.starting_at(state)")
+            + "."
+        )
     if objective.reward is None and len(free := model.rewards.keys() - {one.name for one in budgets}) == 1:
         objective = replace(objective, reward=free.pop())
 
@@ -122,11 +127,11 @@ def _fault(solution: BudgetedSolution, task: Task, misses: list[str], has_conver
     cause, loss, (lower, upper) = task.run.stopped, solution.policy_loss, solution.start_bounds
     if misses:
         return (
-            f"{cause or STALLED}, before any policy within the budgets was found or ruled out. "
+            (cause or STALLED) + ", before any policy within the budgets was found or ruled out. "
             f"The nearest so far misses {' and '.join(misses)}."
         )
     is_accurate = has_converged and (task.tol is None or loss <= task.tol)
     allowed = task.tol or max(RELATIVE_WIDTH * max(-lower, upper), 2 * (upper - lower))
     if not is_accurate and (cause or loss > allowed):
-        return f"{cause or STALLED}, with a policy within the budgets that may be {loss:.3g} short of the best."
+        return (cause or STALLED) + f", with a policy within the budgets that may be {loss:.3g} short of the best."
     return shortfall(solution.lower, solution.upper, task.tol)

@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from bellwright.explain.comparison.result import BEST, Alternative, Comparison
 from bellwright.model import Model, ModelError, Objective, Policy
+from bellwright.model.errors import placed
 from bellwright.solvers import Solution, evaluate, solve
 from bellwright.solvers.api import Options
 
@@ -30,7 +31,7 @@ def compare(model: Model, objective: Objective, policies: Any, **options: Unpack
         try:
             solution = evaluate(model, objective, policy.policy if isinstance(policy, Solution) else policy, **options)
         except ModelError as error:
-            raise ModelError(*(f"policy {name!r}: {problem}" for problem in error.problems)) from None
+            raise placed(f"policy {name!r}: ", error) from None
         alternatives[name] = Alternative(solution, best)
     return Comparison(best, alternatives)
 

@@ -12,6 +12,7 @@ from bellwright.explain.report.page import Page
 from bellwright.model import Model, ModelError, Objective
 from bellwright.runtime.extras import require
 from bellwright.runtime.files import PathLike, atomic_write
+from bellwright.runtime.messages import Option
 from bellwright.solvers import solve
 
 EXTENSIONS = (".html", ".htm")
@@ -45,7 +46,7 @@ def report(
 
     page = Page(title)
     if isinstance(source, Log) and policies is not None:
-        raise ModelError("a log is compared with its own policy, or with baseline= (--baseline).")
+        raise ModelError("a log is compared with its own policy, or with " + Option("baseline") + ".")
     if isinstance(source, Log) and source.action is not None:
         add_log(page, source, objective, options)
     else:

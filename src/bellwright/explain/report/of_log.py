@@ -41,16 +41,14 @@ def add_log(page: Page, log: Log, objective: Objective, options: dict[str, Any])
     with page.section("The policy"):
         shares = Numerals(f"{share:.0%}" for share in table["present_share"])
         columns = {name: table[name] for name in ("state", "advice", "action")}
-        page.table(
-            TextTable.of(columns | {"taken now": shares, "times seen": table["count"]}, TABLE_ROWS), "recommend --json"
-        )
+        page.table(TextTable.of(columns | {"taken now": shares, "times seen": table["count"]}, TABLE_ROWS), "recommend")
     with page.section("Compared with the present policy"):
         _add_comparison(page, advice, model, objective)
     with page.section("What the log shows"):
         page.figures(_pictures(fitted, model))
         page.paragraph(f"Each transition, with an exact {100 * advice.confidence:g}% interval for its probability:")
         estimates = fitted.table(advice.confidence).rename(columns=lambda name: name.replace("_", " "))
-        page.table(TextTable.of(estimates, TABLE_ROWS, digits=3), "fit --json")
+        page.table(TextTable.of(estimates, TABLE_ROWS, digits=3), "fit")
     with page.section("How sure this is"):
         sampling = "All figures are estimates from a sample. The bound allows for the policy being chosen from it too."
         points = [
@@ -77,7 +75,7 @@ def _add_comparison(page: Page, advice: Recommendation, model: Model, objective:
     if advice.policy is not advice.baseline:
         figures["gain of the change"] = number(advice.gain, 4)
         figures[f"least gain, at {100 * advice.confidence:g}% confidence"] = at_least(advice.gain_lower, 4)
-    page.table(TextTable.of({"from the start": list(figures), "": Numerals(figures.values())}), "recommend --json")
+    page.table(TextTable.of({"from the start": list(figures), "": Numerals(figures.values())}), "recommend")
 
 
 def _pictures(fitted: Fit, model: Model) -> Iterator[Drawing]:

@@ -46,7 +46,7 @@ def add_model(page: Page, best: Solution, comparison: Comparison | None, gloss: 
         table = solution_table(best, TABLE_ROWS, digits=SPOKEN_DIGITS)
         if "runner-up" in table.header:
             page.paragraph("The runner-up is the next best action, with what it would lose if it were taken once.")
-        page.table(table, "solve --out FILE")
+        page.table(table, "solve")
     if comparison is not None:
         with page.section("Compared with other policies"):
             _add_comparison(page, comparison)
@@ -88,7 +88,7 @@ def _outcome(other: Alternative) -> str:
 def _add_comparison(page: Page, comparison: Comparison) -> None:
     for heading, table in comparison.sections(DIFFERENCE_ROWS, SPOKEN_DIGITS)[:-1]:
         page.paragraph(f"{heading}:")
-        page.table(table, "compare --json")
+        page.table(table, "compare")
     caption = "A state\u2019s part of the gap is how often the policy is there, times what it loses each time."
     # The table says it as well as a picture of one or two bars.
     others = comparison.alternatives.items()

@@ -51,7 +51,7 @@ class Page:
         if len(table.rows) > UNSCROLLED_ROWS:
             self.aside(f"The table scrolls through {counted(table.n_rows - table.n_hidden, 'row')}.")
         if table.n_hidden:
-            self.aside(f"{counted(table.n_hidden, 'more row')}: \u201cbellwright {command}\u201d gives them all.")
+            self.aside(f"{counted(table.n_hidden, 'more row')}: \u201cbellwright {command}\u201d can save them all.")
 
     def figures(self, drawings: Iterable[tuple[Callable[..., object], str]]) -> None:
         """Pictures side by side, each from a function that takes `ax`, with its caption."""

@@ -16,6 +16,7 @@ from bellwright.explain.sweeps.search import BreakEvenSearch
 from bellwright.model import Labels, Model, ModelError, Objective, Policy
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.messages import Option
 from bellwright.solvers.api import Options, task_for
 
 
@@ -67,10 +68,17 @@ def _family(
     is_function = callable(model) or callable(objective)
     if action is None and (states is not None or change != "set"):
         raise ModelError(
-            "states= (--state) and change= (--change) are for the reward of an action. Name it with action= (--action)."
+            Option("states")
+            + " and "
+            + Option("change")
+            + " are for the reward of an action. Name it with "
+            + Option("action")
+            + "."
         )
     if action is not None and (vary is not None or is_function):
-        raise ModelError("a sweep varies one thing: the reward of action= (--action), or else vary= (--vary).")
+        raise ModelError(
+            "a sweep varies one thing: the reward of " + Option("action") + ", or else " + Option("vary") + "."
+        )
     if is_function:
         return family.over_argument(model, objective, grid, vary)
     task_for(model, objective)  # refuses what is not a model or an objective
@@ -80,7 +88,7 @@ def _family(
         return (family.over_discounts if vary == "discount" else family.over_horizons)(model, objective, grid)
     cause = "say what to vary" if vary is None else f"the model is no function, so it has no {vary!r} to vary"
     raise ModelError(
-        f"{cause}. Name an action with action= (--action), or give vary= (--vary) discount, horizon, "
+        f"{cause}. Name an action with " + Option("action") + ", or give " + Option("vary") + " discount, horizon, "
         "or an argument of a function that makes the model."
     )
 

@@ -15,6 +15,7 @@ from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, 
 from bellwright.model.objectives import RewardObjective, check_discount
 from bellwright.model.per_state import mask_over
 from bellwright.runtime.arrays import frozen
+from bellwright.runtime.messages import Option
 
 CHANGES = {"set": "{}", "add": "change in the {}", "scale": "factor on the {}"}
 SAME_REWARD = 1e-12  # averaging a row's outcomes leaves rewards that were typed alike about this far apart
@@ -94,7 +95,7 @@ def over_rewards(
     if change == "set" and np.ptp(now) > SAME_REWARD * np.abs(now).max():
         raise ModelError(
             f"the {name} of {action!r} runs from {now.min():g} to {now.max():g} over the states, so one number cannot "
-            "stand for it. Name a state with states= (--state), or set change= (--change) to add or scale."
+            "stand for it. Name a state with " + Option("states") + ", or set " + Option("change") + " to add or scale."
         )
 
     def problem(parameter: float) -> tuple[Model, Objective]:

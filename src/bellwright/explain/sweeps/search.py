@@ -17,6 +17,7 @@ from bellwright.explain.sweeps.hiding import differ_in_infinities, suspect
 from bellwright.explain.sweeps.probe import Probe
 from bellwright.explain.sweeps.result import BreakEven
 from bellwright.model import Model, ModelError, Policy, Total
+from bellwright.model.errors import placed
 from bellwright.solvers import solve
 from bellwright.solvers.api import Options
 
@@ -147,7 +148,7 @@ class BreakEvenSearch:
             # Just where a cycle turns from losing to gaining, its total swings for ever.
             if may_sidestep and near is not None and isinstance(objective, Total) and not family.is_whole:
                 return self._solve(parameter + SIDESTEP * (near.parameter - parameter), near, may_sidestep=False)
-            raise ModelError(*(f"with {family.name} at {parameter:g}: {one}" for one in error.problems)) from None
+            raise placed(f"with {family.name} at {parameter:g}: ", error) from None
         probe = Probe(parameter, solution, options)
         return probe if family.is_whole or self._is_crowded else probe.sharpened()
 

@@ -104,7 +104,7 @@ def _extreme(
 ) -> ExtremeSolution:
     task = task_for(model, objective, **options)
     if not isinstance(objective, Discounted | Horizon):
-        raise ModelError("uncertain probabilities need a discount below 1 (--discount) or a horizon (--horizon).")
+        raise ModelError("uncertain probabilities need a discount below 1 or a horizon.")
     if task.method != "auto" or options.get("device", "cpu") != "cpu":
         raise ModelError("uncertain probabilities have one method, on the CPU. Leave out the method and the device.")
     rows = interval_rows(model, model.reward(objective.reward), uncertainty)

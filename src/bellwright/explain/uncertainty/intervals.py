@@ -15,6 +15,7 @@ from bellwright.model import Dynamics, Model, ModelError, Reward, Rows
 from bellwright.model.errors import refuse
 from bellwright.operators.intervals import Intervals
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, owners, positions, sums_by
+from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 SUM_SLACK = 1e-12  # limits whose sum is on the wrong side of 1 by no more than this were merely rounded
@@ -44,7 +45,11 @@ def interval_rows(model: Model, reward: Reward, uncertainty: Uncertainty) -> Int
     radius, intervals, confidence = uncertainty
     if (radius is None) == (intervals is None):
         raise ModelError(
-            "say how uncertain the probabilities are: give either radius= (--radius) or intervals= (--intervals)."
+            "say how uncertain the probabilities are: give either "
+            + Option("radius")
+            + " or "
+            + Option("intervals")
+            + "."
         )
     if intervals is not None and isinstance(intervals, experience.Fit):
         return _within(model, reward, limits_of_fit(model, intervals, 0.95 if confidence is None else confidence))

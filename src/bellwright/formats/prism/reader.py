@@ -70,7 +70,7 @@ def _check_kind(file: PrismFile) -> None:
     if file.heading.lower() in ("dtmc", "mdp", "ctmc", "ma"):
         raise ModelError(
             f"{file.path}: this is Storm's older explicit format, not PRISM's.\n"
-            "Have Storm export the model as DRN or UMB, with --exportbuild model.drn."
+            "Have Storm export the model as DRN or UMB."
         )
     kind = file.comment(r"Transitions \((.{1,40})\)") or ("POMDP" if len(file.counts) == 4 else "")
     if kind.upper() not in ("", "DTMC", "MDP"):

@@ -10,6 +10,7 @@ from bellwright.model import ModelError
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.protocol import relative_rounding
 from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.messages import Option
 from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.average.settling import Settling
 from bellwright.solvers.undiscounted.cycles import Cycles, find_cycles, name_states
@@ -19,7 +20,7 @@ from bellwright.solvers.undiscounted.reach import whatever_the_policy
 from bellwright.solvers.undiscounted.stopping.problem import Stopping
 from bellwright.solvers.undiscounted.stopping.solver import solve_cancelling, solve_stopping
 
-WAY_OUT = "Use a discount below 1, or Average() (--average) for the reward per step."
+WAY_OUT = "Use a discount below 1, or " + Option("average", python="Average()") + " for the reward per step."
 
 
 def solve_total(job: Job, graph: Graph, rewards: Vector) -> Outcome:
@@ -69,7 +70,7 @@ def solve_until(job: Job, graph: Graph, rewards: Vector, target: Mask) -> Outcom
         if cycles.is_gaining.any():
             raise ModelError(
                 f"no policy is best: the cycle through {name_states(job.task.model, cycles.is_gaining)} has a negative "
-                f"cost, so going round it once more before the target is always better. {WAY_OUT}"
+                f"cost, so going round it once more before the target is always better. " + WAY_OUT
             )
     known = np.where(arrives, 0.0, job.sign * np.inf)
     problem = _gathering(job, graph, rewards, arrives & ~target, going, idle, known, graph.or_first(choice), target)
@@ -122,7 +123,7 @@ def _weigh_infinities(
     if (undecided := (lower <= 0) & (is_plus | graph.states_with(is_risky & (ahead >= 0)))).any():
         raise ModelError(
             f"the total has no limit from {name_states(job.task.model, undecided)}: chance can lead both to a cycle "
-            f"that gains for ever and to one that loses for ever, and the two balance. {WAY_OUT}"
+            f"that gains for ever and to one that loses for ever, and the two balance. " + WAY_OUT
         )
     return lower > 0
 
@@ -138,14 +139,14 @@ def _solve_cancelling(job: Job, problem: Stopping, cycles: Cycles) -> tuple[Outc
     except TooLargeError:
         raise ModelError(
             f"the rewards on a cycle among {name_states(job.task.model, states)} cancel to within rounding, and the "
-            f"model is too large to tell in exact arithmetic whether the total has a limit. {WAY_OUT}"
+            f"model is too large to tell in exact arithmetic whether the total has a limit. " + WAY_OUT
         ) from None
 
 
 def _no_limit(job: Job, states: Mask) -> ModelError:
     return ModelError(
         f"the total has no limit: the rewards on a cycle among {name_states(job.task.model, states)} cancel, at least "
-        f"to within rounding, so their sum goes up and down for ever. {WAY_OUT}"
+        f"to within rounding, so their sum goes up and down for ever. " + WAY_OUT
     )
 
 

@@ -14,6 +14,7 @@ from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.per_state import distribution_over
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.messages import ColumnOption
 from bellwright.sources.endings import with_endings
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.pairing import paired
@@ -21,7 +22,13 @@ from bellwright.sources.layouts.transitions import ESTIMATED
 from bellwright.tables.spelling import key
 
 _HOW_TO_NAME = (
-    "Name any that matters with action= (--action-column), reward= (--reward-column) or cost= (--cost-column)."
+    "Name any that matters with "
+    + ColumnOption("action")
+    + ", "
+    + ColumnOption("reward")
+    + " or "
+    + ColumnOption("cost")
+    + "."
 )
 NEAR = 0.025  # rows that sum to 1 or to 100 within this share are taken as meant to
 
@@ -67,7 +74,7 @@ def _unread_note(listing: Listing) -> tuple[str, ...]:
     """Other columns are of no interest, unless one of them may hold the rewards or the actions."""
     may_matter = not listing.rewards or (listing.are_counts and not len(listing.actions))
     return (
-        (f"These columns were not read: {Labels(listing.unread)}. {_HOW_TO_NAME}",)
+        (f"These columns were not read: {Labels(listing.unread)}. " + _HOW_TO_NAME,)
         if listing.unread and may_matter
         else ()
     )
@@ -136,7 +143,7 @@ def _with_causes(listing: Listing, draft: Draft, problems: Iterable[str]) -> Ite
             )
             if listing.unread and not len(listing.actions):
                 problem += (
-                    f" Are the actions in one of {Labels(listing.unread)}? Name it with action= (--action-column)."
+                    f" Are the actions in one of {Labels(listing.unread)}? Name it with " + ColumnOption("action") + "."
                 )
             for one, other in [pair for pair in twins[:20] if any(repr(text) in problem for text in pair)][:1]:
                 problem += f" Are {one!r} and {other!r} meant to be the same?"

@@ -12,6 +12,7 @@ from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
+from bellwright.runtime.messages import Option
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.blocks import Block
 from bellwright.sources.layouts.listing import Listing
@@ -76,10 +77,12 @@ def read_matrix(block: Block, named: Named, has_siblings: bool) -> Listing:
     live = np.bincount(row, minlength=len(sheet)) > 0
     if has_siblings or decision is not None:
         _refuse_typos(sheet, state, successors, states)
-        remedy = "If the action is not available there, leave the row empty. If the process ends, use terminal="
+        remedy = "If the action is not available there, leave the row empty. If the process ends, use " + Option(
+            "terminal"
+        )
         listing.complain(
             filled & ~live,
-            lambda i: f"{sheet.place(i)}the row of state {states[state[i]]!r} is all zeros.\n{remedy} (--terminal).",
+            lambda i: f"{sheet.place(i)}the row of state {states[state[i]]!r} is all zeros.\n" + remedy + ".",
             state,
         )
     for earning, name in earnings.items():
@@ -199,5 +202,5 @@ def _weights(sheet: Sheet, column: int, listing: Listing, state: Index, unoffere
     if (missing & ~empty).any():
         empty |= [spell(cell).strip() in _NOTHING for cell in sheet.values(column)]
         cell = f"the cell under {sheet.columns[column]!r}"
-        listing.complain(missing & ~empty, lambda row: f"{sheet.place(row)}{cell} is {cause(row)}.", state)
+        listing.complain(missing & ~empty, lambda row: f"{sheet.place(row)}{cell} is " + cause(row) + ".", state)
     return np.where(empty, 0, numbers), ~empty

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Labels, ModelError
+from bellwright.runtime.messages import ColumnOption, Message, Option
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.blocks import Block, find_blocks
 from bellwright.sources.layouts.grouping import NEAR
@@ -133,7 +134,7 @@ def _by_action(parts: Sequence[Listing], titles: list[Any], is_mixed: bool) -> L
     origin = parts[0].origin.split(", sheet ")[0]
     if is_mixed or any(map(_is_whole, parts)):
         sheets = Labels(dict.fromkeys(titles))
-        raise ModelError(f"{origin} holds several models: {sheets}. Choose a sheet with sheet= (--sheet).")
+        raise ModelError(f"{origin} holds several models: {sheets}. Choose a sheet with " + Option("sheet") + ".")
     (codes,), actions = code_labels([titles], "action", are_typed=True)
     if len(actions) < len(codes):
         raise ModelError(
@@ -155,12 +156,13 @@ def _is_whole(part: Listing) -> bool:
 def _not_a_model(grid: Grid, named: Named) -> ModelError:
     sheet = Sheet.below(grid, header_row(grid, named.hints()))
     missing = [role for role, synonyms in names.NEEDED.items() if sheet.find(synonyms, getattr(named, role)) is None]
-    options = ", ".join(f"{role}= (--{role.replace('_', '-')}-column)" for role in missing)
+    options = Message(", ").join(map(ColumnOption, missing))
     may_be_log = "probability" in missing
     return (NoProbabilitiesError if may_be_log else ModelError)(
         f"{sheet.place()}there is no column {' or '.join(map(repr, missing))} among {Labels(sheet.columns)}, "
         "and this is not a from/to matrix, whose header repeats the labels of its rows.\n"
-        f"Add a header or rename the columns, or name them with {options}."
-        + " If this is a log of what happened, use `bellwright recommend` (read_log)."
-        * may_be_log
+        "Add a header or rename the columns, or name them with "
+        + options
+        + "."
+        + " If this is a log of what happened, use `bellwright recommend` (read_log)." * may_be_log
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.runtime.messages import Option
 from bellwright.sources.layouts.amounts import Amounts, earning_of, is_about_model, read_amounts
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.layouts.names import EARNING_WORDS, Earning, earning_in
@@ -70,7 +71,7 @@ def _tables(listing: Listing, rests: Iterable[Rest], states: Known, actions: Kno
                     f"{sheet.place(np.arange(len(sheet)))}this table names the model's states or actions, but is not "
                     "a matrix with a header, and does not say what it holds.\n"
                     "If it holds rewards or costs, say so in a title or a heading. If it is no part of the model, keep "
-                    "it on a sheet of its own, and leave that out with skip_sheet= (--skip-sheet)."
+                    "it on a sheet of its own, and leave that out with " + Option("skip_sheet") + "."
                 )
             elif loose := [row for row, cells in enumerate(sheet.grid.head) if _is_amount(cells[0], states, actions)]:
                 raise ModelError(
