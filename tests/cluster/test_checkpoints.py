@@ -8,6 +8,7 @@ import pytest
 from rings import assert_overlap, ring, ring_pairs
 
 import bellwright as bw
+from bellwright.model import Labels
 
 MODEL = ring(30)
 
@@ -85,6 +86,13 @@ def test_a_checkpoint_of_another_model_is_refused_and_kept(path, other):
     with pytest.raises(bw.ModelError, match="is for another model"):
         bw.solve(other, bw.Horizon(5), checkpoint=path)
     assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("kind", ["states", "actions"])
+def test_a_checkpoint_of_a_model_with_other_labels_is_refused(path, kind):
+    stop(path, 1, bw.Horizon(5))
+    with pytest.raises(bw.ModelError, match="other labels"):
+        bw.solve(replace(MODEL, **{kind: Labels(getattr(MODEL, kind)[::-1])}), bw.Horizon(5), checkpoint=path)
 
 
 @pytest.mark.parametrize(

@@ -94,7 +94,8 @@ def write_solution(solution: Solution, path: PathLike) -> None:
 def read_solution(path: PathLike, model: Model) -> Solution:
     """The `Solution` of `model` that `write_solution` saved at `path` as JSON.
 
-    Its bounds hold for one model, so any other is refused with a `ModelError`, as is a table or a damaged file.
+    Its bounds hold for one model, so one with other numbers or labels is refused with a `ModelError`. So is a table, a
+    damaged file, and a worst case, best case or solution within budgets, of which `read_policy` reads the policy.
     """
     from bellwright.formats.solutions import decode_solution
 

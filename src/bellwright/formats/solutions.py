@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import json
+import math
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +15,17 @@ import numpy as np
 from bellwright.formats.document import Document
 from bellwright.model import Average, Discounted, Horizon, Model, ModelError, Objective, Policy, Reach, Total, Until
 from bellwright.model.per_state import mask_over, numbers_over
+from bellwright.model.spelling import spellings
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, positions
 from bellwright.solvers import Solution
 from bellwright.solvers.cluster.outline import Outline
+from bellwright.solvers.fingerprint import Fingerprint, fingerprint
 from bellwright.solvers.lookahead import Lookahead
 
-VERSION = 1
+VERSION = 2
 _OBJECTIVES = {kind.__name__: kind for kind in (Discounted, Horizon, Total, Average, Reach, Until)}
+_VERSION_1_VARIANTS = ("corner iteration", "column generation")  # the methods of a worst case and of budgets
+_ROUNDING = 1e-9  # far more than a sum of Q-values loses, and far less than a mix-up that matters
 _SETS, _BOUNDS = ("target", "avoid"), ("lower", "upper")
 
 
@@ -29,33 +36,50 @@ def encode_solution(solution: Solution) -> dict[str, Any]:
         "lower": solution.lower,
         "upper": solution.upper,
         "bias": solution.bias,
-        "policy_loss": solution.policy_loss,
+        "policy_loss": _policy_loss(solution),
         "objective": _encode_objective(solution.objective, solution.model),
         "method": solution.method,
         "rounds": int(solution.rounds),
         "version": VERSION,
-        "model_digest": None if isinstance(solution.model, Outline) else _digest(solution.model),
+        "fingerprint": None if isinstance(solution.model, Outline) else _fingerprint(solution.model)._asdict(),
+        "kind": None if type(solution) is Solution else type(solution).__name__,
     }
-    if ahead := solution.lookahead:
+    if type(solution) is Solution and (ahead := solution.lookahead):
         fields["lookahead"] = _encode_lookahead(ahead, solution)
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def decode_solution(document: Document, model: Model, read_policy: Callable[[], Policy]) -> Solution:
     """The solution that `encode_solution` described, once its model is known to be this one."""
-    if "model_digest" not in document.fields:
+    if not document.fields.keys() & {"fingerprint", "model_digest"}:
         raise ModelError(
             f"{document.place} was not saved by write_solution, or its model was spread over several ranks. "
             "For the policy in it, use read_policy."
         )
-    if document.get("version", int) > VERSION:
+    if (version := document.get("version", int)) > VERSION:
         raise ModelError(f"{document.place} was saved by a later version of Bellwright. Upgrade to read it.")
-    if document.get("model_digest", str) != _digest(model):
-        raise ModelError(
-            f"{document.place} is the solution of another model, so its bounds would not hold for this one.\n"
-            "Solve again, or read only its policy with read_policy."
+    if "kind" in document.fields or str(document.fields.get("method")).startswith(_VERSION_1_VARIANTS):
+        raise _refusal(
+            document,
+            "holds a worst case, a best case or a solution within budgets, which would pass for that of the plain "
+            "problem since the file has no intervals or budgets",
         )
-    fields, policy = document.fields, read_policy()
+    has_numbers, has_labels = _matches_version_1(document, model) if version == 1 else _matches(document, model)
+    if not (has_numbers and has_labels):
+        other = "states or actions have other labels" if has_numbers else "transitions or rewards differ"
+        raise _refusal(document, f"is the solution of another model, whose {other}")
+    solution = _solution_in(document, model, read_policy())
+    if version == 1 and not _follows_from_lookahead(solution):
+        raise _refusal(document, "is a worst or best case, or the solution of another model with other action labels")
+    return solution
+
+
+def _refusal(document: Document, cause: str) -> ModelError:
+    return ModelError(f"{document.place} {cause}.\nSolve again, or read only its policy with read_policy.")
+
+
+def _solution_in(document: Document, model: Model, policy: Policy) -> Solution:
+    fields = document.fields
     try:
         lower, upper = (_vector(fields[name], model.n_states) for name in _BOUNDS)
         ahead = {"lower": lower, "upper": upper, **fields["lookahead"]} if "lookahead" in fields else None
@@ -77,13 +101,58 @@ def decode_solution(document: Document, model: Model, read_policy: Callable[[], 
         raise ModelError(f"{document.place} is damaged: {cause}.") from None
 
 
-def _digest(model: Model) -> str:
-    """A fingerprint of everything that values depend on."""
+def _policy_loss(solution: Solution) -> float:
+    try:
+        return solution.policy_loss
+    except ModelError:  # a given policy has values even where none is best
+        return math.inf
+
+
+def _fingerprint(model: Model) -> Fingerprint:
+    """Of everything that values depend on. A reward's name and kind choose what is optimised, so they count too."""
+    rewards = sorted(model.rewards.items())
+    terminal = model.terminal[model.dynamics.pair_state].astype(np.float64)
+    numbers, labels = fingerprint(model, [terminal, *(reward.per_pair + 0.0 for _, reward in rewards)])
+    names = json.dumps([(name, bool(reward.is_cost)) for name, reward in rewards])
+    return Fingerprint(f"{numbers}{zlib.crc32(names.encode()):08x}", labels)
+
+
+def _matches(document: Document, model: Model) -> tuple[bool, bool]:
+    """Whether the file is for this model's numbers, and whether it is for its labels."""
+    saved, (numbers, labels) = document.part("fingerprint"), _fingerprint(model)
+    return saved.get("numbers", str) == numbers, saved.get("labels", str) == labels
+
+
+def _matches_version_1(document: Document, model: Model) -> tuple[bool, bool]:
+    """Version 1 has a digest of the numbers as they were stored, and lists the states."""
     dynamics, digest = model.dynamics, hashlib.sha256(repr([(n, r.is_cost) for n, r in model.rewards.items()]).encode())
     rewards = (reward.per_pair + 0.0 for reward in model.rewards.values())
     for array in (dynamics.first_pair, dynamics.pair_row, *dynamics.rows, model.terminal, *rewards):
         digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    has_states = spellings(document.get("states", list)) == spellings(model.states)
+    return document.get("model_digest", str) == digest.hexdigest(), has_states
+
+
+def _follows_from_lookahead(solution: Solution) -> bool:
+    """Whether the actions that the policy names can earn the values in this model, looking one step ahead.
+
+    Version 1 has no labels of actions but the policy's, and does not mark a worst case over a horizon.
+    """
+    ahead, policy = solution.lookahead, solution.policy
+    if ahead is None:
+        return True
+    # Under Average, Q-values go with the bias, whose bounds are the lookahead's.
+    lower, upper = (
+        (ahead.lower, ahead.upper) if isinstance(solution.objective, Average) else (solution.lower, solution.upper)
+    )
+    q, (pairs, weights) = solution.q_values, Policy(policy.model, policy.choice, policy.weights).support()
+    states, n_states = solution.model.dynamics.pair_state[pairs], solution.model.n_states
+    with np.errstate(invalid="ignore"):
+        worth = np.bincount(states, weights * q.per_pair[pairs], n_states)
+        error = np.bincount(states, weights * (q.error[pairs] + _ROUNDING * np.abs(q.per_pair[pairs])), n_states)
+        # A policy that was given earns its values, and one that was found comes within its bounds.
+        error += upper - lower
+        return not ((worth + error < lower) | (worth - error > upper)).any()
 
 
 def _vector(numbers: Any, length: int) -> Vector:

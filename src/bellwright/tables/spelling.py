@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from datetime import datetime, time
 from functools import cached_property
 from itertools import chain, count, repeat
 from typing import Any
@@ -13,6 +12,8 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Labels
+from bellwright.model.spelling import spell as spell
+from bellwright.model.spelling import spellings as spellings
 from bellwright.runtime.arrays import Index
 from bellwright.tables.cells import Cells, listed
 
@@ -24,31 +25,6 @@ _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 _EDGES = _SPACES + _INVISIBLE
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _WHOLE_LINES = re.compile(rf"(?:(?:{_WHOLE.pattern})\n)*+")
-
-
-def spell(label: Any) -> str:
-    """A label or a cell as text."""
-    if isinstance(label, str):
-        return label
-    if isinstance(label, np.generic):
-        label = label.item()
-    if isinstance(label, tuple) and any(isinstance(part, np.generic) for part in label):
-        label = tuple(part.item() if isinstance(part, np.generic) else part for part in label)
-    if isinstance(label, float) and label.is_integer() and abs(label) < 1e15:
-        label = int(label)
-    if isinstance(label, datetime) and label.time() == time() and label.tzinfo is None:
-        label = label.date()
-    return "" if label is None else str(label)
-
-
-def spellings(labels: Iterable[Any]) -> list[str]:
-    """`spell` for many labels, most often texts, integers or tuples of those."""
-    labels = list(labels)
-    if (kinds := set(map(type, labels))) == {str}:
-        return labels
-    if tuple in kinds:
-        kinds |= set(map(type, chain.from_iterable(label for label in labels if type(label) is tuple)))
-    return list(map(str if kinds <= {str, int, tuple} else spell, labels))
 
 
 def as_arrow(labels: Sequence[Any], spelled: Callable[[Sequence[Any]], list[str]]) -> Any:

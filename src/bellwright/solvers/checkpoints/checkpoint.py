@@ -90,6 +90,8 @@ class Checkpoint:
             cause = "was written by another version of Bellwright"
         elif model != self._problem["model"] or any(one.shape != (n_states,) for one in arrays.values()):
             cause = "is for another model, reward or policy"
+        elif header.get("labels") not in (None, self._problem["labels"]):  # release 0.1.0 saved none
+            cause = "is for another model, whose states or actions have other labels"
         elif objective != self._problem["objective"]:
             cause = f"is for {objective}, not for {self._problem['objective']}"
         else:
