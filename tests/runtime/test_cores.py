@@ -18,7 +18,7 @@ def eight_cores(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("files", "threads"),
+    ("files", "expected"),
     [
         ({}, 8),
         ({"cpu.max": "max 100000\n"}, 8),
@@ -29,11 +29,11 @@ def eight_cores(monkeypatch, tmp_path):
         ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
     ],
 )
-def test_there_is_a_thread_for_each_core_that_the_container_allows(tmp_path, files, threads):
+def test_there_is_a_thread_for_each_core_that_the_container_allows(tmp_path, files, expected):
     (tmp_path / "cpu").mkdir()
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    assert threads.thread_count() == threads
+    assert threads.thread_count() == expected
 
 
 def test_the_most_specific_choice_wins(monkeypatch):

@@ -7,6 +7,11 @@ from types import ModuleType
 import numpy as np
 import pytest
 
+from bellwright.runtime import compiler
+
+if not compiler.IS_TESTED:
+    pytest.skip("this Numba gets no cache", allow_module_level=True)
+
 from bellwright.runtime import kernel_cache
 
 TOOLS = """
@@ -35,17 +40,17 @@ def run(tmp_path, monkeypatch, caplog, numba_setting):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     caplog.set_level(logging.INFO, "bellwright.compiler")
 
-    def run(tools=TOOLS, pair=(10, 100)):
+    def run(tools=TOOLS, pair=(10, 100), install=tmp_path):
         for name, source in ("made_tools", tools), ("made_kernels", KERNELS):
             monkeypatch.setitem(sys.modules, name, module := ModuleType(name))
-            exec(compile(source, tmp_path / f"{name}.py", "exec"), vars(module))
+            exec(compile(source, install / f"{name}.py", "exec"), vars(module))
         caplog.clear()
         return module.work.compiled(module.made_tools.Pair(*pair)), "compiling work" in caplog.text
 
     return run
 
 
-def test_only_a_change_that_matters_is_compiled_again(run, tmp_path):
+def test_only_a_change_that_matters_is_compiled_again(run):
     assert run() == (20, True)
     assert run(f"# A comment, and one more line.\nUNUSED = 1\n{TOOLS}") == (20, False)
     tools = TOOLS
@@ -57,7 +62,20 @@ def test_only_a_change_that_matters_is_compiled_again(run, tmp_path):
     ]:
         tools = tools.replace(old, new)
         assert run(tools) == (result, True)
-    assert len(list(tmp_path.rglob("*.kernel"))) == 1
+
+
+def test_installs_share_a_folder_without_evicting_each_other(run, tmp_path, numba_setting):
+    numba_setting("NUMBA_CACHE_DIR", tmp_path / "shared")
+    newer = TOOLS.replace("FACTOR = 2", "FACTOR = 3")
+    assert [run(), run(newer, install=tmp_path / "newer")] == [(20, True), (30, True)]
+    assert [run(install=tmp_path / "copy"), run(newer)] == [(20, False), (30, False)]
+
+
+def test_old_versions_do_not_pile_up(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "KEPT_VERSIONS", 2)
+    for factor in 3, 4, 2:
+        run(TOOLS.replace("FACTOR = 2", f"FACTOR = {factor}"))
+    assert (len(list(tmp_path.rglob("*.kernel"))), run()) == (2, (20, False))
 
 
 def test_code_for_other_types_is_never_taken_for_this_one(run, tmp_path):

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -94,6 +95,28 @@ def test_no_block_runs_on_after_ctrl_c(alone):
 
     with pytest.raises(KeyboardInterrupt):
         in_parallel(work, [(0, 1), (1, 2)])
+    assert finished == [1]
+
+
+def test_no_block_runs_on_after_a_second_signal(alone):
+    has_started, finished = threading.Event(), []
+
+    def work(start, stop):
+        if start == 0:
+            has_started.wait(PATIENCE)
+            raise KeyboardInterrupt
+        has_started.set()
+        deadline = time.monotonic() + 5
+        while signal.getsignal(signal.SIGTERM) is signal.default_int_handler and time.monotonic() < deadline:
+            time.sleep(0.001)  # until the caller waits
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(0.02)
+        finished.append(start)
+
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        in_parallel(work, [(0, 1), (1, 2)])
+    signal.signal(signal.SIGTERM, before)
     assert finished == [1]
 
 

@@ -1,69 +1,93 @@
-"""From a kernel to machine code. Importing this loads Numba."""
+"""From a function to machine code, by Numba's public names. Importing this loads Numba."""
 
 from __future__ import annotations
 
-import gc
+import functools
+import hashlib
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import numba
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
+from numba.extending import register_jitable, typeof_impl
 
-from bellwright.runtime.interrupts import HeldCtrlC
+from bellwright.runtime import intrinsics  # noqa: F401  # it registers them
+from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import HELPERS
-from bellwright.runtime.kernel_cache import CacheEntry
 
-log = logging.getLogger("bellwright.compiler")
+NEWEST_TESTED = (0, 68)  # raise it once the tests pass with a newer Numba
+IS_TESTED = tuple(map(int, numba.__version__.split(".")[:2])) <= NEWEST_TESTED
+
 _registered: set[Callable[..., Any]] = set()
+_registering = threading.Lock()
 
 
-def machine_code(function: Callable[..., Any]) -> Callable[..., Any] | None:
-    """A function that loads or compiles the kernel for the types that it is called with, unless Numba is turned off."""
+def machine_code(function: Callable[..., Any], options: dict[str, Any], *, on_disk: bool) -> Callable[..., Any] | None:
+    """A function that is compiled for the types that it is called with, unless Numba is turned off."""
     if numba.config.DISABLE_JIT:
         return None
-    options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    with global_compiler_lock:
+    _register_helpers()
+    options = {"nogil": True, "error_model": "numpy"} | options
+    if not IS_TESTED:
+        _warn_of_untested_numba()
+        return _PlainDispatcher(numba.njit(**options)(function))
+    from bellwright.runtime.dispatcher import CachedDispatcher, Dispatcher
+
+    return (CachedDispatcher if on_disk else Dispatcher)(function, options)
+
+
+def with_numbas_cache(jit: Callable[..., Any], function: Any, signature: Any, facts: object) -> Any:
+    """`jit(signature, cache=True)(function)`, made safe for processes that share the cache. It serves the GPU.
+
+    Numba numbers a function's variants in an index that has no lock, so that two processes can give one number to
+    different variants. Here each variant is a function of another name, and processes that race write the same thing.
+    The `facts` must tell apart all that the machine code depends on, other than the signature and the closure.
+    """
+    closure = [cell.cell_contents for cell in function.__closure__ or ()]
+    variant = hashlib.sha256(repr((numba.__version__, signature, closure, facts)).encode()).hexdigest()[:16]
+    renamed = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    renamed.__qualname__ = f"{function.__name__}_{variant}"
+    with HeldSignals():
+        try:
+            return jit(signature, cache=True)(renamed)
+        except Exception:  # no folder is writable, or a file is damaged; any other error comes again
+            return jit(signature)(renamed)
+
+
+def _register_helpers() -> None:
+    with _registering:
         for helper in set(HELPERS) - _registered:
-            numba.extending.register_jitable(error_model="numpy", **HELPERS[helper])(helper)
+            options = {name: value for name, value in HELPERS[helper].items() if IS_TESTED or name[0] != "_"}
+            register_jitable(error_model="numpy", **options)(helper)
             _registered.add(helper)
-        dispatcher: Callable[..., Any] = _Dispatcher(function, targetoptions=options)
-    return dispatcher
 
 
-class _Dispatcher(CPUDispatcher):  # type: ignore[misc]
-    """What `numba.njit` makes, with our cache in place of Numba's."""
-
-    def compile(self, argument_types: tuple[Any, ...]) -> Any:
-        # Ctrl-C would be lost inside LLVM's callbacks, or leave Numba's tables half filled for the rest of the process.
-        with HeldCtrlC(), global_compiler_lock, _without_collecting():
-            if argument_types not in self.overloads:
-                entry = CacheEntry(self, argument_types)
-                if (compiled := entry.load()) is not None:
-                    self.add_overload(compiled)
-                else:
-                    log.info("compiling %s", self.__name__)
-                    super().compile(argument_types)
-                    entry.save(self.overloads[argument_types])
-            return self.overloads[argument_types].entry_point
+@functools.cache
+def _warn_of_untested_numba() -> None:
+    logging.getLogger("bellwright").warning(
+        "Numba %s is newer than this Bellwright, so every run compiles anew and some kernels are slower. "
+        "Upgrade Bellwright, or install numba==%d.%d.*",
+        numba.__version__,
+        *NEWEST_TESTED,
+    )
 
 
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """The compiler makes millions of objects, which the garbage collector would go through again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+class _PlainDispatcher:
+    """Numba's own dispatcher. Any call may compile, or run Python code for its result, so all hold signals back."""
 
+    def __init__(self, dispatcher: Any) -> None:
+        self.dispatcher = dispatcher
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with HeldSignals():
+            return self.dispatcher(*args, **kwargs)
+
+
+typeof_impl.register(_PlainDispatcher, lambda plain, _: numba.typeof(plain.dispatcher))  # so compiled code can call it
 
 if hasattr(os, "register_at_fork"):
-    # A child forked while another thread compiles would wait for that thread for ever.
-    _release = global_compiler_lock.release
-    os.register_at_fork(before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release)
+    _release = _registering.release
+    os.register_at_fork(before=_registering.acquire, after_in_parent=_release, after_in_child=_release)

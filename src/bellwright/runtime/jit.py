@@ -11,7 +11,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bellwright.runtime.interrupts import HeldCtrlC
+from bellwright.runtime.interrupts import HeldSignals
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -40,12 +40,11 @@ class Kernel(Generic[P, R]):
         functools.update_wrapper(self, function)
         self._function = function
         self._machine_code: Any = None
-        self._is_interruptible: bool | None = None  # known after the first compiled run
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        if self._is_interruptible:
+        if self._machine_code is not None:
             return self._machine_code(*args, **kwargs)  # type: ignore[no-any-return]
-        if self._machine_code is None and _may_interpret(_elements(args)):
+        if _may_interpret(_elements(args)):
             return self.interpreted(*args, **kwargs)
         return self.compiled(*args, **kwargs)
 
@@ -63,19 +62,9 @@ class Kernel(Generic[P, R]):
 
     def compiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the machine code, however small the arguments."""
-        if self._is_interruptible:
-            return self._machine_code(*args, **kwargs)  # type: ignore[no-any-return]
-        with HeldCtrlC():
-            if self._machine_code is None:
-                from bellwright.runtime.compiler import machine_code
-
-                self._machine_code = machine_code(self._function) or self.interpreted
-            result: R = self._machine_code(*args, **kwargs)
-        # Numba runs Python code to hand back an array or a NamedTuple. Within a tuple it misses a Ctrl-C raised
-        # there, and crashes.
-        if self._is_interruptible is None:
-            self._is_interruptible = not isinstance(result, tuple) or _is_plain(result)
-        return result
+        if self._machine_code is None:
+            self._machine_code = _machine_code(self._function, {}, on_disk=True) or self.interpreted
+        return self._machine_code(*args, **kwargs)  # type: ignore[no-any-return]
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -84,6 +73,15 @@ class Kernel(Generic[P, R]):
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     """Mark a kernel whose floating-point operations happen exactly as written."""
     return Kernel(function)
+
+
+def compile_function(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+    """`numba.njit(**options)` for a function that is known only at run time, such as a user's.
+
+    Python and other compiled functions may call the result. Like a kernel it is safe from signal handlers, may call
+    helpers, and defaults to `nogil=True` and `error_model="numpy"`. It is never interpreted, nor kept on disk.
+    """
+    return _machine_code(function, options, on_disk=False) or function
 
 
 def helper(function: F) -> F:
@@ -116,8 +114,16 @@ def are_same(array: NDArray[Any], one: Any, other: Any, length: Any) -> bool:
     return array[one : one + length].tobytes() == array[other : other + length].tobytes()
 
 
+def _machine_code(function: Callable[P, R], options: dict[str, Any], *, on_disk: bool) -> Callable[P, R] | None:
+    with HeldSignals():  # Numba cannot be imported a second time, if the first was cut short
+        from bellwright.runtime.compiler import machine_code
+
+        return machine_code(function, options, on_disk=on_disk)
+
+
 def _may_interpret(steps: int) -> bool:
     """Whether the allowance for the interpreter covers these steps, which are then taken from it."""
+    # Whoever loaded Numba, most of the wait is over, and machine code from the cache beats the interpreter.
     if steps > INTERPRETED_STEPS or "numba" in sys.modules:
         return False
     Kernel._interpreted_steps += steps
@@ -129,7 +135,3 @@ def _may_interpret(steps: int) -> bool:
 
 def _elements(args: Iterable[object]) -> int:
     return sum(_elements(arg) if isinstance(arg, tuple) else getattr(arg, "size", 1) for arg in args)
-
-
-def _is_plain(result: object) -> bool:
-    return all(map(_is_plain, result)) if type(result) is tuple else isinstance(result, int | float | None)

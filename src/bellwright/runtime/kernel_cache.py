@@ -1,8 +1,9 @@
 """Machine code on disk.
 
 Numba's own cache will not do. It misses changes to helpers and constants in other files, processes that share it can
-give one file to two signatures, and it trusts a damaged file. Here each signature and processor has one file, which
-opens with a hash of its content and of all the code that it was made from. Any mismatch means compiling anew.
+give one file to two signatures, and it trusts a damaged file. Here each signature and processor has one file, which is
+named by a hash of all the code that it was made from and opens with a hash of its content. Any mismatch means compiling
+anew. No path enters either hash, so installs can share a folder.
 """
 
 from __future__ import annotations
@@ -26,25 +27,29 @@ from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
-from bellwright.runtime import intrinsics
 from bellwright.runtime.files import atomic_write
 from bellwright.runtime.jit import HELPERS
 
 SEAL_BYTES = 32
+KEPT_VERSIONS = 16  # of one kernel: more take room, and fewer let installs that share a folder evict each other
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # their versions stand for their code
 
 
 class CacheEntry:
-    """One kernel, for one set of argument types, on this processor."""
+    """One kernel, for one set of argument types, on this processor.
 
-    def __init__(self, dispatcher: Any, argument_types: tuple[Any, ...]) -> None:
+    The `generators` are our functions that write machine code, and so are part of every kernel.
+    """
+
+    def __init__(self, dispatcher: Any, argument_types: tuple[Any, ...], generators: tuple[Any, ...]) -> None:
         function, self._context = dispatcher.py_func, dispatcher.targetctx
         source = Path(function.__code__.co_filename)
         processor = self._context.codegen().magic_tuple()
-        variant = _hash(source, sys.implementation.cache_tag, processor, *map(str, argument_types))
-        name = f"{source.stem}.{function.__name__.strip('<>')}.{variant.hex()[:16]}.kernel"
-        self._paths = [folder / name for folder in _folders(source)]
-        self._origin = _hash(variant, _toolchain(), dispatcher.targetoptions, *_describe((function, argument_types)))
+        variant = _hash(function.__module__, sys.implementation.cache_tag, processor, *map(str, argument_types))
+        code = _describe((function, argument_types))
+        self._origin = _hash(variant, _toolchain(generators), dispatcher.targetoptions, *code)
+        self._stem = f"{source.stem}.{function.__name__.strip('<>')}.{variant.hex()[:8]}"
+        self._paths = [folder / f"{self._stem}.{self._origin.hex()[:16]}.kernel" for folder in _folders(source)]
 
     def load(self) -> Any:
         """The compiled kernel, or None."""
@@ -67,8 +72,15 @@ class CacheEntry:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 with atomic_write(path) as temporary:
                     temporary.write_bytes(self._seal(body) + body)
+                self._drop_old_versions(path.parent)
                 return
         _warn_once(self._paths[-1].parent)
+
+    def _drop_old_versions(self, folder: Path) -> None:
+        with suppress(OSError):  # another process is at it too
+            versions = sorted(folder.glob(f"{self._stem}.*.kernel"), key=os.path.getmtime)
+            for path in versions[:-KEPT_VERSIONS]:
+                path.unlink()
 
     def _seal(self, body: bytes) -> bytes:
         return hashlib.sha256(self._origin + body).digest()
@@ -90,9 +102,9 @@ def _warn_once(folder: Path) -> None:
 
 
 @functools.cache
-def _toolchain() -> bytes:
+def _toolchain(generators: tuple[Any, ...]) -> bytes:
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__
-    return _hash(versions, numba.config.OPT, numba.config.BOUNDSCHECK, *_describe(intrinsics.DEFINITIONS))
+    return _hash(versions, numba.config.OPT, numba.config.BOUNDSCHECK, *_describe(generators))
 
 
 def _hash(*facts: object) -> bytes:

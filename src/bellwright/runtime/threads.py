@@ -24,6 +24,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellwright.runtime.arrays import Index, even_cuts, frozen
+from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import kernel
 
 R = TypeVar("R")
@@ -125,7 +126,7 @@ def balanced_blocks(offsets: Index, within: Index | None = None) -> list[Block]:
 def in_parallel(function: Callable[..., R], blocks: Sequence[Block], *args: Any) -> list[R]:
     """Call `function(start, stop, *args)` for every block, and return the results in order.
 
-    After an error or Ctrl-C no further block is started, and none is still running when the caller hears of it.
+    After an error or a signal no further block is started, and none is still running when the caller hears of it.
     """
     if len(blocks) == 1:
         return [function(*blocks[0], *args)]
@@ -138,10 +139,11 @@ def in_parallel(function: Callable[..., R], blocks: Sequence[Block], *args: Any)
             job.run()
         return [job.result() for job in jobs]
     except BaseException:
-        for job in jobs:
-            job.call = None
-        for job in jobs:
-            job.wait()
+        with HeldSignals():  # a second signal must not cut the wait short
+            for job in jobs:
+                job.call = None
+            for job in jobs:
+                job.wait()
         raise
 
 
@@ -213,12 +215,16 @@ class _Pool:
         self._threads = 0
 
     def offer(self, jobs: list[_Job]) -> None:
-        with suppress(RuntimeError):  # the system allows no more threads, or Python is exiting
-            while self._threads < len(jobs) and self._threads < thread_count() - 1:
-                threading.Thread(target=self._serve, name="bellwright", daemon=True).start()
-                self._threads += 1
+        if self._threads < len(jobs) and self._threads < thread_count() - 1:
+            self._grow_to(min(len(jobs), thread_count() - 1))
         for job in jobs if self._threads else ():
             self._jobs.put(job)
+
+    def _grow_to(self, count: int) -> None:
+        with HeldSignals(), suppress(RuntimeError):  # the system allows no more threads, or Python is exiting
+            while self._threads < count:
+                threading.Thread(target=self._serve, name="bellwright", daemon=True).start()
+                self._threads += 1
 
     def _serve(self) -> None:
         while True:

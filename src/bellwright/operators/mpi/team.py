@@ -20,7 +20,7 @@ import numpy as np
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import LARGEST_INDEX, Index, Vector
 from bellwright.runtime.extras import require
-from bellwright.runtime.interrupts import HeldCtrlC
+from bellwright.runtime.interrupts import HeldSignals
 
 T = TypeVar("T")
 
@@ -115,14 +115,14 @@ class Team:
         self._check_usable()
         failure: BaseException | None = None
         with ExitStack() as holding:
-            holding.enter_context(HeldCtrlC())
+            holding.enter_context(HeldSignals(keep_error=True))
             self._roll_call(_Step.BEGIN)  # so that an earlier failure is left to the block around this one
             try:
                 holding.close()
                 yield
             except BaseException as error:
                 failure = error
-            holding.enter_context(HeldCtrlC())
+            holding.enter_context(HeldSignals(keep_error=True))
             self._conclude(failure)
 
     def _conclude(self, failure: BaseException | None) -> None:
@@ -142,7 +142,7 @@ class Team:
     def _roll_call(self, step: _Step, *numbers: float) -> Vector:
         own, answers = np.zeros(1 + NUMBERS_PER_CALL), np.empty((self.size, 1 + NUMBERS_PER_CALL))
         own[: 1 + len(numbers)] = step, *numbers
-        with HeldCtrlC():  # MPI must not be left writing to a buffer that is gone
+        with HeldSignals(keep_error=True):  # MPI must not be left writing to a buffer that is gone
             _wait(self.comm.Iallgather(own, answers))
             if (answers[:, 0] != own[0]).any():
                 raise _OutOfStep
@@ -151,7 +151,7 @@ class Team:
     @contextmanager
     def _transfer(self, step: _Step, *numbers: float) -> Iterator[Vector]:
         """Past the roll call the others cannot be told of an error, so one ends the job."""
-        with HeldCtrlC():
+        with HeldSignals(keep_error=True):
             answers = self._roll_call(step, *numbers)
             try:
                 yield answers
