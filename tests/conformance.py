@@ -10,7 +10,6 @@ from devices import has_gpu
 
 from bellwright.model import Draft, Labels, Rows, assemble
 from bellwright.operators.devices import operator_for
-from bellwright.operators.protocol import advantage_rounding, rounding
 from bellwright.runtime.arrays import offsets_of, owners
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
@@ -79,7 +78,7 @@ class Subject:
 
 def test_a_backup_is_within_its_stated_rounding_and_leaves_the_values_alone(subject):
     backup, truth = subject.bellman.backup(subject.put(subject.values)), subject.backed_up(subject.values)
-    error = rounding(subject.bellman, backup)
+    error = subject.bellman.rounding.of(backup)
     subject.assert_close(backup.image, truth[subject.states], error)
     changes = [new - Fraction(old) for new, old in zip(truth, subject.values, strict=True)]
     assert backup.residual == pytest.approx((min(changes), max(changes)), rel=0, abs=error)
@@ -120,7 +119,7 @@ def test_advantages_keep_their_digits_beside_huge_values(subject):
     changes = zip(subject.worths(values), model.reward().per_pair, model.dynamics.pair_state, strict=True)
     truth = [worth - Fraction(old) + Fraction(rewards[0]) - Fraction(values[state]) for worth, old, state in changes]
     bellman = subject.bellman.with_rewards(subject.space.put(rewards[subject.pairs]))
-    error = advantage_rounding(bellman, 1.1e12) + 2 * UNIT_ROUNDOFF * float(max(map(abs, truth)))
+    error = bellman.advantage_rounding(1.1e12) + 2 * UNIT_ROUNDOFF * float(max(map(abs, truth)))
     assert error < 1e-12
     subject.assert_close(bellman.advantages(subject.put(values)), truth[subject.pairs], error)
 

@@ -143,3 +143,20 @@ def test_reach_takes_a_schedule_of_any_kind_and_leaves_it_as_it_was():
 def test_a_number_of_steps_may_be_written_as_a_float():
     assert bw.Horizon(1e3) == bw.Horizon(1000)
     assert len(bw.solve(bw.examples.forest(), bw.Horizon(1e3)).policy.steps) == 1000
+
+
+@pytest.mark.parametrize("discount", [1.011, 2])
+def test_a_horizon_may_weigh_later_steps_more(discount):
+    for seed in range(10):
+        model = exact.random_model(seed)
+        truth = [0] * model.n_states
+        for _ in range(12):
+            truth = exact.backed_up(exact.pairs_of(model), truth, discount, exact.best_of(model))
+        solution = bw.solve(model, bw.Horizon(12, discount))
+        exact.assert_between(solution.lower, truth, solution.upper)
+
+
+@pytest.mark.parametrize(("steps", "discount"), [(5, 95), (10**9, 1.01)])
+def test_a_percentage_or_an_overflowing_weight_is_no_discount(steps, discount):
+    with pytest.raises(bw.ModelError, match="discount"):
+        bw.Horizon(steps, discount)

@@ -214,7 +214,7 @@ def test_ctrl_c_between_the_solves_beside_a_huge_penalty_keeps_the_bounds(monkey
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("bellwright.solvers.unblur.solve_discounted", interrupt)
+    monkeypatch.setattr("bellwright.solvers.methods.auto", interrupt)
     policy = risky_policy()
     with pytest.raises(KeyboardInterrupt) as caught:
         bw.evaluate(policy.model, bw.Discounted(0.9), policy)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.chains.enclosure import TINY, Enclosure
 from bellwright.chains.inflow import ROUNDINGS, Inflow
 from bellwright.chains.recurrent import stationary_probabilities
@@ -16,7 +17,6 @@ from bellwright.model import Model
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Vector, offsets_of, owners, positions
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.errors import ConvergenceError
 
 # Work is counted in entries of a sparse step.

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.chains.balance import Balance
 from bellwright.chains.enclosure import Enclosure
 from bellwright.chains.results import ENDLESS, first_accurate
@@ -15,7 +16,6 @@ from bellwright.chains.trees import by_detailed_balance
 from bellwright.linear.elimination import SWEEPS, factorize, plan_elimination
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Mask, Vector, positions, sums_by
-from bellwright.solvers.accuracy import RELATIVE_WIDTH
 
 PATIENT_DISCOUNT = 1 - 1e-15  # sees where a chain lingers, and yet no number of steps can overflow
 ROOTS = 3  # a guess, where the chain lingers, and the likeliest state

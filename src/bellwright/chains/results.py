@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.chains.enclosure import Enclosure
 from bellwright.display.text import SHOWN_ROWS, Bounded, TextTable
 from bellwright.model import Labels
 from bellwright.runtime.arrays import Index, Vector, frozen
-from bellwright.solvers.accuracy import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.errors import ConvergenceError
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.chains.course import TOO_SLOW, Course
 from bellwright.chains.enclosure import Enclosure
 from bellwright.chains.passage import visits_until
@@ -21,7 +22,6 @@ from bellwright.model import Labels, Model, ModelError, Reach, Until
 from bellwright.model.objectives import check_discount
 from bellwright.runtime.arrays import Mask, Vector, positions
 from bellwright.solvers import evaluate
-from bellwright.solvers.accuracy import RELATIVE_WIDTH
 
 if TYPE_CHECKING:
     import pandas as pd

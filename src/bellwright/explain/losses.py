@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from bellwright.certify import widths
 from bellwright.runtime.arrays import Mask, Vector
 from bellwright.solvers import Solution
-from bellwright.solvers.accuracy import widths
 
 
 def losses(best: Solution, other: Solution) -> Vector:

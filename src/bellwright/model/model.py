@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -37,6 +37,7 @@ class Model:
     - `notes` has what whoever solves the model should be told, such as that rows were rescaled.
     """
 
+    is_part: ClassVar[bool] = False  # whether it is one rank's block of a larger model
     states: Labels
     actions: Labels
     dynamics: Dynamics

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import KW_ONLY, MISSING, dataclass, fields
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from bellwright.model.errors import ModelError, check_count
 from bellwright.model.model import Model
-from bellwright.model.rewards import RewardLike, checked_weights
+from bellwright.model.per_state import mask_over, numbers_over
+from bellwright.model.rewards import Reward, RewardLike, checked_weights
+from bellwright.runtime.arrays import Mask, Vector, frozen
+
+LARGEST_DISCOUNT = 2.0  # of a horizon: a larger one is more likely a percentage than a rate of growth
+LARGEST_WEIGHT = 1e250  # of a horizon's last step
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +30,46 @@ class Objective:
     def minimizes(self, model: Model) -> bool:
         """Whether less is better in this model."""
         return bool(self.minimize)
+
+    def sign(self, model: Model) -> float:
+        """The factor that turns its values into ones to maximise."""
+        return -1.0 if self.minimizes(model) else 1.0
+
+    @property
+    def n_steps(self) -> int | None:
+        """After how many steps it ends, if it does."""
+        return None
+
+    @property
+    def step_discount(self) -> float:
+        """The weight of each step against the one before."""
+        return 1.0
+
+    def reward_in(self, model: Model) -> Reward:
+        """What each step earns."""
+        return Reward(frozen(np.zeros(model.n_pairs)))
+
+    def named_reward(self, model: Model) -> dict[str, Reward]:
+        """The same by its name, if it is made of the model's own rewards."""
+        return {}
+
+    def lookahead_reward(self, model: Model) -> RewardLike | Vector:
+        """The same as the model would be asked for it, or else for each pair."""
+        return self.reward_in(model).per_pair
+
+    def ends(self, model: Model) -> tuple[Mask, Mask]:
+        """The target, and all the states in which the outcome is decided. Most objectives have neither."""
+        nowhere = frozen(np.zeros(model.n_states, np.bool_))
+        return nowhere, nowhere
+
+    def last_values(self, model: Model) -> Vector:
+        """What each state is worth with no step left."""
+        return np.zeros(model.n_states)
+
+    def _keep_own(self, *names: str) -> None:
+        """Parts of a solution are worked out when they are read, by which time the caller's list may have changed."""
+        for name in names:
+            object.__setattr__(self, name, _own_copy(getattr(self, name)))
 
     def __repr__(self) -> str:
         """As it would be typed."""
@@ -53,6 +101,15 @@ class RewardObjective(Objective):
     def minimizes(self, model: Model) -> bool:
         return model.reward(self.reward).is_cost if self.minimize is None else self.minimize
 
+    def reward_in(self, model: Model) -> Reward:
+        return model.reward(self.reward)
+
+    def named_reward(self, model: Model) -> dict[str, Reward]:
+        return {} if self.reward == 1 else {model.reward_name(self.reward): model.reward(self.reward)}
+
+    def lookahead_reward(self, model: Model) -> RewardLike | Vector:
+        return self.reward
+
 
 @dataclass(frozen=True, repr=False)
 class Total(RewardObjective):
@@ -72,12 +129,17 @@ class Discounted(RewardObjective):
         super().__post_init__()
         object.__setattr__(self, "discount", float(self.discount))
 
+    @property
+    def step_discount(self) -> float:
+        return self.discount
+
 
 @dataclass(frozen=True, repr=False)
 class Horizon(RewardObjective):
     """The expected sum of the rewards of `steps` steps, each weighted by `discount` to the power of its step.
 
     `terminal_values`, a dict or a number for each state, is what ending there is worth. The policy is a `Schedule`.
+    The discount may be up to 2, for amounts that grow faster than interest.
     """
 
     steps: int
@@ -87,7 +149,23 @@ class Horizon(RewardObjective):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "steps", check_count(self.steps, "the horizon", 0))
-        object.__setattr__(self, "discount", check_discount(self.discount))
+        object.__setattr__(self, "discount", check_discount(self.discount, LARGEST_DISCOUNT))
+        if self.discount > 1 and self.steps * math.log(self.discount) > math.log(LARGEST_WEIGHT):
+            raise ModelError(f"a discount of {self.discount:g} for {self.steps:,} steps makes the values overflow.")
+        self._keep_own("terminal_values")
+
+    @property
+    def n_steps(self) -> int:
+        return self.steps
+
+    @property
+    def step_discount(self) -> float:
+        return self.discount
+
+    def last_values(self, model: Model) -> Vector:
+        if self.terminal_values is None:
+            return super().last_values(model)
+        return numbers_over(model.states, self.terminal_values, "the terminal values")
 
 
 @dataclass(frozen=True, repr=False)
@@ -109,6 +187,19 @@ class Reach(Objective):
     def __post_init__(self) -> None:
         if self.within is not None:
             object.__setattr__(self, "within", check_count(self.within, "within", 0))
+        self._keep_own("target", "avoid")
+
+    @property
+    def n_steps(self) -> int | None:
+        return self.within
+
+    def ends(self, model: Model) -> tuple[Mask, Mask]:
+        """The target, and that with the states to avoid. As in `!avoid U target`, the target wins."""
+        target = mask_over(model.states, self.target, model.sets)
+        return target, target if self.avoid is None else target | mask_over(model.states, self.avoid, model.sets)
+
+    def last_values(self, model: Model) -> Vector:
+        return self.ends(model)[0].astype(np.float64)
 
 
 @dataclass(frozen=True, repr=False)
@@ -120,11 +211,31 @@ class Until(RewardObjective):
 
     target: Any
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._keep_own("target")
 
-def check_discount(discount: object) -> float:
-    """A discount as a float from 0 to 1."""
-    if not isinstance(discount, float | Real) or not 0 <= float(discount) <= 1:
+    def ends(self, model: Model) -> tuple[Mask, Mask]:
+        target = mask_over(model.states, self.target, model.sets)
+        return target, target
+
+
+def check_discount(discount: object, most: float = 1.0) -> float:
+    """A discount as a float from 0 to `most`."""
+    if not isinstance(discount, float | Real) or not 0 <= float(discount) <= most:
         raise ModelError(
-            f"the discount must be a number from 0 to 1, not {discount!r}. For an interest rate i, use 1 / (1 + i)."
+            f"the discount must be a number from 0 to {most:g}, not {discount!r}. "
+            "For an interest rate i, use 1 / (1 + i)."
         )
     return float(discount)
+
+
+def _own_copy(given: Any) -> Any:
+    """States, a mask or numbers by state, in a copy that means the same."""
+    if hasattr(given, "items"):
+        return dict(given.items()) if isinstance(given, Mapping) else given.copy()
+    if getattr(given, "shape", ()):
+        return frozen(np.array(given.detach() if hasattr(given, "detach") else given))
+    if isinstance(given, Iterator) or (isinstance(given, Iterable) and not isinstance(given, Hashable)):
+        return set(given) if isinstance(given, Set) else list(given)
+    return given

@@ -1,16 +1,25 @@
-"""All that a method or a certifier may know of `T v = max over actions of (r + discount * P v)`."""
+"""All that a method or a certifier may know of `T v = max over actions of (r + discount * P v)`.
+
+An `Operator` is any such map that is monotone, and for which adding `c` to `v` adds `discount * c` to `T v`. A
+`Bellman` also has a reward and a row for each pair. Whatever goes beyond that is an ability, which may be None.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bellwright.model import Dynamics
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.jit import helper
-from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded
+
+if TYPE_CHECKING:
+    from bellwright.operators.cpu import CpuBellman
 
 Preconditioner: TypeAlias = Callable[[Vector], Vector]
 # From a chain, its discount, its rough values and the states that get no correction. None if it would be too costly.
@@ -60,6 +69,33 @@ class Backup(NamedTuple):
     choice: Index
 
 
+class Rounding(NamedTuple):
+    """How far an operator's computed image, and residual, can be from the exact one.
+
+    Where only the first two are above 0, `relative` also holds state by state, for the terms of that state's backup.
+    """
+
+    relative: float  # times the size of the values and their image
+    underflow: float
+    spread: float = 0.0  # times the span of the values
+    absolute: float = 0.0
+
+    def of(self, sweep: Sweep | Backup) -> float:
+        """The bound for every entry of this sweep.
+
+        Rewards do not enter it: `q + u|q|` rises with `q`, so the rounding of a poor action cannot reach the maximum.
+        """
+        extent, residual = sweep.extent, sweep.residual
+        return rounding_at(self, extent.magnitude + residual.magnitude, extent.span + residual.span)
+
+
+@helper
+def rounding_at(rounding: Rounding, size: float, span: float) -> float:
+    """The bound for a sweep whose values and image are up to this size, and whose values have this span at most."""
+    error = rounding.relative * size + (rounding.underflow if size else 0.0) + rounding.absolute
+    return error + rounding.spread * span if rounding.spread else error
+
+
 class Space(Protocol):
     """Where vectors live. Their arithmetic is NumPy's, but whatever looks at all states at once goes through here."""
 
@@ -82,72 +118,125 @@ class Space(Protocol):
         """A vector of this space as a NumPy array."""
 
 
-class Operator(Protocol):
-    """The operator of one model, one reward to maximise and one discount from 0 to 1, as a certifier sees it."""
+class Operator(ABC):
+    """The operator of one model, one reward to maximise and one discount."""
 
     space: Space
     discount: float
-    rewards: Vector  # per pair
-    longest_row: int
-    row_error: float  # no row's exact sum is further from 1
+    entries: int  # what a sweep costs, in numbers read
+    is_local = True  # whether its vectors are in this process's main memory, so that a look at one costs no wait
+    can_precondition = True  # whether the chains that it leaves can have a `preconditioner`
 
+    @property
+    @abstractmethod
+    def rounding(self) -> Rounding: ...
+
+    @property
+    @abstractmethod
+    def reward_range(self) -> Range:
+        """No reward lies outside it."""
+
+    @property
+    @abstractmethod
+    def smallest_reward(self) -> float:
+        """The size of the smallest reward that is not 0, or infinity. It only decides how many digits are wanted."""
+
+    @abstractmethod
     def backup(self, values: Vector) -> Backup:
         """Apply the operator once. A `NaN` among the values makes the residual infinite."""
 
-
-class Bellman(Operator, Protocol):
-    """An operator with fixed probabilities, as a method sees it."""
-
-    entries: int  # how many numbers a sweep reads
-    is_on_gpu: bool
+    @abstractmethod
+    def linearize(self, values: Vector, choice: Index) -> Bellman:
+        """The chain that is left by deciding at these values, for these pairs. Its solution is a Newton step."""
 
     def advance(self, values: Vector, count: int) -> Vector:
         """Apply the operator `count` times."""
+        for _ in range(count):
+            values = self.backup(values).image
+        return values
 
     def sweep(self, values: Vector, count: int = 1) -> Sweep:
         """Apply the operator `count` times, and describe the last of them."""
+        return Sweep(*self.backup(self.advance(values, count - 1))[:4])
 
+    def shifted(self, base: Vector) -> tuple[Operator, float] | None:
+        """The operator `v -> T(base + v) - base`, and how far it may be from that beyond its own rounding."""
+        return None
+
+    @property
+    def tabular(self) -> Bellman | None:
+        """Itself, if it has a reward and a row for each pair."""
+        return None
+
+    @property
+    def explicit(self) -> CpuBellman | None:
+        """Itself, if it has them all in this process's main memory."""
+        return None
+
+
+class Bellman(Operator):
+    """An operator with a reward and a row of fixed probabilities for each pair."""
+
+    rewards: Vector
+    is_chain: bool
+    longest_row: int
+    row_error: float  # no row's exact sum is further from 1
+
+    @abstractmethod
     def expect(self, values: Vector) -> Vector:
         """`P v`: the expected next value of each pair."""
 
+    @abstractmethod
     def advantages(self, values: Vector) -> Vector:
         """`r + discount * P v - v` for each pair, with rows scaled to 1, in twice the working precision."""
 
+    @abstractmethod
     def fix(self, choice: Index) -> Bellman:
         """The operator of a chain: the one that takes these pairs."""
 
+    @abstractmethod
     def with_rewards(self, rewards: Vector) -> Bellman:
         """The same operator with other rewards."""
 
+    @abstractmethod
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         """For a chain: what `make` builds from the rows in main memory, or None if they are not there."""
 
+    @property
+    def rounding(self) -> Rounding:
+        return row_rounding(self.longest_row, self.row_error, self.discount)
 
-def rounding(bellman: Operator, sweep: Sweep | Backup) -> float:
-    """A bound on the error of every entry of the image, and of the residual, of a sweep.
+    def advantage_rounding(self, magnitude: float) -> float:
+        """The error of `advantages` for values up to this size, beyond two roundings of each result."""
+        terms = self.longest_row + 4
+        return 8 * (terms * UNIT_ROUNDOFF + self.row_error) ** 2 * magnitude + 16 * terms * SMALLEST_FLOAT
 
-    Rewards do not enter it: `q + u|q|` rises with `q`, so the rounding of a poor action cannot reach the maximum.
+    @property
+    def reward_range(self) -> Range:
+        return self.space.range(self.rewards)
+
+    @property
+    def smallest_reward(self) -> float:
+        sizes = np.abs(self.rewards)
+        return self.space.range(np.where(sizes > 0, sizes, np.inf)).low
+
+    def linearize(self, values: Vector, choice: Index) -> Bellman:
+        return self.fix(choice)
+
+    def shifted(self, base: Vector) -> tuple[Bellman, float]:
+        return self.with_rewards(self.advantages(base)), self.advantage_rounding(self.space.range(base).magnitude)
+
+    @property
+    def tabular(self) -> Bellman:
+        return self
+
+
+def row_rounding(longest_row: int, row_error: float, discount: float) -> Rounding:
+    """That of `r + discount * P v`, summed in any order, against the same with each row scaled to sum to 1.
+
+    Of the five roundings beyond the row's length, the discount, the reward and the residual take one each. The other
+    two are for rewards that are themselves `advantages`.
     """
-    size = sweep.extent.magnitude + sweep.residual.magnitude
-    return rounding_at(size, relative_rounding(bellman), bellman.longest_row)
-
-
-@helper
-def rounding_at(size: float, relative: float, longest_row: float) -> float:
-    """The same for a sweep of values up to this size, underflow included."""
-    return relative * size + ((longest_row + 2) * SMALLEST_FLOAT if size else 0.0)
-
-
-def relative_rounding(bellman: Operator) -> float:
-    """The error of one pair's backup as a share of the numbers in it, summed in any order, with its row scaled to 1.
-
-    Of the five beyond the row's length, the discount, the reward and the residual take one each. The other two are for
-    rewards that are themselves `advantages`.
-    """
-    return 1.01 * ((bellman.longest_row + 5) * UNIT_ROUNDOFF + bellman.row_error)
-
-
-def advantage_rounding(bellman: Bellman, magnitude: float) -> float:
-    """The error of `advantages` for values up to this size, beyond two roundings of each result."""
-    terms = bellman.longest_row + 4
-    return 8 * (terms * UNIT_ROUNDOFF + bellman.row_error) ** 2 * magnitude + 16 * terms * SMALLEST_FLOAT
+    relative = padded((longest_row + 5) * UNIT_ROUNDOFF + row_error)
+    growth = max(discount, 1.0)
+    return Rounding(growth * relative, growth * (longest_row + 2) * SMALLEST_FLOAT)

@@ -20,7 +20,7 @@ Number = TypeVar("Number", bound=Any)  # a float, or an array of them
 @helper
 def padded(error: Number) -> Number:
     """A first-order bound on an error, with room for the terms of higher order and for its own rounding."""
-    return PADDING * error  # type: ignore[no-any-return]
+    return PADDING * error  # type: ignore[return-value]
 
 
 @helper

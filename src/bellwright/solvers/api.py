@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import partial, singledispatch
 from numbers import Real
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
+from bellwright.certify import Interval, Tolerance
 from bellwright.model import (
+    Average,
     Discounted,
     Horizon,
     Model,
@@ -21,26 +23,26 @@ from bellwright.model import (
     PolicyLike,
     Reach,
     Schedule,
+    Total,
+    Until,
     check_model,
 )
-from bellwright.operators.devices import operator_for
-from bellwright.runtime.arrays import Vector, frozen
+from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike
 from bellwright.runtime.messages import Option
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import widths
-from bellwright.solvers.concluding import checked, solution_of
+from bellwright.runtime.threads import even_blocks, in_parallel
 from bellwright.solvers.discounted import solve_discounted
 from bellwright.solvers.driver import Progress, Run
-from bellwright.solvers.errors import best_effort
-from bellwright.solvers.horizon import solve_horizon
+from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
+from bellwright.solvers.horizon import solve_horizon, solve_within
+from bellwright.solvers.problem import Answer, Problem, starting_values
+from bellwright.solvers.process import Process, ScheduledProcess, process_of
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Solution
-from bellwright.solvers.task import Answer, Task, process_of, starting_values
-from bellwright.solvers.unblur import unblurred
 
-Solver = Callable[[Model, Objective], Solution]
 CHECKPOINT_SECONDS = 300.0  # the work that a crash can lose, against the time spent writing
+
+ProcessOf = Callable[[Model, Objective, str, Ranks], Process]  # from a device and ranks too
 
 
 class Options(TypedDict, total=False):
@@ -85,19 +87,18 @@ def solve(
     It raises `ModelError` if the problem is ill-posed, and `ConvergenceError` if a limit, Ctrl-C or rounding leaves
     the bounds too wide.
     """
-    if comm is not None or hasattr(model, "team"):
+    check_types(model, objective)
+    if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
         return _spread(solve, model, objective, comm, initial_policy=initial_policy, seed=seed, **saving, **options)
-    task = task_for(model, objective, **options)
+    problem = problem_for(model, objective, **options)
     if initial_policy is not None:
-        task.start_policy = Policy.of(model, initial_policy)
+        problem.start_choice = Policy.of(model, initial_policy).choice
     elif seed is not None:
         first_pair = model.dynamics.first_pair
-        choice = np.random.default_rng(seed).integers(first_pair[:-1], first_pair[1:], dtype=np.int32)
-        task.start_policy = Policy(model, frozen(choice))
-    _open_checkpoint(task, objective, checkpoint, checkpoint_every)
-    answer = _answer(task, objective)
-    return checked(solution_of(model, objective, task, answer, answer.loss if model.has_choices else 0.0), task, answer)
+        problem.start_choice = np.random.default_rng(seed).integers(first_pair[:-1], first_pair[1:], dtype=np.int32)
+    _open_checkpoint(problem, checkpoint, checkpoint_every)
+    return solution_of(problem)
 
 
 def evaluate(
@@ -116,42 +117,23 @@ def evaluate(
     and the methods are "auto", "direct", "iteration" and "gauss_seidel". The solution's `policy_loss` is worked out
     when it is first read, by solving the model.
     """
-    if comm is not None or hasattr(model, "team"):
+    check_types(model, objective)
+    if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
         solution = _spread(evaluate, model, objective, comm, policy=policy, **saving, **options)
-        return (
-            solution
-            if hasattr(model, "team")
-            else replace(solution, loss=loss_of(model, objective, solution.lower, solution.upper))
-        )
-    task = task_for(model, objective, **options)
-    has_steps = isinstance(objective, Horizon) or (isinstance(objective, Reach) and objective.within is not None)
-    if isinstance(policy, Schedule) and has_steps:
-        given: Policy = policy
-        _open_checkpoint(task, objective, checkpoint, checkpoint_every, policy)
-        answer = _answer(task, objective, policy)
-    else:
-        given = task.given = Policy.of(model, policy)
-        task.model, task.blur = process_of(given, objective, task.run.ranks)
-        _open_checkpoint(task, objective, checkpoint, checkpoint_every)
-        answer = _answer(task, objective)
-    loss = loss_of(model, objective, answer.lower, answer.upper, partial(solve, device=options.get("device", "cpu")))
-    solution = solution_of(model, objective, task, answer._replace(policy=given), loss)
-    if solution.trace and not isinstance(given, Schedule):
-        solution = replace(solution, trace=tuple(one._replace(policy=given) for one in solution.trace))
-    return checked(solution, task, answer)
+        interval = Interval(solution.lower, solution.upper)
+        return solution if model.is_part else replace(solution, loss=PolicyLoss(model, objective, interval))
+    problem = problem_for(model, objective, **options)
+    follow(problem, policy)
+    _open_checkpoint(problem, checkpoint, checkpoint_every)
+    return solution_of(problem)
 
 
-def loss_of(
-    model: Model, objective: Objective, lower: Vector, upper: Vector, solve: Solver = solve
-) -> float | Callable[[], float]:
-    """The loss of a policy with these bounds, put off until it is asked for since it takes a solve."""
-    return partial(_loss, model, objective, lower, upper, solve) if model.has_choices else 0.0
-
-
-def task_for(
+def problem_for(
     model: Model,
     objective: Objective,
+    seen_as: ProcessOf = process_of,
+    /,
     *,
     method: str = "auto",
     tol: float | None = None,
@@ -162,55 +144,155 @@ def task_for(
     time_limit: float | None = None,
     progress: Callable[[Progress], object] | None = None,
     ranks: Ranks = ALONE,
-) -> Task:
-    _check_types(model, objective)
+    **unknown: object,
+) -> Problem:
+    """The problem of finding the best policy. `seen_as` makes another process of the model, such as its worst case."""
+    for name in unknown:
+        raise TypeError(f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}.")
     for name, limit in (("tol", tol), ("max_rounds", max_rounds), ("time_limit", time_limit)):
         if limit is not None and not (isinstance(limit, float | Real) and float(limit) > 0):
             raise ModelError(Option(name, python=name) + f" must be a number above 0, not {limit!r}.")
     run = Run(max_rounds or math.inf, time_limit or math.inf, progress, [] if trace else None, ranks)
-    task = Task(model=model, method=method, tol=tol, run=run, operator=ranks.operator or operator_for(device))
-    if warm_start is not None:
-        task.start_values = starting_values(model.states, warm_start)
-    return task
+    sign = objective.sign(model)
+    return Problem(
+        model=model,
+        objective=objective,
+        sign=sign,
+        process=seen_as(model, objective, device, ranks),
+        method=method,
+        tolerance=Tolerance(tol),
+        run=run,
+        start_values=None if warm_start is None else sign * starting_values(model.states, warm_start),
+        best=partial(_best, seen_as, device),
+    )
 
 
-def _spread(solver: Callable[..., Solution], model: Model, objective: Objective, comm: Any, **options: Any) -> Solution:
-    from bellwright.solvers.cluster import spread
+def follow(problem: Problem, policy: PolicyLike) -> None:
+    """Turn it into the problem of evaluating this policy."""
+    steps = problem.objective.n_steps
+    if isinstance(policy, Schedule) and steps is not None:
+        if len(policy.steps) != steps:
+            raise ModelError(f"the policy covers {len(policy.steps)} steps, but the horizon has {steps}.")
+        problem.given, problem.process = policy, ScheduledProcess(problem.process, policy)
+    else:
+        problem.given = Policy.of(problem.model, policy)
+        problem.process = problem.process.under(problem.given)
 
-    _check_types(model, objective)
-    return spread(solver, model, objective, comm, options)
+
+def solution_of(problem: Problem) -> Solution:
+    """Have the objective answer it, and give that in the user's terms, or raise the error that carries it."""
+    model, objective, run, given = problem.model, problem.objective, problem.run, problem.given
+    answer = answer_to(objective, problem)
+    interval, trace = answer.interval.signed(problem.sign), run.trace or ()
+    loss: float | PolicyLoss = answer.loss if model.has_choices else 0.0
+    if given is not None:
+        loss = PolicyLoss(model, objective, interval, problem.best)
+        trace = [one._replace(policy=given) for one in trace] if given.is_stationary else trace
+    solution = problem.process.solution(
+        model=model,
+        objective=objective,
+        values=_midpoints(interval, answer.is_accurate),
+        lower=interval.lower,
+        upper=interval.upper,
+        policy=answer.policy if given is None else given,
+        method=answer.method or problem.techniques.describe(problem.method),
+        rounds=run.rounds,
+        loss=loss,
+        lookahead=answer.lookahead,
+        trace=tuple(trace),
+        **answer.extras or {},
+    )
+    if run.was_interrupted or not answer.is_accurate:
+        _raise_if_short(solution, problem, answer)
+    return solution
 
 
-def _check_types(model: Model, objective: Objective) -> None:
+@singledispatch
+def answer_to(objective: Objective, problem: Problem) -> Answer:
+    """Each objective's own reduction."""
+    raise TypeError(f"an objective such as bw.Discounted(0.99) is needed, not {objective!r}.")
+
+
+answer_to.register(Discounted, solve_discounted)
+answer_to.register(Horizon, solve_horizon)
+
+
+@answer_to.register(Reach)
+def _reach(objective: Reach, problem: Problem) -> Answer:
+    return _undiscounted(objective, problem) if objective.within is None else solve_within(objective, problem)
+
+
+@answer_to.register(Total | Until | Average)
+def _undiscounted(objective: Objective, problem: Problem) -> Answer:
+    from bellwright.solvers.undiscounted import solve_undiscounted  # a discounted solve starts sooner without it
+
+    return solve_undiscounted(objective, problem)
+
+
+def _best(seen_as: ProcessOf, device: str, model: Model, objective: Objective) -> Solution:
+    return solution_of(problem_for(model, objective, seen_as, device=device))
+
+
+@dataclass(frozen=True)
+class PolicyLoss:
+    """The loss of a policy whose values lie in `interval`, put off until it is asked for since it takes a solve."""
+
+    model: Model
+    objective: Objective
+    interval: Interval
+    solve: Callable[[Model, Objective], Solution] = solve
+
+    def __call__(self) -> float:
+        if not self.model.has_choices:
+            return 0.0
+        best, sign = best_effort(self.solve, self.model, self.objective), self.objective.sign(self.model)
+        return Interval(self.interval.signed(sign).lower, Interval(best.lower, best.upper).signed(sign).upper).gap
+
+
+def check_types(model: Model, objective: Objective) -> None:
     check_model(model)
     if not isinstance(objective, Objective):
         raise TypeError(f"an objective such as bw.Discounted(0.99) is needed, not {objective!r}.")
 
 
-def _open_checkpoint(
-    task: Task, objective: Objective, path: PathLike | None, every: float, schedule: Schedule | None = None
-) -> None:
+def _spread(solver: Callable[..., Solution], model: Model, objective: Objective, comm: Any, **options: Any) -> Solution:
+    from bellwright.solvers.cluster import spread
+
+    return spread(solver, model, objective, comm, options)
+
+
+def _open_checkpoint(problem: Problem, path: PathLike | None, every: float) -> None:
     if path is not None:
         from bellwright.solvers.checkpoints import open_checkpoint
 
-        open_checkpoint(task, objective, path, every, schedule)
+        open_checkpoint(problem, path, every)
 
 
-def _answer(task: Task, objective: Objective, schedule: Schedule | None = None) -> Answer:
-    if isinstance(objective, Discounted):
-        answer = solve_discounted(task, objective)
-        is_blurred = task.blur.rows and not answer.is_accurate and task.run.ranks is ALONE and not task.run.is_over()
-        return unblurred(task, objective, answer) if is_blurred else answer
-    if isinstance(objective, Horizon):
-        return solve_horizon(task, objective, schedule)
-    from bellwright.solvers.undiscounted import solve_undiscounted, solve_within
-
-    if schedule is not None and isinstance(objective, Reach):
-        return solve_within(task, objective, schedule)
-    return solve_undiscounted(task, objective)
+def _midpoints(interval: Interval, is_accurate: bool) -> Vector:
+    """Where only one bound is finite so far, that one."""
+    lower, upper = interval
+    if is_accurate:
+        values = np.empty(len(lower))
+        in_parallel(_halfway, even_blocks(len(values)), lower, upper, values)
+        return values
+    is_open_below, is_open_above = np.isinf(lower) & (lower < upper), np.isinf(upper) & (lower < upper)
+    lower = np.where(is_open_below, np.where(is_open_above, 0.0, upper), lower)
+    return (lower + np.where(is_open_above, lower, upper)) / 2
 
 
-def _loss(model: Model, objective: Objective, lower: Vector, upper: Vector, solve: Solver) -> float:
-    best = best_effort(solve, model, objective)
-    gaps = widths(best.lower, upper) if objective.minimizes(model) else widths(lower, best.upper)
-    return float(gaps.max()) * (1 + 4 * UNIT_ROUNDOFF)
+def _halfway(start: int, stop: int, lower: Vector, upper: Vector, values: Vector) -> None:
+    sums = np.add(lower[start:stop], upper[start:stop], out=values[start:stop])
+    sums /= 2
+
+
+def _raise_if_short(solution: Solution, problem: Problem, answer: Answer) -> None:
+    """All ranks judge alike, by the widest and the largest bounds of each."""
+    run, interval = problem.run, answer.interval
+    if run.ranks is not ALONE:
+        states = [interval.widths.argmax(), interval.magnitudes.argmax()]
+        interval = Interval(*np.hstack(run.ranks.team.share((interval.lower[states], interval.upper[states]))))
+    if run.stopped:
+        message = run.stopped + f" after {run.rounds:,} rounds, with the bounds up to {interval.gap:.3g} apart."
+        raise (Interrupted if run.was_interrupted else ConvergenceError)(message, solution)
+    if cause := problem.tolerance.shortfall(interval, answer.scale):
+        raise ConvergenceError(cause, solution)

@@ -1,92 +1,117 @@
-"""The discounted objective."""
+"""The discounted objective: the method that was asked for, and then ways past rounding where it falls short."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from bellwright.model import Discounted, Model, Policy
-from bellwright.operators import Bellman
-from bellwright.operators.protocol import advantage_rounding
-from bellwright.runtime.arrays import Vector, frozen
+from bellwright.certify import Certificate, Equation, Interval, Tolerance, Verdict
+from bellwright.certify.discounted import exact_bracket, macqueen
+from bellwright.certify.tolerance import RELATIVE_WIDTH
+from bellwright.model import Discounted
+from bellwright.operators import Operator, Space
 from bellwright.solvers import methods
-from bellwright.solvers.accuracy import RELATIVE_WIDTH, wanted_widths
-from bellwright.solvers.driver import Bounds, Certificate, Proposal
-from bellwright.solvers.lookahead import Lookahead
-from bellwright.solvers.macqueen import MacQueen
-from bellwright.solvers.polish import polished
+from bellwright.solvers.driver import Proposal
+from bellwright.solvers.methods.ordered import OrderedSweeps
+from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.solution import Round
-from bellwright.solvers.task import Answer, Task, signed
-from bellwright.solvers.worthless import Worthless
 
 REFINEMENTS = 4  # each gains up to 16 digits
+WIDENING = 8  # how much wider the bounds may become, at the rounding floor, for the sake of the policy
 
 
-def solve_discounted(task: Task, objective: Discounted) -> Answer:
-    model, run, minimize = task.model, task.run, objective.minimizes(task.model)
-    rewards = model.reward(objective.reward).per_pair
-    bellman = task.operator(model.dynamics, -rewards if minimize else rewards, objective.discount)
-    space, chosen = bellman.space, methods.Chosen()
+def solve_discounted(objective: Discounted, problem: Problem) -> Answer:
+    equation = problem.process.equation(objective.discount)
+    operator, method = equation.operator, problem.process.method(problem.method)
+    start = methods.Start.on(operator.space, problem.start_values, problem.start_choice, problem.techniques)
+    verdict = _solved(problem, equation, problem.tolerance, method, start)
+    (interval, choice), is_accurate = verdict.certificate(), verdict.is_accurate
+    if not is_accurate and equation.error.rows and not problem.run.is_over():
+        interval = _narrowed_state_by_state(problem, equation, interval)
+        is_accurate = _is_within(operator.space, interval, problem.tolerance)
+    scale = 0.0 if is_accurate else operator.smallest_reward
+    return Answer(interval, problem.policy(choice), verdict.gap, is_accurate, problem.lookahead(interval), scale=scale)
 
-    worthless, greatest = Worthless(model.dynamics, rewards, len(run.ranks.ghosts)), run.ranks.team.greatest
-    certify = MacQueen(bellman, task.tol, worthless, None, task.blur.rewards, task.blur.rows)
-    values = None if task.start_values is None else space.put(task.start_values * (-1 if minimize else 1))
-    choice = None if task.start_policy is None else space.put(task.start_policy.choice)
-    proposals = methods.named(task.method)(bellman, methods.Start(values, choice, chosen))
-    best = run.drive(proposals, certify, partial(round_of, model, minimize, certify))
-    bounds, scale = best.bounds(), 0.0
 
+def _solved(
+    problem: Problem, equation: Equation, tolerance: Tolerance, method: methods.Method, start: methods.Start
+) -> Verdict:
+    """The method's best verdict, improved by iterative refinement for as long as that is needed and helps."""
+    best, operator = _drive(problem, equation, tolerance, method, start), equation.operator
     for _ in range(REFINEMENTS):
-        if best.is_accurate or run.is_over():
+        if best.is_accurate or problem.run.is_over():
             break
-        scale = -greatest(-float(np.abs(rewards[rewards != 0]).min(initial=np.inf)))
-        if task.tol is None and best.may_stall and _is_at_harmless_floor(bounds, scale, greatest):
-            best = polished(bellman, certify, best, bounds, chosen)
-            bounds = best.bounds()
+        interval = best.certificate().interval
+        # Rounding can leave states short of their digits that are worth next to nothing beside any reward.
+        may_rest = tolerance.absolute is None and best.may_stall
+        if may_rest and _is_within(operator.space, interval, tolerance, operator.smallest_reward):
+            return _with_small_values_resolved(problem, equation, best, interval)
+        if (remainder := equation.remainder(operator.space.put(interval.middle))) is None:
             break
-        chosen.add("refinement")
-        shaped, finer = _refined(bellman, space.put(bounds.lower / 2 + bounds.upper / 2), certify)
-        proposals = methods.auto(shaped, methods.Start(None, None, chosen))
-        coarse, best = best, run.drive(proposals, finer, partial(round_of, model, minimize, finer))
-        if not best.gap < coarse.gap:
-            best = coarse
+        problem.techniques.add("refinement")
+        finer = _drive(problem, remainder, tolerance, problem.process.method("auto"), start.afresh())
+        if not finer.gap < best.gap:
             break
-        bounds = best.bounds()
-
-    lower, upper = signed(bounds.lower, bounds.upper, minimize)
-    lookahead = Lookahead(objective.reward, objective.discount, lower, upper, minimize)
-    method = chosen.describe(task.method)
-    policy = Policy(model, frozen(bounds.choice))
-    return Answer(lower, upper, policy, best.gap, method, best.is_accurate, lookahead, scale=scale)
+        best = finer
+    return best
 
 
-def _refined(bellman: Bellman, base: Vector, certify: MacQueen) -> tuple[Bellman, MacQueen]:
-    """The equation of what `base` lacks: with the advantages as rewards, the values are less by exactly `base`.
+def _drive(
+    problem: Problem, equation: Equation, tolerance: Tolerance, method: methods.Method, start: methods.Start
+) -> Verdict:
+    certify, describe = partial(macqueen, equation, tolerance), partial(_round, problem, equation)
+    return problem.run.drive(method(equation.operator, start), certify, describe)
 
-    Its solution is tiny, and so is its rounding, however large the values or close to 1 the discount.
+
+def _round(problem: Problem, equation: Equation, proposal: Proposal, verdict: Verdict) -> Round:
+    get, (interval, greedy) = equation.operator.space.get, verdict.certificate()
+    is_whole = not proposal.is_relative and equation.base is None
+    values = get(proposal.backup.values) if is_whole else interval.middle
+    return problem.round(values, Certificate(interval, greedy if proposal.policy is None else get(proposal.policy)))
+
+
+def _is_within(space: Space, interval: Interval, tolerance: Tolerance, smallest_reward: float = 0.0) -> bool:
+    """Whether each state has its digits, or else a width that is negligible beside this reward."""
+    lower, upper = (space.range(space.put(bound)) for bound in interval)
+    negligible = RELATIVE_WIDTH * min(smallest_reward, upper.high - lower.low)
+    allowed = np.maximum(tolerance.widths(interval, spread=lower.high - upper.low), negligible)
+    return not space.sum(space.put(interval.widths > allowed))
+
+
+def _with_small_values_resolved(problem: Problem, equation: Equation, best: Verdict, interval: Interval) -> Verdict:
+    """Far from every reward, values such as 1e-40 still tell which way to go.
+
+    The bounds cannot resolve them. But if rewards have one sign, nothing cancels, and sweeps that start those states
+    from 0 give each its own digits.
     """
-    extent = bellman.space.range(base)
-    error = certify.reward_error + certify.row_error * extent.span + advantage_rounding(bellman, extent.magnitude)
-    shaped = bellman.with_rewards(bellman.advantages(base))
-    return shaped, MacQueen(shaped, certify.tol, certify.worthless, base, error, certify.row_error)
+    operator, (lower, upper) = equation.operator, interval
+    ordered = OrderedSweeps.of(operator, problem.techniques)
+    is_lost = (upper - lower > RELATIVE_WIDTH * np.abs(upper)).any()
+    if ordered is None or not (is_lost and problem.process.has_choices) or _has_both_signs(operator):
+        return best
+    values = ordered.resolve(np.where((lower > 0) | (upper < 0), interval.middle, 0.0))
+    candidate = macqueen(equation, problem.tolerance, operator.backup(values))
+    return candidate if candidate.gap <= WIDENING * best.gap else best
 
 
-def _is_at_harmless_floor(bounds: Bounds, smallest_reward: float, greatest: Callable[[float], float]) -> bool:
-    """Whether the only states short of their digits are those worth next to nothing beside any reward."""
-    lower, upper, _ = bounds
-    spread = greatest(upper.max()) + greatest(-lower.min())
-    negligible = RELATIVE_WIDTH * min(smallest_reward, spread)
-    # The two states that prove the spread may lie on other ranks.
-    ends = [greatest(lower.max()), -greatest(-upper.min())]
-    lower, upper = np.append(lower, ends), np.append(upper, ends)
-    return not greatest(bool((upper - lower > np.maximum(wanted_widths(lower, upper, None), negligible)).any()))
+def _has_both_signs(operator: Operator) -> bool:
+    low, high = operator.reward_range
+    return low < 0 < high
 
 
-def round_of(model: Model, minimize: bool, certify: MacQueen, proposal: Proposal, certificate: Certificate) -> Round:
-    get, (lower, upper, greedy) = certify.bellman.space.get, certificate.bounds()
-    is_whole = not proposal.is_relative and certify.base is None
-    values = get(proposal.backup.values) if is_whole else lower / 2 + upper / 2
-    policy = Policy(model, frozen(greedy if proposal.policy is None else get(proposal.policy)))
-    return Round(0.0 - values if minimize else values.copy(), policy, *signed(lower, upper, minimize))
+def _narrowed_state_by_state(problem: Problem, equation: Equation, interval: Interval) -> Interval:
+    """Narrow the bounds of an inexact equation by solving two exact ones on either side of it."""
+    if (bracket := exact_bracket(equation, interval)) is None:
+        return interval
+    run, (lower, upper) = problem.run, interval
+
+    def bounds_of(exact: Equation) -> Interval:
+        start = methods.Start(None, None, methods.Techniques())
+        return _solved(problem, exact, problem.tolerance.share(0.25), methods.auto, start).certificate().interval
+
+    with run.aside():
+        lower = np.maximum(lower, bounds_of(bracket[0]).lower)
+        if not run.is_over():
+            upper = np.minimum(upper, bounds_of(bracket[1]).upper)
+    return Interval(lower, upper)

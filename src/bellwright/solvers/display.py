@@ -53,7 +53,7 @@ def objective_text(model: Model, objective: Objective) -> str:
     if not isinstance(objective, Discounted | Horizon):
         return f"expected total {name}"
     steps = f" over {counted(objective.steps, 'step')}" if isinstance(objective, Horizon) else ""
-    return f"expected {name}{steps}" + f" at discount {objective.discount:.15g}" * (objective.discount < 1)
+    return f"expected {name}{steps}" + f" at discount {objective.discount:.15g}" * (objective.discount != 1)
 
 
 def start_text(solution: Solution) -> str | None:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from bellwright.certify import Verdict
+from bellwright.linear.stagnation import Stagnation
 from bellwright.operators import Backup
-from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.arrays import Index
 from bellwright.runtime.messages import Option
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Round
@@ -30,25 +33,6 @@ class Proposal(NamedTuple):
 
 # A method yields proposals, and is sent back the span of the residual that would be good enough.
 Proposals: TypeAlias = Generator[Proposal, float, None]
-
-
-class Bounds(NamedTuple):
-    """On the solution of an equation, in main memory. The policy `choice` earns at least `lower`."""
-
-    lower: Vector
-    upper: Vector
-    choice: Index
-
-
-class Certificate(NamedTuple):
-    """What one proposal proves. The vectors are only made for the one that is kept."""
-
-    gap: float
-    goal: float  # the span of the residual that would be good enough
-    is_accurate: bool
-    is_at_floor: bool  # rounding is most of the gap
-    may_stall: bool  # rounding could keep a method from doing better
-    bounds: Callable[[], Bounds]
 
 
 class Progress(NamedTuple):
@@ -77,29 +61,28 @@ class Run:
     def drive(
         self,
         proposals: Proposals,
-        certify: Callable[[Backup], Certificate],
-        describe: Callable[[Proposal, Certificate], Round] | None = None,
-    ) -> Certificate:
-        """The best certificate by the time that it is accurate, or that rounding, the method or a limit ends it.
+        certify: Callable[[Backup], Verdict],
+        describe: Callable[[Proposal, Verdict], Round] | None = None,
+    ) -> Verdict:
+        """The best verdict by the time that it is accurate, or that rounding, the method or a limit ends it.
 
         There is always one round, so there are always bounds. `describe` lifts a round to the model, for the trace
         and the checkpoint.
         """
         proposal = next(proposals)
         best = latest = certify(proposal.backup)
-        milestone, idle = math.inf, 0
+        stagnation = Stagnation()
         lifted = None if describe is None else lambda: describe(proposal, latest)
         try:
             while True:
                 self.rounds += 1
                 if self.trace is not None and describe:
                     self.trace.append(describe(proposal, latest))
-                if self.progress:
-                    self.progress(Progress(self.rounds, time.monotonic() - self.started, best.gap))
+                self.report(best.gap)
                 if latest.is_accurate:
                     best = latest
                     break
-                milestone, idle = (best.gap, 0) if best.gap < milestone / 2 else (milestone, idle + 1)
+                idle = stagnation.observe(best.gap)
                 if self.is_over() or latest.is_at_floor or (best.may_stall and idle >= PATIENCE):
                     break
                 if self.checkpoint:
@@ -110,16 +93,38 @@ class Run:
         except StopIteration:
             pass
         except KeyboardInterrupt:
-            self.stopped, self.was_interrupted = "interrupted", True
+            self.interrupt()
         if self.checkpoint:
             self.checkpoint.save(lifted)
         return best
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """For work on other equations, which neither the trace nor a checkpoint may take for the answer.
+
+        Ctrl-C ends the block and the run, so that the caller goes on with the bounds that it has.
+        """
+        kept, self.trace, self.checkpoint = (self.trace, self.checkpoint), None, None
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.interrupt()
+        finally:
+            self.trace, self.checkpoint = kept
+
+    def report(self, gap: float) -> None:
+        """Show progress."""
+        if self.progress:
+            self.progress(Progress(self.rounds, time.monotonic() - self.started, gap))
+
+    def interrupt(self) -> None:
+        self.stopped, self.was_interrupted = "interrupted", True
 
     def is_over(self) -> bool:
         """Whether a limit or Ctrl-C has ended the run."""
         greatest, ctrl_c = self.ranks.team.greatest, self.ranks.ctrl_c
         if ctrl_c is not None and greatest(ctrl_c.take()):
-            self.stopped, self.was_interrupted = "interrupted", True
+            self.interrupt()
         elif self.rounds >= self.max_rounds:
             self.stopped = self.stopped or "stopped at " + Option("max_rounds", self.max_rounds)
         elif self.time_limit < math.inf and greatest(time.monotonic() - self.started) >= self.time_limit:

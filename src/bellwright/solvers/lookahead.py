@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bellwright.certify import widths
 from bellwright.model import (
     NO_ACTION,
     Discounted,
@@ -23,11 +24,9 @@ from bellwright.model import (
 from bellwright.model.per_state import numbers_over
 from bellwright.model.rewards import RewardLike
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import relative_rounding
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import widths
+from bellwright.runtime.rounding import UNIT_ROUNDOFF, padded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,10 +62,10 @@ class QValues(Mapping[Any, dict[Any, float]]):
         bellman = CpuBellman(model.dynamics, rewards, ahead.discount)
         with np.errstate(invalid="ignore"):
             values = ahead.lower / 2 + ahead.upper / 2
-            doubt = widths(ahead.lower, ahead.upper) / 2 + relative_rounding(bellman) * np.abs(values)
+            doubt = widths(ahead.lower, ahead.upper) / 2 + bellman.rounding.relative * np.abs(values)
             q = rewards + ahead.discount * bellman.expect(values)
-            underflow = (bellman.longest_row + 2) * SMALLEST_FLOAT
-            error = 1.01 * ahead.discount * bellman.expect(doubt) + 2 * UNIT_ROUNDOFF * np.abs(q) + underflow
+            error = padded(ahead.discount * bellman.expect(doubt)) + 2 * UNIT_ROUNDOFF * np.abs(q)
+            error += bellman.rounding.underflow
         if ahead.ended is not None:
             pairs = positions(ahead.ended[model.dynamics.pair_state])
             q[pairs], error[pairs] = values[model.dynamics.pair_state[pairs]], 0
@@ -157,7 +156,7 @@ def improve(model: Model, objective: Objective, values: Any, policy: PolicyLike 
     ahead = _lookahead(model, objective, values)
     if policy is not None:
         return QValues.of(model, ahead).greedy(Policy.of(model, policy))
-    rewards, values = model.reward(getattr(objective, "reward", None)).per_pair, ahead.lower
+    rewards, values = objective.reward_in(model).per_pair, ahead.lower
     bellman = CpuBellman(model.dynamics, -rewards if ahead.minimize else rewards, ahead.discount)
     return Policy(model, frozen(bellman.backup(-values if ahead.minimize else values).choice))
 
@@ -167,8 +166,7 @@ def _lookahead(model: Model, objective: Objective, values: Any) -> Lookahead:
     if not isinstance(objective, Discounted | Horizon | Total):
         raise ModelError(f"{type(objective).__name__} has no plain lookahead. Use the q_values of its solution.")
     ahead = numbers_over(model.states, values, "the values")
-    discount = 1.0 if isinstance(objective, Total) else objective.discount
-    return Lookahead(objective.reward, discount, ahead, ahead, objective.minimizes(model))
+    return Lookahead(objective.reward, objective.step_discount, ahead, ahead, objective.minimizes(model))
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from bellwright.certify import widths
 from bellwright.display.digits import at_most
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import Vector
@@ -16,7 +17,6 @@ from bellwright.runtime.deferred import Deferred
 from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers import display
-from bellwright.solvers.accuracy import widths
 from bellwright.solvers.lookahead import Lookahead, QValues
 
 if TYPE_CHECKING:

@@ -25,7 +25,6 @@ from bellwright.model import (
     Total,
     Until,
 )
-from bellwright.model.endings import ends_of, terminal_values_of
 from bellwright.model.errors import check_count
 from bellwright.model.model import check_model
 from bellwright.model.per_state import mask_over
@@ -89,7 +88,7 @@ def _rules(sampler: Sampler, objective: Objective, chosen: Mask) -> Rules:
 
     match objective:
         case Horizon(steps, discount):
-            final = terminal_values_of(model, objective)
+            final = objective.last_values(model)
             return Rules(model.terminal & (final == 0), final, discount, int(steps))
         case Discounted(discount):
             return Rules(spent(objective.reward), zeros, discount)
@@ -102,7 +101,7 @@ def _rules(sampler: Sampler, objective: Objective, chosen: Mask) -> Rules:
                 )
             return Rules(ends, zeros)
         case Reach(within=within):
-            goal, barred = ends_of(model, objective)
+            goal, barred = objective.ends(model)
             limit = -1 if within is None else int(within)
             return Rules(goal | ~reaching(goal, barred), zeros + goal, limit=limit)
         case Until(target):

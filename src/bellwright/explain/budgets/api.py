@@ -10,6 +10,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from bellwright.certify import Interval
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.explain.budgets.generation import OVERRUN, Generation, GenerationResult
 from bellwright.explain.budgets.problem import BudgetedProblem
 from bellwright.explain.budgets.result import Budget, BudgetedSolution
@@ -18,10 +20,9 @@ from bellwright.runtime.arrays import positions
 from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import ConvergenceError, evaluate
-from bellwright.solvers.accuracy import RELATIVE_WIDTH, shortfall
-from bellwright.solvers.api import Options, task_for
+from bellwright.solvers.api import Options, check_types, problem_for
 from bellwright.solvers.errors import best_effort
-from bellwright.solvers.task import Task
+from bellwright.solvers.problem import Problem
 
 STALLED = "rounding stalled the search"
 
@@ -43,7 +44,7 @@ def solve_constrained(
     Returns a `BudgetedSolution`, whose policy may be random. Raises `InfeasibleError` if no policy meets the budgets.
     Raises `ConvergenceError` if a limit or rounding ends the search with a budget missed or the best value in doubt.
     """
-    task = task_for(model, objective, **options)
+    check_types(model, objective)
     if not isinstance(objective, Discounted):
         raise ModelError("budgets need a discount below 1.")
     if options.get("trace") or options.get("warm_start") is not None:
@@ -60,10 +61,12 @@ def solve_constrained(
     if objective.reward is None and len(free := model.rewards.keys() - {one.name for one in budgets}) == 1:
         objective = replace(objective, reward=free.pop())
 
-    problem = BudgetedProblem(model, objective, budgets, task.method, options.get("device", "cpu"))
-    outcome = Generation(problem, task.run, task.tol).solve()
+    asked = problem_for(model, objective, **options)
+    tol = asked.tolerance.absolute
+    problem = BudgetedProblem(model, objective, budgets, asked.method, options.get("device", "cpu"))
+    outcome = Generation(problem, asked.run, tol).solve()
     policy = _mixed_policy(problem, outcome)
-    own = best_effort(evaluate, model, objective, policy, device=problem.device, tol=task.tol and task.tol / 4)
+    own = best_effort(evaluate, model, objective, policy, device=problem.device, tol=tol and tol / 4)
     earned = min(problem.signs[0] * bound for bound in own.start_bounds)
     prices = dict.fromkeys((budget.name for budget in budgets), 0.0)
     for budget, price in zip(budgets, outcome.prices.tolist(), strict=True):
@@ -73,12 +76,12 @@ def solve_constrained(
     spending_bounds = dict(zip(prices, spending, strict=True))
     misses = _misses(budgets, spending_bounds, outcome)
     parts: dict[str, Any] = {field.name: getattr(own, field.name) for field in fields(own)}
-    parts |= {"method": "column generation", "rounds": task.run.rounds, "lookahead": None}
+    parts |= {"method": "column generation", "rounds": asked.run.rounds, "lookahead": None}
     parts["loss"] = max(float(outcome.upper - earned), 0.0) * (1 + 4 * UNIT_ROUNDOFF)
     solution = BudgetedSolution(
         **parts, budgets=tuple(budgets), prices=prices, spending_bounds=spending_bounds, is_within_budgets=not misses
     )
-    if fault := _fault(solution, task, misses, outcome.is_accurate):
+    if fault := _fault(solution, asked, misses, outcome.is_accurate):
         raise ConvergenceError(fault, solution)
     return solution
 
@@ -122,16 +125,17 @@ def _misses(budgets: list[Budget], spending: Mapping[str, tuple[float, float]], 
     return misses
 
 
-def _fault(solution: BudgetedSolution, task: Task, misses: list[str], has_converged: bool) -> str | None:
+def _fault(solution: BudgetedSolution, asked: Problem, misses: list[str], has_converged: bool) -> str | None:
     """Why the solution is not what was asked for, if it is not."""
-    cause, loss, (lower, upper) = task.run.stopped, solution.policy_loss, solution.start_bounds
+    cause, loss, (lower, upper) = asked.run.stopped, solution.policy_loss, solution.start_bounds
+    tol = asked.tolerance.absolute
     if misses:
         return (
             (cause or STALLED) + ", before any policy within the budgets was found or ruled out. "
             f"The nearest so far misses {' and '.join(misses)}."
         )
-    is_accurate = has_converged and (task.tol is None or loss <= task.tol)
-    allowed = task.tol or max(RELATIVE_WIDTH * max(-lower, upper), 2 * (upper - lower))
+    is_accurate = has_converged and (tol is None or loss <= tol)
+    allowed = tol or max(RELATIVE_WIDTH * max(-lower, upper), 2 * (upper - lower))
     if not is_accurate and (cause or loss > allowed):
         return (cause or STALLED) + f", with a policy within the budgets that may be {loss:.3g} short of the best."
-    return shortfall(solution.lower, solution.upper, task.tol)
+    return asked.tolerance.shortfall(Interval(solution.lower, solution.upper))

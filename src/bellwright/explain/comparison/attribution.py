@@ -12,19 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.chains import long_run
 from bellwright.explain.comparison.stepwise import Walk
 from bellwright.explain.flow import visit_counts
 from bellwright.explain.losses import losses
 from bellwright.graph.components import strong_components
-from bellwright.model import Average, Discounted, Model, Policy, Schedule
-from bellwright.model.endings import ends_of
+from bellwright.model import Average, Model, Policy, Schedule
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.solvers import Solution
-from bellwright.solvers.accuracy import RELATIVE_WIDTH
-from bellwright.solvers.task import process_of
+from bellwright.solvers.process import reward_process
 
 MOST_WORK = 2_000_000_000  # entries read over a horizon's steps, unless the solver itself read more
 STEP_OVERHEAD = 10_000  # what even the smallest step costs, in entries
@@ -38,7 +37,7 @@ class Attribution(NamedTuple):
 
 def attribute(best: Solution, other: Solution) -> Attribution:
     model, objective, start = best.model, best.objective, start_weights(best.model)
-    _, stopped = ends_of(model, objective)
+    _, stopped = objective.ends(model)
     if isinstance(best.policy, Schedule):
         return _over_steps(best, other.policy, len(best.policy.steps), stopped)
     differs = _differs(best.policy, other.policy) & ~stopped
@@ -47,11 +46,11 @@ def attribute(best: Solution, other: Solution) -> Attribution:
     if not (differs.any() and start.any()):
         return Attribution(differs, contributions)
 
-    process, _ = process_of(other.policy, objective)
+    process = reward_process(other.policy, objective)
     if stopped.any():
         process = replace(process, dynamics=process.dynamics.resting_in(stopped))
     mass, start = start.sum(), start / start.sum()
-    discount = objective.discount if isinstance(objective, Discounted) else 1.0
+    discount = objective.step_discount
     is_infinite = np.isinf(gaps)
     finite_gaps = np.where(is_infinite, 0.0, gaps)
     regrets = finite_gaps - discount * CpuBellman(process.dynamics, gaps, 1).expect(finite_gaps)

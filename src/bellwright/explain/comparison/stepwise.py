@@ -10,14 +10,12 @@ from itertools import islice
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.explain.flow import arrivals, runs_of
-from bellwright.model import Horizon, Model, Objective, Policy, Reach
-from bellwright.model.endings import ends_of, terminal_values_of
+from bellwright.model import Model, Objective, Policy
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import relative_rounding
 from bellwright.runtime.arrays import Mask, Vector, offsets_of
-from bellwright.solvers.accuracy import RELATIVE_WIDTH
 
 STORED_VALUES = 20_000_000  # a longer horizon's values are worked out again in halves instead of being kept
 SHORT_HORIZON = 1000  # up to so many steps, looking whether the values settle would not pay
@@ -71,7 +69,7 @@ class Walk:
         top = np.maximum.reduceat(q, dynamics.first_pair[:-1], axis=1)
         slips = weights * (top[:, states] - q[:, pairs])
         regrets = np.add.reduceat(slips, offsets_of(np.bincount(states))[:-1], axis=1)
-        loses = moving & (regrets > 4 * relative_rounding(bellman) * np.abs(top))
+        loses = moving & (regrets > 4 * bellman.rounding.relative * np.abs(top))
         self.contributions += (np.array(masses) * regrets).sum(axis=0, where=loses)
         is_first = (self.first_steps < 0) & loses.any(axis=0)
         self.first_steps[is_first] = self._step + loses[:, is_first].argmax(axis=0)
@@ -91,7 +89,7 @@ class Walk:
         for count in range(most_steps):
             before, values = values, self._back_up(values)
             change, sizes = values - before, np.abs(values)
-            if (np.abs(change - change[sizes.argmin()]) <= SETTLED * relative_rounding(self._bellman) * sizes).all():
+            if (np.abs(change - change[sizes.argmin()]) <= SETTLED * self._bellman.rounding.relative * sizes).all():
                 return count, before
         return most_steps, values
 
@@ -101,13 +99,9 @@ class Walk:
 
 def _induction(model: Model, objective: Objective) -> tuple[CpuBellman, Vector]:
     """The operator to maximise, and the values with no step left."""
-    sign = -1.0 if objective.minimizes(model) else 1.0
-    if isinstance(objective, Reach):
-        last: Vector = np.where(ends_of(model, objective)[0], sign, 0.0)
-        return CpuBellman(model.dynamics, np.zeros(model.n_pairs), 1), last
-    assert isinstance(objective, Horizon)
-    bellman = CpuBellman(model.dynamics, sign * model.reward(objective.reward).per_pair, objective.discount)
-    return bellman, sign * terminal_values_of(model, objective)
+    sign = objective.sign(model)
+    bellman = CpuBellman(model.dynamics, sign * objective.reward_in(model).per_pair, objective.step_discount)
+    return bellman, sign * objective.last_values(model)
 
 
 def _backwards(back_up: Callable[[Vector], Vector], first: Vector, count: int) -> Iterator[Vector]:

@@ -14,13 +14,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter
 
+from bellwright.certify import widths
 from bellwright.display.text import counted, label_text
 from bellwright.explain.plots import style
 from bellwright.explain.plots.lines import MOST_MARKERS, along_states
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
 from bellwright.solvers import Solution
-from bellwright.solvers.accuracy import widths
 from bellwright.solvers.display import value_name
 from bellwright.solvers.solution import Round
 

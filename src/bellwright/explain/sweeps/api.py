@@ -17,7 +17,7 @@ from bellwright.model import Labels, Model, ModelError, Objective, Policy
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.messages import Option
-from bellwright.solvers.api import Options, task_for
+from bellwright.solvers.api import Options, check_types
 
 
 class Point(NamedTuple):
@@ -81,7 +81,7 @@ def _family(
         )
     if is_function:
         return family.over_argument(model, objective, grid, vary)
-    task_for(model, objective)  # refuses what is not a model or an objective
+    check_types(model, objective)
     if action is not None:
         return family.over_rewards(model, objective, grid, action, states, change)
     if vary in ("discount", "horizon"):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.explain.losses import is_surely_worse, losses
 from bellwright.model import Discounted, ModelError, Policy, Schedule
 from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import Solution, evaluate, solve
-from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.solvers.api import Options
 from bellwright.solvers.errors import best_effort
 

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Any, Unpack
 
 import numpy as np
 
+from bellwright.certify import Equation
 from bellwright.explain.uncertainty.intervals import Uncertainty, interval_rows
 from bellwright.explain.uncertainty.method import corner_iteration
-from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, Policy, PolicyLike, Schedule
-from bellwright.model.endings import terminal_values_of
-from bellwright.operators import Operator
+from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, Policy, PolicyLike
 from bellwright.operators.intervals import IntervalBellman
-from bellwright.operators.protocol import relative_rounding
 from bellwright.runtime.arrays import frozen
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers import QValues, Solution, methods
-from bellwright.solvers.api import Options, loss_of, task_for
-from bellwright.solvers.concluding import checked, solution_of
-from bellwright.solvers.discounted import round_of
-from bellwright.solvers.horizon import solve_horizon
+from bellwright.solvers import QValues, Solution
+from bellwright.solvers.api import Options, check_types, follow, problem_for, solution_of
 from bellwright.solvers.lookahead import Lookahead
-from bellwright.solvers.macqueen import MacQueen
-from bellwright.solvers.task import Answer, Blur, Task, signed
-from bellwright.solvers.worthless import Worthless
+from bellwright.solvers.process import Process, zero_value_states
+from bellwright.solvers.ranks import Ranks
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -46,7 +38,7 @@ class ExtremeSolution(Solution):
         q = sign * (bellman.rewards + bellman.expect(sign * values)) + 0.0
         size = 2 * (float(np.abs(values).max()) + bellman.largest_extras())
         error = ahead.discount * float((ahead.upper - ahead.lower).max()) / 2 + bellman.span_error * size
-        errors = error + relative_rounding(bellman) * (size + np.abs(q))
+        errors = error + bellman.rounding.relative * (size + np.abs(q))
         return QValues(self.model, frozen(q), frozen(errors), ahead.minimize)
 
 
@@ -102,73 +94,58 @@ def _extreme(
     *,
     is_hostile: bool,
 ) -> ExtremeSolution:
-    task = task_for(model, objective, **options)
+    check_types(model, objective)
     if not isinstance(objective, Discounted | Horizon):
         raise ModelError("uncertain probabilities need a discount below 1 or a horizon.")
-    if task.method != "auto" or options.get("device", "cpu") != "cpu":
+    if options.get("method", "auto") != "auto" or options.get("device", "cpu") != "cpu":
         raise ModelError("uncertain probabilities have one method, on the CPU. Leave out the method and the device.")
-    rows = interval_rows(model, model.reward(objective.reward), uncertainty)
-    dynamics, rewards, intervals = rows.negated() if objective.minimizes(model) else rows
-    bellman = IntervalBellman(dynamics, rewards, objective.discount, intervals, is_hostile=is_hostile)
-
-    given = None
+    problem = problem_for(model, objective, partial(_interval_process, uncertainty, is_hostile), **options)
     if policy is not None:
-        given = policy if isinstance(policy, Schedule) and isinstance(objective, Horizon) else Policy.of(model, policy)
-    if isinstance(objective, Discounted):
-        answer = _discounted(task, objective, bellman, given)
-    else:
-        answer = _over_horizon(task, objective, bellman, given)
-    loss: float | Callable[[], float] = answer.loss if model.has_choices else 0.0
-    if given is not None and model.has_choices:
-        best = partial(_extreme, policy=None, uncertainty=uncertainty, options={}, is_hostile=is_hostile)
-        answer, loss = answer._replace(policy=given), loss_of(model, objective, answer.lower, answer.upper, best)
-    solution = solution_of(model, objective, task, answer, loss)
-    if given is not None and not isinstance(given, Schedule):
-        solution = replace(solution, trace=tuple(one._replace(policy=given) for one in solution.trace))
-    extreme = ExtremeSolution(**{one.name: getattr(solution, one.name) for one in fields(solution)}, _operator=bellman)
-    checked(extreme, task, answer)
-    return extreme
+        follow(problem, policy)
+    solution = solution_of(problem)
+    assert isinstance(solution, ExtremeSolution)
+    return solution
 
 
-def _discounted(task: Task, objective: Discounted, bellman: IntervalBellman, given: Policy | None) -> Answer:
-    bellman = bellman.without_hopeless(1 / (1 - objective.discount), 0) if given is None else bellman.under(given)
-    model, minimize, chosen = task.model, objective.minimizes(task.model), methods.Chosen()
-    earnings = bellman.rewards
-    if len(bellman.intervals.extras):
-        earnings = np.abs(earnings) + bellman.dynamics.rows.sums(np.abs(bellman.intervals.extras))
-    worthless = Worthless(bellman.dynamics, earnings)
-    certify = MacQueen(bellman, task.tol, worthless, None, bellman.reward_error, bellman.span_error)
-    values = None if task.start_values is None else task.start_values * (-1 if minimize else 1)
-    proposals = corner_iteration(bellman, methods.Start(values, None, chosen))
-    best = task.run.drive(proposals, certify, partial(round_of, model, minimize, certify))
-    bounds = best.bounds()
-    lower, upper = signed(bounds.lower, bounds.upper, minimize)
-    lookahead = Lookahead(objective.reward, objective.discount, lower, upper, minimize)
-    policy, method = Policy(model, frozen(bounds.choice)), chosen.describe("corner iteration")
-    scale = 0.0 if best.is_accurate else float(np.abs(earnings[earnings != 0]).min(initial=np.inf))
-    return Answer(lower, upper, policy, best.gap, method, best.is_accurate, lookahead, scale=scale)
+@dataclass(eq=False)
+class IntervalProcess(Process):
+    """A model whose probabilities turn out as badly, or as well, as their intervals allow."""
+
+    model: Model
+    objective: Objective
+    bellman: IntervalBellman
+    given: Policy | None = None
+
+    @property
+    def has_choices(self) -> bool:
+        return self.given is None and self.model.has_choices
+
+    def equation(self, discount: float, step: int = 0) -> Equation:
+        bellman, steps = self.bellman.under(self.given), self.objective.n_steps
+        if self.given is None:
+            growth = max(discount, 1.0) ** (steps or 0)
+            last = growth * float(np.abs(self.objective.last_values(self.model)).max())
+            bellman = bellman.without_hopeless(1 / (1 - discount) if steps is None else growth * steps, last)
+        return Equation(bellman, zero_states=lambda: self._zero_states)
+
+    def under(self, policy: Policy) -> IntervalProcess:
+        return replace(self, given=Policy.of(self.model, policy))
+
+    def method(self, name: str) -> Callable[..., Any]:
+        return corner_iteration
+
+    def solution(self, **fields: Any) -> ExtremeSolution:
+        return ExtremeSolution(**fields, _operator=self.bellman)
+
+    @cached_property
+    def _zero_states(self) -> Any:
+        return zero_value_states(self.bellman.dynamics, self.bellman.earnings)
 
 
-def _over_horizon(task: Task, objective: Horizon, bellman: IntervalBellman, given: Policy | None) -> Answer:
-    """A corner's rounding is no share of each state's own value, so all of it goes in as an error of the rewards."""
-    model, discount = task.model, objective.discount
-    size = float(np.abs(terminal_values_of(model, objective)).max())
-    if given is None:
-        bellman = bellman.without_hopeless(objective.steps, size)
-    schedule = given if isinstance(given, Schedule) else None
-    turns = [0] if schedule is None else schedule.turns()
-
-    @lru_cache(1)
-    def under(step: int) -> tuple[IntervalBellman, float]:
-        now = bellman.under(given if schedule is None else Policy.of(model, schedule.steps[step]))
-        return now, now.largest_reward
-
-    def operator_of(step: int) -> tuple[Operator, Blur]:
-        nonlocal size  # bounds the values so far, since backward induction asks for each step once and in order
-        now, earned = under(turns[bisect_right(turns, step) - 1])
-        before, size = size, (discount * size + earned) * (1 + 16 * UNIT_ROUNDOFF)
-        error = 2 * now.span_error * before + 2 * relative_rounding(now) * (size + before)
-        error = 1.01 * error + now.reward_error
-        return now, Blur(rewards=error, reward_residue=error)
-
-    return solve_horizon(task, objective, schedule, operator_of)
+def _interval_process(
+    uncertainty: Uncertainty, is_hostile: bool, model: Model, objective: Objective, device: str, ranks: Ranks
+) -> IntervalProcess:
+    rows = interval_rows(model, objective.reward_in(model), uncertainty)
+    dynamics, rewards, intervals = rows.negated() if objective.minimizes(model) else rows
+    bellman = IntervalBellman(dynamics, rewards, objective.step_discount, intervals, is_hostile=is_hostile)
+    return IntervalProcess(model, objective, bellman)

@@ -27,21 +27,21 @@ COMMON_PART = 100  # values that are this many times their spread lose digits, a
 def corner_iteration(bellman: IntervalBellman, start: methods.Start) -> Proposals:
     backup = bellman.backup(bellman.space.zeros() if start.values is None else start.values)
     goal = yield Proposal(backup, is_relative=True)
-    start.chosen.add("Newton's method")
+    start.techniques.add("Newton's method")
     last = math.inf
     while backup.residual.span < NEWTON_GAIN * last:
         last, wanted = backup.residual.span, max(goal / 2, NEWTON_ACCURACY * backup.residual.span)
-        steps = _steps(bellman.at_corner(backup.values, backup.choice), backup, wanted, start.chosen)
+        steps = _steps(bellman.at_corner(backup.values, backup.choice), backup, wanted, start.techniques)
         for number, step in enumerate(steps, 1):
             if step.residual.span <= wanted or number == NEWTON_STEPS:
                 break
         backup = bellman.backup(centred(bellman, step))
         goal = yield Proposal(backup, is_relative=True)
 
-    start.chosen.add("Hoffman-Karp")
+    start.techniques.add("Hoffman-Karp")
     least, stale = math.inf, STALE
     while True:
-        for step in _steps(bellman.at_corner(backup.values), backup, goal / 2, start.chosen):
+        for step in _steps(bellman.at_corner(backup.values), backup, goal / 2, start.techniques):
             backup = bellman.backup(less_common_part(bellman, step.values, bellman.space.range(step.values)))
             goal = yield Proposal(backup, is_relative=True)
             if step.residual.span <= stale * backup.residual.span:
@@ -50,12 +50,12 @@ def corner_iteration(bellman: IntervalBellman, start: methods.Start) -> Proposal
         least, stale = min(least, backup.residual.span), stale if backup.residual.span < least else stale / 2
 
 
-def _steps(plain: CpuBellman, known: Backup, goal: float, chosen: methods.Chosen) -> Iterator[Backup]:
+def _steps(plain: CpuBellman, known: Backup, goal: float, techniques: methods.Techniques) -> Iterator[Backup]:
     """The ordinary solver's proposals from these values on, of which there is one at least."""
     gain = known.residual.middle
     if abs(gain) > COMMON_PART * (1 - plain.discount) * known.extent.span:
         plain = plain.with_rewards(plain.rewards - gain)
-    proposals = methods.auto(plain, methods.Start(known.image - gain, None, chosen))
+    proposals = methods.auto(plain, methods.Start(known.image - gain, None, techniques))
     yield next(proposals).backup
     with suppress(StopIteration):
         while True:

@@ -8,21 +8,19 @@ from bellwright.model import Dynamics
 from bellwright.operators.cpu import precise, sweeps
 from bellwright.operators.cpu.screening import Screen, suits_screening
 from bellwright.operators.cpu.space import HostSpace
-from bellwright.operators.protocol import Backup, Preconditioner, PreconditionerFactory, Range, Space, Sweep
+from bellwright.operators.protocol import Backup, Bellman, Preconditioner, PreconditionerFactory, Range, Sweep
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.threads import WORK_PER_THREAD, balanced_blocks, gather, in_parallel
 
 BATCHED_SWEEPS = 64  # a longer run of sweeps of a small model is made in one call
 
 
-class CpuBellman:
-    """The `Bellman` protocol, and the further abilities that come with having the matrix in main memory."""
-
-    is_on_gpu = False
+class CpuBellman(Bellman):
+    """A `Bellman`, with the further abilities that come with having the matrix in main memory."""
 
     def __init__(self, dynamics: Dynamics, rewards: Vector, discount: float) -> None:
         self.dynamics, self.rewards, self.discount = dynamics, frozen(rewards), float(discount)
-        self.space: Space = HostSpace(dynamics.n_states)
+        self.space = HostSpace(dynamics.n_states)
         self.longest_row, self.row_error = dynamics.longest_row, dynamics.row_error
         self.entries = len(dynamics.rows.successors)
         self.is_chain = len(rewards) == self.space.size
@@ -71,6 +69,10 @@ class CpuBellman:
 
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         return make(self.dynamics, self.discount, values, None)
+
+    @property
+    def explicit(self) -> CpuBellman:
+        return self
 
     @property
     def is_small(self) -> bool:

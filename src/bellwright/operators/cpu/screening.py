@@ -55,6 +55,7 @@ class Screen:
         # Every value so far is within `travel` of 0, so this covers the rounding of all that is compared.
         travel = self._travel + max(rise, -fall)
         margin = 4 * (dynamics.row_error + (dynamics.longest_row + 8) * UNIT_ROUNDOFF) * max(travel, 1e-300)
+        margin *= max(self._discount, 1.0)
         rise = self._rise + self._discount * rise + margin
         ceilings = self._rewards.copy() if self._ceilings is None else self._ceilings
         # If Ctrl-C leaves the ceilings half written, the next sweep is a full one.

@@ -9,18 +9,18 @@ from bellwright.operators.cuda import precise, sweeps
 from bellwright.operators.cuda.backend import gpu
 from bellwright.operators.cuda.space import CudaSpace, packed
 from bellwright.operators.cuda.storage import Storage
-from bellwright.operators.protocol import Backup, PreconditionerFactory, Range, Space, Sweep
+from bellwright.operators.protocol import Backup, Bellman, PreconditionerFactory, Range, Sweep
 from bellwright.runtime.arrays import Index, Vector
 
 
-class CudaBellman:
-    """The `Bellman` protocol on CuPy's arrays. The host waits for the GPU only where it needs a number from it."""
+class CudaBellman(Bellman):
+    """A `Bellman` on CuPy's arrays. The host waits for the GPU only where it needs a number from it."""
 
-    is_on_gpu = True
+    is_local = can_precondition = False
 
     def __init__(self, storage: Storage, space: CudaSpace, rewards: Vector, discount: float) -> None:
         self.storage, self.rewards, self.discount = storage, packed(rewards), float(discount)
-        self.space: Space = space
+        self.space = space
         self._space = space
         self.longest_row, self.row_error = storage.longest_row, storage.row_error
         self.entries = len(storage.rows.successors) + (0 if storage.shared_row is None else len(rewards))

@@ -19,7 +19,7 @@ from bellwright.operators.intervals.corners import (
     choose_at_corners,
     expect_at_corners,
 )
-from bellwright.operators.protocol import Backup, Range
+from bellwright.operators.protocol import Backup, Operator, Range, Rounding, row_rounding
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, sums_by
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import balanced_blocks, even_blocks, in_parallel
@@ -29,7 +29,7 @@ HUGE_EXTRA = 1000  # times the best rewards: an outcome beyond this is worth a p
 SAMPLED_STATES = 200  # enough to tell how close the runners-up usually are
 
 
-class IntervalBellman:
+class IntervalBellman(Operator):
     """The rows of `dynamics` lie within the intervals."""
 
     def __init__(
@@ -38,15 +38,39 @@ class IntervalBellman:
         self.central = CpuBellman(dynamics, rewards, discount)
         self.dynamics, self.intervals, self.is_hostile = dynamics, intervals, is_hostile
         self.space, self.discount, self.rewards = self.central.space, self.central.discount, self.central.rewards
+        self.entries = ROW_COST * self.central.entries
         self.policy: Policy | None = None
         self.longest_row = longest = dynamics.longest_row
         self.largest_extra = self.space.range(intervals.extras).magnitude if len(intervals.extras) else 0.0
         self._movable = min(1.0, longest * min(float(intervals.above.max()), float(intervals.below.max())))
         self._estimates = self.space.zeros(), np.zeros(len(rewards)), 0.0
-        # A backup is within its `rounding`, plus `span_error` times the span of the values, plus `reward_error`.
         self.row_error = 4 * dynamics.row_error + 8 * UNIT_ROUNDOFF
         self.span_error = 1.01 * (2 * dynamics.row_error + (10 * longest + 16) * UNIT_ROUNDOFF)
         self.reward_error = 6 * self.span_error * self.largest_extra
+
+    @property
+    def rounding(self) -> Rounding:
+        plain = row_rounding(self.longest_row, self.row_error, self.discount)
+        return plain._replace(spread=max(self.discount, 1.0) * self.span_error, absolute=self.reward_error)
+
+    @property
+    def reward_range(self) -> Range:
+        low, high = self.central.reward_range
+        return Range(low - self.largest_extra, high + self.largest_extra)
+
+    @property
+    def smallest_reward(self) -> float:
+        return self.central.with_rewards(self.earnings).smallest_reward
+
+    @property
+    def earnings(self) -> Vector:
+        """For each pair, a number that is 0 only if none of its outcomes earns anything."""
+        if not len(self.intervals.extras):
+            return self.rewards
+        return np.abs(self.rewards) + self.dynamics.rows.sums(np.abs(self.intervals.extras))
+
+    def linearize(self, values: Vector, choice: Index) -> CpuBellman:
+        return self.at_corner(values, choice)
 
     def under(self, policy: Policy | None) -> IntervalBellman:
         """The operator that does not choose actions, but takes or mixes those of a policy."""

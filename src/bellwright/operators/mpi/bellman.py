@@ -40,18 +40,20 @@ class MpiSpace(NamedTuple):
         return self.local.get(vector)
 
 
-class MpiBellman:
-    """The `Bellman` protocol. Every number that it gives is the same on all ranks, so they all decide alike."""
+class MpiBellman(Bellman):
+    """Every number that it gives is the same on all ranks, so they all decide alike."""
+
+    is_local = False
 
     def __init__(self, local: Bellman, halo: Halo) -> None:
         self.local, self.halo = local, halo
-        self.space: Space = MpiSpace(halo.n_states, local.space, halo.team)
+        self.space = MpiSpace(halo.n_states, local.space, halo.team)
         self.discount, self.rewards = local.discount, local.rewards
         entries, longest, error, pairs = halo.team.share_numbers(
             local.entries, local.longest_row, local.row_error, len(self.rewards)
         )
         self.entries, self.longest_row, self.row_error = int(entries.sum()), int(longest.max()), float(error.max())
-        self.is_on_gpu = local.is_on_gpu
+        self.can_precondition = local.can_precondition
         self.is_chain = bool(pairs.sum() == halo.n_states)
 
     def backup(self, values: Vector) -> Backup:

@@ -14,8 +14,8 @@ from bellwright.operators.mpi import Team
 from bellwright.runtime.arrays import Vector, frozen
 from bellwright.solvers.cluster.joining import combined_schedule
 from bellwright.solvers.cluster.parts import Part
+from bellwright.solvers.problem import starting_values
 from bellwright.solvers.solution import Solution
-from bellwright.solvers.task import starting_values
 
 SAMPLED_NUMBERS = 64  # of each array, to tell models of one size apart without a pass over them
 _SAME_VALUE = "method", "tol", "max_rounds", "time_limit", "trace"

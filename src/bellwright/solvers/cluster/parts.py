@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -31,6 +31,7 @@ class Part(Outline):
     transitions raises `ModelError`.
     """
 
+    is_part: ClassVar[bool] = True
     own: range
     """The positions of its states in the whole model."""
     ghosts: Index

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TypeAlias
 
 from bellwright.model import ModelError
-from bellwright.operators import Bellman
+from bellwright.operators import Operator
 from bellwright.solvers.driver import Proposals
 from bellwright.solvers.methods.automatic import auto
 from bellwright.solvers.methods.enumeration import enumeration
 from bellwright.solvers.methods.iteration import gauss_seidel, modified_policy_iteration, value_iteration
 from bellwright.solvers.methods.linear_program import linear_program
 from bellwright.solvers.methods.policy_iteration import direct, policy_iteration
-from bellwright.solvers.methods.start import Chosen, Start
+from bellwright.solvers.methods.start import Start, Techniques
 
-__all__ = ["METHODS", "Chosen", "Start", "auto", "named"]
+__all__ = ["METHODS", "Method", "Start", "Techniques", "auto", "named"]
 
-METHODS: dict[str, Callable[[Bellman, Start], Proposals]] = {
+Method: TypeAlias = Callable[[Operator, Start], Proposals]
+
+METHODS: dict[str, Method] = {
     "auto": auto,
     "policy_iteration": policy_iteration,
     "value_iteration": value_iteration,
@@ -29,7 +32,7 @@ METHODS: dict[str, Callable[[Bellman, Start], Proposals]] = {
 }
 
 
-def named(name: str) -> Callable[[Bellman, Start], Proposals]:
+def named(name: str) -> Method:
     if name not in METHODS:
         cause = "is for a Horizon" if name == "backward_induction" else "does not exist"
         raise ModelError(f"the method {name!r} {cause}. Choose one of {', '.join(METHODS)}.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from bellwright.linear.direct import DENSE_STATES, solve_densely
 from bellwright.model import ModelError
-from bellwright.operators import Bellman
+from bellwright.operators import Operator
 from bellwright.operators.cpu import CpuBellman
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.evaluation import Evaluator
@@ -19,12 +19,12 @@ MOST_POLICIES = 1_000_000
 POLICIES_PER_ROUND = 10_000_000  # divided by the square of the states, so that a round stays short
 
 
-def enumeration(bellman: Bellman, start: Start) -> Proposals:
+def enumeration(operator: Operator, start: Start) -> Proposals:
     """Evaluate each policy. One is best in every state at once, so it is the one with the greatest sum of values."""
-    bellman = on_host(bellman, "enumeration")
+    bellman = on_host(operator, "enumeration")
     count, size = _count_policies(bellman), bellman.space.size
-    start.chosen.add(f"{count:,} {'policy' if count == 1 else 'policies'}")
-    evaluator, per_round = Evaluator(start.chosen), max(1, POLICIES_PER_ROUND // (size + 30) ** 2)
+    start.techniques.add(f"{count:,} {'policy' if count == 1 else 'policies'}")
+    evaluator, per_round = Evaluator(start.techniques), max(1, POLICIES_PER_ROUND // (size + 30) ** 2)
     best, best_choice, best_total = bellman.space.zeros(), None, -math.inf
     options = (range(*ends) for ends in pairwise(bellman.dynamics.first_pair.tolist()))
     for tried, pairs in enumerate(product(*options), 1):

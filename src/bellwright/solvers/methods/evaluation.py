@@ -10,11 +10,10 @@ from bellwright.linear.krylov import bicgstab
 from bellwright.linear.paths import along_paths
 from bellwright.operators import Backup, Bellman, Operator, Preconditioner, Range, Sweep
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import rounding
 from bellwright.operators.vectors import combine
 from bellwright.runtime.arrays import Vector
 from bellwright.solvers.methods.ladder import RUNS, Ladder
-from bellwright.solvers.methods.start import Chosen, most_sweeps
+from bellwright.solvers.methods.start import Techniques, most_sweeps
 
 SWEEPS_PER_CHECK = 8  # at most
 SLOW_CONTRACTION = 0.7  # per sweep: beyond this, Krylov steps repay their greater cost
@@ -27,8 +26,8 @@ EXACT_ROUNDS = 6  # an evaluation that is not exact by then goes back to the dri
 class Evaluator:
     """Climbs from plain sweeps to ever stronger Krylov steps, and stays there for the policies that follow."""
 
-    def __init__(self, chosen: Chosen) -> None:
-        self.chosen = chosen
+    def __init__(self, techniques: Techniques) -> None:
+        self.techniques = techniques
         self._ladder: Ladder | None = None  # made once plain sweeps have proved slow
         self._may_have_core = True
 
@@ -44,9 +43,9 @@ class Evaluator:
 
     def cheaply(self, chain: Bellman, values: Vector, goal: float) -> Sweep:
         """Work towards a residual whose span is within `goal`, for as long as what needs no set-up is quick."""
-        if isinstance(chain, CpuBellman) and chain.longest_row == 1 and chain.discount < 1:
-            self.chosen.add("path doubling")
-            return _by_doubling(chain, values, goal)
+        if chain.explicit and chain.longest_row == 1 and chain.discount < 1:
+            self.techniques.add("path doubling")
+            return _by_doubling(chain.explicit, values, goal)
         if self._may_have_core and (solved := self._through_core(chain, values)):
             return solved
         sweep, count = chain.sweep(values), 2
@@ -57,7 +56,7 @@ class Evaluator:
                 if rate < SLOW_CONTRACTION:
                     count = math.ceil(min(SWEEPS_PER_CHECK, math.log(max(goal / sweep.residual.span, 1e-9), rate)))
                 else:
-                    self._ladder = Ladder(chain, self.chosen)
+                    self._ladder = Ladder(chain, self.techniques)
         if self._ladder and self._ladder.height == 0 and not is_within(chain, sweep, goal):
             sweep = self._step(chain, sweep, goal, self._ladder)
         return sweep
@@ -66,7 +65,7 @@ class Evaluator:
         """Go on from `cheaply`. Where even the last rung fails, this makes plain sweeps, which always converge."""
         if is_within(chain, sweep, goal):
             return sweep
-        first, ladder = sweep, self._ladder or Ladder(chain, self.chosen)
+        first, ladder = sweep, self._ladder or Ladder(chain, self.techniques)
         self._ladder, rung = ladder, None
         while rung != ladder.rung and not is_within(chain, sweep, goal):
             rung, sweep = ladder.rung, self._step(chain, sweep, goal, ladder)
@@ -78,19 +77,19 @@ class Evaluator:
     def _through_core(self, chain: Bellman, start: Vector) -> Sweep | None:
         """Solve for the few states that are ever entered, if they are few. It is not tried again once they are not."""
         is_thin = CORE_STATES <= chain.space.size >= chain.entries / CORE_ROW_LENGTH and chain.discount < 1
-        if not (isinstance(chain, CpuBellman) and is_thin and (found := core_of(chain))):
+        if not (chain.explicit and is_thin and (found := core_of(chain.explicit))):
             self._may_have_core = False
             return None
-        self.chosen.add("entered states first")
+        self.techniques.add("entered states first")
         (states, core), values = found, chain.space.zeros()
-        solved = Evaluator(self.chosen).exactly(core, start[states])
+        solved = Evaluator(self.techniques).exactly(core, start[states])
         values[states] = solved - solved[0]
         return chain.sweep(values, 2)
 
     def _step(self, chain: Bellman, sweep: Sweep, goal: float, ladder: Ladder) -> Sweep:
         """Krylov steps on the present rung. If they are too slow, the next call is one rung higher."""
-        self.chosen.add("BiCGStab")
-        precondition, goal = ladder.preconditioner(chain, sweep.values), max(goal, 2 * rounding(chain, sweep))
+        self.techniques.add("BiCGStab")
+        precondition, goal = ladder.preconditioner(chain, sweep.values), max(goal, 2 * chain.rounding.of(sweep))
         correction, was_quick = _krylov(chain, precondition, sweep, goal, ladder.steps_per_digit)
         ladder.move(was_quick)
         correction += sweep.values
@@ -99,8 +98,8 @@ class Evaluator:
 
     def exactly(self, chain: Bellman, values: Vector) -> Vector:
         """The values of a discounted chain, as nearly as rounding allows."""
-        if isinstance(chain, CpuBellman) and chain.space.size <= DENSE_STATES:
-            return solve_densely(chain, chain.dynamics.first_pair[:-1])
+        if chain.explicit and chain.space.size <= DENSE_STATES:
+            return solve_densely(chain.explicit, chain.explicit.dynamics.first_pair[:-1])
         sweep = chain.sweep(values)
         for _ in range(EXACT_ROUNDS):
             if is_within(chain, sweep, 0.0):
@@ -151,9 +150,9 @@ def _krylov(
     return best, best_span <= goal
 
 
-def is_within(chain: Bellman, sweep: Sweep, goal: float) -> bool:
+def is_within(chain: Operator, sweep: Sweep, goal: float) -> bool:
     """Whether the span of the residual is within the goal, or down to rounding."""
-    return sweep.residual.span <= max(goal, 2 * rounding(chain, sweep))
+    return sweep.residual.span <= max(goal, 2 * chain.rounding.of(sweep))
 
 
 def centred(bellman: Operator, sweep: Sweep | Backup) -> Vector:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from bellwright.operators import Bellman
+from bellwright.operators import Operator
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.start import Start, most_sweeps, on_host
 
@@ -14,7 +14,7 @@ SINGLE_SWEEPS = 1000  # after this many, a round grows to a share of the sweeps 
 EVALUATION_SWEEPS = 20
 
 
-def value_iteration(bellman: Bellman, start: Start) -> Proposals:
+def value_iteration(bellman: Operator, start: Start) -> Proposals:
     """Apply the operator again and again."""
     values = start.first_values(bellman)
     for count in _growing(bellman, 1):
@@ -23,25 +23,25 @@ def value_iteration(bellman: Bellman, start: Start) -> Proposals:
         values = backup.image if count == 1 else bellman.sweep(backup.image, count - 1).image
 
 
-def modified_policy_iteration(bellman: Bellman, start: Start) -> Proposals:
+def modified_policy_iteration(bellman: Operator, start: Start) -> Proposals:
     """Act greedily, then evaluate that policy by a few sweeps only."""
     values = start.first_values(bellman)
     for count in _growing(bellman, EVALUATION_SWEEPS):
         backup = bellman.backup(values)
         yield Proposal(backup)
-        values = bellman.fix(backup.choice).sweep(backup.image, count).image
+        values = bellman.linearize(values, backup.choice).sweep(backup.image, count).image
 
 
-def gauss_seidel(bellman: Bellman, start: Start) -> Proposals:
+def gauss_seidel(operator: Operator, start: Start) -> Proposals:
     """Back up the states in their order, each using the newest values. Only a plain sweep can certify the result."""
-    bellman = on_host(bellman, "gauss_seidel")
+    bellman = on_host(operator, "gauss_seidel")
     values, order = start.first_values(bellman), np.arange(bellman.space.size, dtype=np.int32)
     for count in _growing(bellman, 1):
         yield Proposal(bellman.backup(values))
         values = bellman.in_place(values, order, count)
 
 
-def _growing(bellman: Bellman, least: int) -> Iterator[int]:
+def _growing(bellman: Operator, least: int) -> Iterator[int]:
     """The number of sweeps in each round."""
     total = 0
     while True:

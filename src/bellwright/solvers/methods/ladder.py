@@ -8,7 +8,7 @@ from functools import partial
 from bellwright.linear.preconditioners import ELIMINATION, INCOMPLETE, MULTILEVEL, Preconditioners
 from bellwright.operators import Bellman, Preconditioner
 from bellwright.runtime.arrays import Vector
-from bellwright.solvers.methods.start import Chosen
+from bellwright.solvers.methods.start import Techniques
 
 PROBE, RUNS = "probe", "runs of sweeps"  # the same preconditioner, with little patience and with no end of it
 SWEEPS, GPU_SWEEPS = 4, 16  # in one Krylov step, whose own arithmetic costs one or two more, or on a GPU five
@@ -25,8 +25,8 @@ WASTED_SWEEPS = 3000  # what a round of failed steps costs
 class Ladder:
     """It stays on the rung that it has reached for the policies that follow."""
 
-    def __init__(self, chain: Bellman, chosen: Chosen) -> None:
-        self._chosen, self._preconditioners, self._rungs = chosen, Preconditioners(), rungs_for(chain)
+    def __init__(self, chain: Bellman, techniques: Techniques) -> None:
+        self._techniques, self._preconditioners, self._rungs = techniques, Preconditioners(), rungs_for(chain)
         self.height = self._failures = self._retreats = 0
         self._made: tuple[Bellman, str, Preconditioner] | None = None
 
@@ -50,7 +50,7 @@ class Ladder:
                 if len(self._rungs) == 1:
                     self._rungs.append(RUNS)
                 self.height = min(self.height, len(self._rungs) - 1)
-        self._chosen.add(RUNS if self.rung == PROBE else self.rung)
+        self._techniques.add(RUNS if self.rung == PROBE else self.rung)
         return self._made[2]
 
     def move(self, was_quick: bool) -> None:
@@ -73,7 +73,7 @@ class Ladder:
 
     def _make(self, chain: Bellman, values: Vector) -> Preconditioner | None:
         if self.rung in (PROBE, RUNS):
-            return partial(_neumann, chain, GPU_SWEEPS if chain.is_on_gpu else SWEEPS)
+            return partial(_neumann, chain, SWEEPS if chain.can_precondition else GPU_SWEEPS)
         return chain.preconditioner(partial(self._preconditioners.make, self.rung), values)
 
 

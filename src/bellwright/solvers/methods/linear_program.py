@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
-from bellwright.operators import Bellman
+from bellwright.operators import Operator
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.policy_iteration import policy_iteration
 from bellwright.solvers.methods.start import Start, on_host
 
 
-def linear_program(bellman: Bellman, start: Start) -> Proposals:
+def linear_program(operator: Operator, start: Start) -> Proposals:
     """Solve it with HiGHS. Its tolerances are looser than ours, so policy iteration finishes from its vertex."""
     from scipy.optimize import linprog
     from scipy.sparse import csr_array
 
-    bellman = on_host(bellman, "linear_program")
+    bellman = on_host(operator, "linear_program")
     dynamics, myopic = bellman.dynamics, bellman.backup(bellman.space.zeros())
     n_states, n_pairs = dynamics.n_states, dynamics.n_pairs
     own_state = csr_array((np.ones(n_pairs), dynamics.pair_state, np.arange(n_pairs + 1)), (n_pairs, n_states))
@@ -28,5 +28,5 @@ def linear_program(bellman: Bellman, start: Start) -> Proposals:
     result = linprog(np.ones(n_states), A_ub=constraints, b_ub=limits, bounds=(None, None), method="highs")
     backup = bellman.backup(result.x * scale) if result.success else myopic
     yield Proposal(backup)
-    start.chosen.add("finished by policy iteration" if result.success else "HiGHS failed, so policy iteration")
+    start.techniques.add("finished by policy iteration" if result.success else "HiGHS failed, so policy iteration")
     yield from policy_iteration(bellman, start._replace(values=backup.values, choice=backup.choice))

@@ -9,7 +9,7 @@ import numpy as np
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.model import Dynamics
-from bellwright.operators import Backup, Bellman
+from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.gauss_seidel import SWEEPS, settle
 from bellwright.operators.cpu.ordering import flow_order, renumbered
@@ -17,7 +17,7 @@ from bellwright.operators.cpu.worklist import carry
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.methods.ladder import HEAVY_DISCOUNT, MODERATE_DISCOUNT
-from bellwright.solvers.methods.start import Chosen, most_sweeps
+from bellwright.solvers.methods.start import Techniques, most_sweeps
 
 CARRYING_SWEEPS = 30  # about the cost of the evaluation that follows them
 SMALL_SHARE = 0.1  # of the states
@@ -28,16 +28,17 @@ LEAST_RISE = 1e-3  # of the residual: a smaller rise is not followed up
 class OrderedSweeps:
     """Each takes a backup and returns better values, which like its own are right only up to a constant."""
 
-    def __init__(self, bellman: CpuBellman, chosen: Chosen) -> None:
-        self._bellman, self._chosen = bellman, chosen
+    def __init__(self, bellman: CpuBellman, techniques: Techniques) -> None:
+        self._bellman, self._techniques = bellman, techniques
         self._graph = Graph(bellman.dynamics)
         self._renumbered: tuple[Index, Dynamics, Vector] | None = None
 
     @classmethod
-    def of(cls, bellman: Bellman, chosen: Chosen) -> OrderedSweeps | None:
+    def of(cls, operator: Operator, techniques: Techniques) -> OrderedSweeps | None:
         """None where they do not apply. A shared row would have to be read again for each of its pairs."""
-        if isinstance(bellman, CpuBellman) and bellman.discount < 1 and bellman.dynamics.shared_row is None:
-            return cls(bellman, chosen)
+        bellman = operator.explicit
+        if bellman and bellman.discount < 1 and bellman.dynamics.shared_row is None:
+            return cls(bellman, techniques)
         return None
 
     @property
@@ -68,14 +69,14 @@ class OrderedSweeps:
 
     def follow(self, backup: Backup, changed: Mask, goal: float) -> Vector:
         """Follow up a few changes of action through their predecessors only."""
-        self._chosen.add("local backups")
+        self._techniques.add("local backups")
         problem = self._graph, self._bellman.rewards, self._bellman.discount
         least = max(goal, backup.residual.span * LEAST_RISE)
         return carry(*problem, backup.image, positions(changed), self._gain(backup), least)
 
     def _sweep(self, start: Vector, gain: float, share: float, allowed: float, sweeps: int) -> Vector:
         bellman = self._bellman
-        self._chosen.add("ordered Gauss-Seidel")
+        self._techniques.add("ordered Gauss-Seidel")
         if self._renumbered is None:
             order = flow_order(bellman.dynamics, self._components, start)
             dynamics, pairs = renumbered(bellman.dynamics, order)

@@ -6,9 +6,8 @@ import numpy as np
 
 from bellwright.linear.direct import DENSE_STATES, solve_densely
 from bellwright.model import ModelError
-from bellwright.operators import Backup, Bellman
+from bellwright.operators import Backup, Bellman, Operator
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import rounding
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.evaluation import Evaluator
@@ -18,13 +17,13 @@ DIRECT_SWEEPS, DIRECT_WORK = 2000, 3e10  # a sparse factorisation may cost this 
 FILLED_STATES = 3000  # up to here it takes under a second, and beats a sparse factorisation that fills in
 
 
-def policy_iteration(bellman: Bellman, start: Start) -> Proposals:
+def policy_iteration(bellman: Operator, start: Start) -> Proposals:
     """Evaluate the policy, then act greedily on its values, until that changes nothing."""
     values = start.first_values(bellman)
     choice = bellman.backup(values).choice if start.choice is None else start.choice
-    evaluator = Evaluator(start.chosen)
+    evaluator = Evaluator(start.techniques)
     while True:
-        chain = bellman.fix(choice)
+        chain = bellman.linearize(values, choice)
         values = evaluator.exactly(chain, values)
         backup = bellman.backup(values)
         yield Proposal(backup, choice)
@@ -33,22 +32,22 @@ def policy_iteration(bellman: Bellman, start: Start) -> Proposals:
         choice = improved
 
 
-def _improved(bellman: Bellman, chain: Bellman, choice: Index, backup: Backup) -> Index | None:
+def _improved(bellman: Operator, chain: Bellman, choice: Index, backup: Backup) -> Index | None:
     """The incumbent is kept unless beaten by more than the noise in its values, or ties would make policies cycle."""
     incumbent = chain.sweep(backup.values)
-    noise = 4 * (incumbent.residual.magnitude + rounding(bellman, backup))
+    noise = 4 * (incumbent.residual.magnitude + bellman.rounding.of(backup))
     gain: Vector = backup.image - incumbent.image
     return np.where(gain > noise, backup.choice, choice) if bellman.space.range(gain).high > noise else None
 
 
-def direct(bellman: Bellman, start: Start) -> Proposals:
+def direct(operator: Operator, start: Start) -> Proposals:
     """Solve `(I - discount * P) v = r`, with a dense or a sparse factorisation as fits."""
-    bellman = on_host(bellman, "direct")
+    bellman = on_host(operator, "direct")
     if not bellman.is_chain:
         raise ModelError("the method 'direct' evaluates one policy. To find the best, use 'policy_iteration'.")
     size = bellman.space.size
     is_dense = size <= DENSE_STATES or bellman.entries >= size * (4 if size <= FILLED_STATES else size / 10)
-    start.chosen.add("dense" if is_dense else "sparse")
+    start.techniques.add("dense" if is_dense else "sparse")
     values = solve_densely(bellman, bellman.dynamics.first_pair[:-1]) if is_dense else _solve_sparsely(bellman)
     yield Proposal(bellman.backup(values))
 

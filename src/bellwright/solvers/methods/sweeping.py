@@ -11,7 +11,7 @@ from collections.abc import Generator
 
 import numpy as np
 
-from bellwright.operators import Bellman, Space
+from bellwright.operators import Operator, Space
 from bellwright.runtime.arrays import Vector
 from bellwright.solvers.driver import Proposal
 from bellwright.solvers.methods.evaluation import is_within
@@ -26,9 +26,9 @@ SETTLED = 0.002  # the share of the states that may still change their action th
 TRIAL_ROUNDS = 32  # in which the residual has to reach a new low
 
 
-def sweeping(bellman: Bellman, start: Start, may_give_up: bool = False) -> Generator[Proposal, float, Start]:
+def sweeping(bellman: Operator, start: Start, may_give_up: bool = False) -> Generator[Proposal, float, Start]:
     """If it may, it returns its progress once evaluation has become the slow part, for a preconditioner to take on."""
-    start.chosen.add("modified policy iteration")
+    start.techniques.add("modified policy iteration")
     space, values, count = bellman.space, start.first_values(bellman), FIRST_SWEEPS
     chain, choice, anderson, trial = bellman, None, Anderson(bellman.space), Trial(bellman.discount**MOST_SWEEPS)
     while True:
@@ -36,7 +36,7 @@ def sweeping(bellman: Bellman, start: Start, may_give_up: bool = False) -> Gener
         goal = yield Proposal(backup, is_relative=True)
         if changes := space.size if choice is None else space.sum(backup.choice != choice):
             chain, choice = bellman, backup.choice  # lets go of the old rows first
-            chain = bellman.fix(choice)
+            chain = bellman.linearize(values, choice)
         sweep = chain.sweep(backup.image, count)
         # A constant changes no discounted bound, and is the slowest of all to settle.
         image = sweep.image - space.sum(sweep.image) / space.size if bellman.discount < 1 else sweep.image
@@ -47,7 +47,7 @@ def sweeping(bellman: Bellman, start: Start, may_give_up: bool = False) -> Gener
         ):
             return start._replace(values=image, choice=None)
         elif trial.allows(backup.residual.span):
-            start.chosen.add("Anderson")
+            start.techniques.add("Anderson")
             values = anderson.extrapolated(values, image)
         else:
             values, anderson = image, Anderson(space)

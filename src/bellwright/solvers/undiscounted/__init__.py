@@ -1,6 +1,5 @@
 """The objectives without a discount. docs/objectives.md gives their meaning and the argument for each bound."""
 
 from bellwright.solvers.undiscounted.dispatch import solve_undiscounted
-from bellwright.solvers.undiscounted.within import solve_within
 
-__all__ = ["solve_undiscounted", "solve_within"]
+__all__ = ["solve_undiscounted"]

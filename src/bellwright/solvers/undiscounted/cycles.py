@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.graph.end_components import EndComponents, end_components
 from bellwright.graph.groups import OUTSIDE
 from bellwright.graph.quotient import OPEN, SINK, STOP, quotient
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model import Model
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.solvers.accuracy import RELATIVE_WIDTH
 from bellwright.solvers.undiscounted.average.gains import Gains
 from bellwright.solvers.undiscounted.average.passes import tighten
 from bellwright.solvers.undiscounted.job import Job
@@ -32,7 +32,7 @@ class Cycles(NamedTuple):
 
 def find_cycles(job: Job, graph: Graph, rewards: Vector, allowed: Mask) -> Cycles:
     is_paid, is_costly = allowed & (rewards > 0), allowed & (rewards < 0)
-    if (blur := job.task.blur.of_each(rewards)) is not None:  # a mixed reward this close to 0 may have either sign
+    if (blur := job.process.error.of_each(rewards)) is not None:  # a mixed reward this close to 0 may have either sign
         is_paid, is_costly = is_paid | (is_costly & (rewards >= -blur)), is_costly | (is_paid & (rewards <= blur))
     free = idle = end_components(graph, allowed & ~is_costly)
     choice = np.full(graph.dynamics.n_states, NO_PAIR, np.int32)
@@ -70,14 +70,14 @@ def _gains_without_idling(
     smaller = Graph(reduced.dynamics)
     gains = Gains(smaller, job.equation(rewards[reduced.origin])._replace(dynamics=reduced.dynamics), classes)
     # The first upper bound is the best reward, beside which a gain that cancels is tiny.
-    tiny = RELATIVE_WIDTH * gains.upper + 4 * job.task.blur.rewards
+    tiny = RELATIVE_WIDTH * gains.upper + 4 * job.process.error.rewards
 
     def unclear() -> Mask:
         return gains.upper - gains.lower > np.maximum(_sign_only(gains.lower, gains.upper), tiny)
 
     tighten(job.aside(), gains, np.ones(classes.size, np.bool_), _sign_only)
-    if unclear().any() and not job.task.run.is_over() and gains.use_fractions(unclear()):
-        job.chosen.add("exact fractions")
+    if unclear().any() and not job.problem.run.is_over() and gains.use_fractions(unclear()):
+        job.techniques.add("exact fractions")
     lower, upper, is_unclear = (classes.spread(part)[reduced.node] for part in (gains.lower, gains.upper, unclear()))
     return lower, upper, is_unclear, reduced.lift(smaller.or_first(gains.choice))
 

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify.tolerance import LARGEST_VALUE
 from bellwright.linear.elimination import plan_elimination
 from bellwright.model import Policy, Rows
 from bellwright.runtime.arrays import Mask, Vector
-from bellwright.solvers.accuracy import LARGEST_VALUE
 from bellwright.solvers.undiscounted.rational import TooLargeError
 
 BUDGET = 5_000_000  # multiplications of short decimals: a few seconds

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify import tolerance
 from bellwright.graph.quotient import SINK
 from bellwright.model import Dynamics, Rows
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import advantage_rounding
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.runtime.threads import balanced_blocks, in_parallel
-from bellwright.solvers import accuracy
 
 UNDERFLOW = 2.0**-1022  # more than all the products of a row can lose to it
 VANISHING = 1e-280  # a value this close to underflow needs no digits of its own
@@ -58,7 +57,7 @@ class Equation(NamedTuple):
         if self.is_exact:
             bellman = CpuBellman(self.dynamics, self.rewards, 1.0)
             finer = bellman.advantages(values)
-            finer_doubt = 4 * UNIT_ROUNDOFF * np.abs(finer) + advantage_rounding(bellman, np.abs(values).max())
+            finer_doubt = 4 * UNIT_ROUNDOFF * np.abs(finer) + bellman.advantage_rounding(np.abs(values).max())
             gain, doubt = np.where(finer_doubt < doubt, finer, gain), np.fmin(finer_doubt, doubt)
         return self._replace(rewards=gain, reward_error=doubt)
 
@@ -87,7 +86,7 @@ class Equation(NamedTuple):
 
 def check_size(values: Vector) -> None:
     """Refuse values so large that the next step could overflow."""
-    accuracy.check_size(np.abs(values).max())
+    tolerance.check_size(np.abs(values).max())
 
 
 @kernel

@@ -8,13 +8,11 @@ from bellwright.graph.end_components import EndComponents, end_components, pairs
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model import ModelError
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import relative_rounding
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.messages import Option
-from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.average.settling import Settling
 from bellwright.solvers.undiscounted.cycles import Cycles, find_cycles, name_states
-from bellwright.solvers.undiscounted.job import Job, Outcome
+from bellwright.solvers.undiscounted.job import Bounds, Job, Outcome
 from bellwright.solvers.undiscounted.rational import GainingCycleError, TooLargeError
 from bellwright.solvers.undiscounted.reach import whatever_the_policy
 from bellwright.solvers.undiscounted.stopping.problem import Stopping
@@ -27,7 +25,7 @@ def solve_total(job: Job, graph: Graph, rewards: Vector) -> Outcome:
     """It is infinite where the best gain is not 0. Elsewhere a policy has to come to rest where nothing is paid."""
     everything = np.ones(len(rewards), np.bool_)
     cycles = find_cycles(job, graph, rewards, everything)
-    if cycles.is_cancelling.any() and job.task.run.is_over():
+    if cycles.is_cancelling.any() and job.problem.run.is_over():
         return _unknown(graph)
     sure, safe = surely_reaching(graph, cycles.idle.states | cycles.is_gaining, everything)
     if (stuck := cycles.is_cancelling & ~sure.states).any():
@@ -41,7 +39,7 @@ def solve_total(job: Job, graph: Graph, rewards: Vector) -> Outcome:
         if ((may_rise := graph.reaching(is_plus).states) & ~is_plus).any():
             settling = Settling(job.aside(), graph, job.equation(rewards), end_components(graph))
             lower, upper, choice = settling.solve().bounds
-            if job.task.run.is_over():
+            if job.problem.run.is_over():
                 return _unknown(graph)
             is_plus = _weigh_infinities(job, graph, lower, upper, is_plus, may_rise, safe)
     is_finite = sure.states & ~is_plus
@@ -69,14 +67,14 @@ def solve_until(job: Job, graph: Graph, rewards: Vector, target: Mask) -> Outcom
         arrives, choice, idle = sure.states, sure.via, cycles.idle
         if cycles.is_gaining.any():
             raise ModelError(
-                f"no policy is best: the cycle through {name_states(job.task.model, cycles.is_gaining)} has a negative "
+                f"no policy is best: the cycle through {name_states(job.model, cycles.is_gaining)} has a negative "
                 f"cost, so going round it once more before the target is always better. " + WAY_OUT
             )
     known = np.where(arrives, 0.0, job.sign * np.inf)
     problem = _gathering(job, graph, rewards, arrives & ~target, going, idle, known, graph.or_first(choice), target)
     if cycles is None or not (cycles.is_cancelling & problem.is_open).any():
         return solve_stopping(job, problem)
-    return _unknown(graph) if job.task.run.is_over() else _solve_cancelling(job, problem, cycles)[0]
+    return _unknown(graph) if job.problem.run.is_over() else _solve_cancelling(job, problem, cycles)[0]
 
 
 def _gathering(
@@ -103,7 +101,7 @@ def _gathering(
     return Stopping(
         graph=graph,
         rewards=rewards,
-        reward_error=job.task.blur.of_each(rewards),
+        reward_error=job.process.error.of_each(rewards),
         is_open=is_open,
         kept=kept,
         merged=idle,
@@ -118,11 +116,11 @@ def _weigh_infinities(
 ) -> Mask:
     """The states worth plus infinity where a pair risks both infinities, which the sign of its gain decides between."""
     bellman = CpuBellman(graph.dynamics, np.zeros(len(safe)), 1.0)
-    ahead = bellman.expect(upper + 2 * (relative_rounding(bellman) + job.task.blur.rows) * np.abs(upper))
+    ahead = bellman.expect(upper + 2 * (bellman.rounding.relative + job.process.error.rows) * np.abs(upper))
     is_risky = ~pairs_within(graph, ~may_rise) & ~(safe & pairs_within(graph, lower <= 0))
     if (undecided := (lower <= 0) & (is_plus | graph.states_with(is_risky & (ahead >= 0)))).any():
         raise ModelError(
-            f"the total has no limit from {name_states(job.task.model, undecided)}: chance can lead both to a cycle "
+            f"the total has no limit from {name_states(job.model, undecided)}: chance can lead both to a cycle "
             f"that gains for ever and to one that loses for ever, and the two balance. " + WAY_OUT
         )
     return lower > 0
@@ -130,7 +128,7 @@ def _weigh_infinities(
 
 def _solve_cancelling(job: Job, problem: Stopping, cycles: Cycles) -> tuple[Outcome, Mask]:
     states = cycles.is_cancelling & problem.is_open
-    if any(job.task.blur):  # then a random policy's rewards cancel, and it has no way out
+    if any(job.process.error):  # then a random policy's rewards cancel, and it has no way out
         raise _no_limit(job, states)
     try:
         return solve_cancelling(job, problem)
@@ -138,14 +136,14 @@ def _solve_cancelling(job: Job, problem: Stopping, cycles: Cycles) -> tuple[Outc
         raise _no_limit(job, states) from None
     except TooLargeError:
         raise ModelError(
-            f"the rewards on a cycle among {name_states(job.task.model, states)} cancel to within rounding, and the "
+            f"the rewards on a cycle among {name_states(job.model, states)} cancel to within rounding, and the "
             f"model is too large to tell in exact arithmetic whether the total has a limit. " + WAY_OUT
         ) from None
 
 
 def _no_limit(job: Job, states: Mask) -> ModelError:
     return ModelError(
-        f"the total has no limit: the rewards on a cycle among {name_states(job.task.model, states)} cancel, at least "
+        f"the total has no limit: the rewards on a cycle among {name_states(job.model, states)} cancel, at least "
         f"to within rounding, so their sum goes up and down for ever. " + WAY_OUT
     )
 

@@ -12,13 +12,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify import Tolerance
+from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.graph.end_components import EndComponents, end_components
 from bellwright.graph.groups import greatest_by
 from bellwright.graph.reachability import Graph
 from bellwright.model import ModelError, Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.solvers.driver import Run
 from bellwright.solvers.undiscounted.average.renewal import likeliest_states
 from bellwright.solvers.undiscounted.average.settling import Settling
@@ -58,7 +59,7 @@ def bias_of(job: Job, chain: Equation, process: Process) -> Bias:
     job = job.aside(run=Run())  # the limits of the solve are spent
     with np.errstate(invalid="ignore", over="ignore"):
         for found in _attempts(job, chain, process, spread):
-            if job.task.run.was_interrupted:
+            if job.problem.run.was_interrupted:
                 raise KeyboardInterrupt
             if found is not None:
                 lower, upper = np.fmax(lower, found[0]), np.fmin(upper, found[1])
@@ -159,7 +160,7 @@ class _InFloats:
 
     def _mean(self, chain: Equation, width: float) -> tuple[Vector, Vector, Vector]:
         """The long-run average of the rewards, its error, and a guess at their bias."""
-        settling = Settling(self.job.aside(tol=width or UNDERFLOW), self.graph, chain, self.groups)
+        settling = Settling(self.job.aside(tolerance=Tolerance(width or UNDERFLOW)), self.graph, chain, self.groups)
         lower, upper, _ = settling.solve().bounds
         return *_around(lower, upper), settling.gains.bias
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from bellwright.certify.tolerance import LARGEST_VALUE
 from bellwright.graph.components import strong_components
 from bellwright.graph.end_components import EndComponents
 from bellwright.graph.groups import ranges_by
@@ -15,7 +16,6 @@ from bellwright.model import Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, offsets_of, positions
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.threads import gather
-from bellwright.solvers.accuracy import LARGEST_VALUE
 from bellwright.solvers.undiscounted.average.renewal import by_renewal
 from bellwright.solvers.undiscounted.equation import Equation
 from bellwright.solvers.undiscounted.rational import TooLargeError, solve_exactly

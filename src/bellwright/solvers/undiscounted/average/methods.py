@@ -8,8 +8,6 @@ import numpy as np
 
 from bellwright.linear.elimination import PolicyEliminator
 from bellwright.operators import Bellman
-from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.protocol import rounding
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods import Start
 from bellwright.solvers.methods.policy_iteration import direct, policy_iteration
@@ -35,14 +33,14 @@ def automatic(bellman: Bellman, start: Start) -> Proposals:
     else:
         backup = bellman.backup(bellman.space.zeros())
     choice, seen = backup.choice, set()
-    eliminator = PolicyEliminator(bellman.dynamics, None) if isinstance(bellman, CpuBellman) else None
+    eliminator = PolicyEliminator(bellman.explicit.dynamics, None) if bellman.explicit else None
     while eliminator and (factors := eliminator.eliminate(choice, bellman.discount)):
         chain = bellman.fix(choice)
-        start.chosen.add("elimination")
+        start.techniques.add("elimination")
         backup = bellman.backup(factors.solve(chain.rewards))
         yield Proposal(backup)
         seen.add(hash(choice.tobytes()))
-        is_beaten = backup.image - chain.sweep(backup.values).image > 2 * rounding(bellman, backup)
+        is_beaten = backup.image - chain.sweep(backup.values).image > 2 * bellman.rounding.of(backup)
         if hash((choice := np.where(is_beaten, backup.choice, choice)).tobytes()) in seen:
             return
     yield from policy_iteration(bellman, start._replace(values=backup.values, choice=choice))

@@ -12,11 +12,11 @@ from functools import partial
 
 import numpy as np
 
+from bellwright.certify import Certificate, Interval, Verdict
 from bellwright.operators import Backup
-from bellwright.operators.protocol import rounding
 from bellwright.runtime.arrays import Mask, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.driver import Bounds, Certificate, Proposal
+from bellwright.solvers.driver import Proposal
 from bellwright.solvers.methods import Start
 from bellwright.solvers.solution import Round
 from bellwright.solvers.undiscounted.average.gains import Gains, Subproblem
@@ -41,7 +41,7 @@ def tighten(job: Job, gains: Gains, needed: Mask, wanted: Wanted) -> None:
     """Close the bounds of the needed components as far as is wanted, or as far as rounding allows."""
     if not (needed := needed & (gains.upper - gains.lower > wanted(gains.lower, gains.upper))).any():
         return
-    passes, method = _Passes(job, gains, needed, wanted), METHODS[job.task.method]
+    passes, method = _Passes(job, gains, needed, wanted), METHODS[job.problem.method]
     is_chain = passes.part.equation.is_chain
     if method is automatic and not is_chain:
         passes.repeat(LEAKS[0], until_creeping, GOOD_PASS)
@@ -49,7 +49,7 @@ def tighten(job: Job, gains: Gains, needed: Mask, wanted: Wanted) -> None:
     for leak in LEAKS:
         passes.repeat(leak, method, 2 if leak == LEAKS[-1] else GOOD_PASS)
     if is_chain and passes.may_go_on() and gains.use_elimination(passes.part):
-        job.chosen.add("elimination")
+        job.techniques.add("elimination")
 
 
 class _Passes:
@@ -59,7 +59,7 @@ class _Passes:
         self.job, self.gains, self.needed, self.wanted, self.part = job, gains, needed, wanted, gains.part(needed)
 
     def may_go_on(self) -> bool:
-        return bool(self._wide().any()) and not self.job.task.run.is_over()
+        return bool(self._wide().any()) and not self.job.problem.run.is_over()
 
     def repeat(self, leak: float, method: Method, factor: float) -> None:
         """Make passes for as long as each narrows some bounds by this factor."""
@@ -78,7 +78,7 @@ class _Passes:
             if not self._narrows(0.0, partial(damped_sweeps, sweeps=sweeps), LOCAL_GAIN) and sweeps > LOCAL_SWEEPS:
                 break
             sweeps *= 2
-        self.job.chosen.add("value iteration")
+        self.job.techniques.add("value iteration")
         if self._wide().any():
             self.gains.bias = bias
 
@@ -92,7 +92,7 @@ class _Passes:
         if is_stalled():
             gains.use_best_class(part)
         if not part.equation.is_chain and is_stalled() and gains.use_best_well(part):
-            self.job.chosen.add("elimination")
+            self.job.techniques.add("elimination")
         return self._has_narrowed(before, factor)
 
     def _wide(self) -> Mask:
@@ -116,24 +116,24 @@ class _Pass:
         if self.base.any():
             gain, self.doubt, _, _, _ = part.equation.advantages(self.base)
             rewards = gain + self.doubt
-        self.bellman = job.task.operator(part.equation.dynamics, rewards - part.per_pair(self.centre), 1 - leak)
+        self.bellman = job.process.operator(part.equation.dynamics, rewards - part.per_pair(self.centre), 1 - leak)
 
     def run(self, method: Method) -> None:
-        task, part, choice = self.job.task, self.part, None
-        if task.start_policy is not None and self.doubt is None:
-            given = task.start_policy.choice
+        problem, part, choice = self.job.problem, self.part, None
+        if problem.start_choice is not None and self.doubt is None:
+            given = problem.start_choice
             choice = np.where(self.gains.classes.inner[given], given, self.gains.choice)[part.states]
             choice = choice if part.pairs is None else part.pairs.searchsorted(choice).astype(np.int32)
             choice = self.bellman.space.put(choice)
-        proposals = method(self.bellman, Start(None, choice, self.job.chosen))
-        task.run.drive(proposals, self._certify, self._round if self.job.round_of else None).bounds()
+        proposals = method(self.bellman, Start(None, choice, self.job.techniques))
+        problem.run.drive(proposals, self._certify, self._round if self.job.round_of else None).certificate()
 
-    def _certify(self, backup: Backup) -> Certificate:
+    def _certify(self, backup: Backup) -> Verdict:
         """`low` and `high` are the range of the residual by component, and `least` and `most` that of the image."""
         gains, numbers, row_error = self.gains, self.part.numbers, self.part.equation.row_error
         check_size(np.array(backup.extent))
         low, high, least, most, doubt = self._ranges(backup)
-        error = 2 * rounding(self.bellman, backup) + 2 * row_error * (most - least + high - low)
+        error = 2 * self.bellman.rounding.of(backup) + 2 * row_error * (most - least + high - low)
         error += self.reward_error + 4 * UNIT_ROUNDOFF * np.abs(self.centre)
         lower, upper = gains.lower.copy(), gains.upper.copy()
         lower[numbers] = np.fmax(lower[numbers], self.centre + (low + self.leak * (least - high) - error - doubt))
@@ -143,13 +143,13 @@ class _Pass:
         floor, widths = self.leak * (most - least) + 2 * error + doubt, (upper - lower)[numbers]
         is_wide = widths > wanted
         is_spent = (high - low <= floor) | (widths <= np.minimum(2 * floor, self.before / GOOD_PASS))
-        return Certificate(
+        return Verdict(
             gap=float(np.max(high - low + floor, where=is_wide, initial=0.0)),
             goal=float(np.maximum(wanted - floor, floor).min(where=is_wide, initial=np.inf)) / 2,
             is_accurate=not is_wide.any(),
             is_at_floor=bool(is_spent[is_wide].all()),
             may_stall=bool((high - low <= NOISE * error)[is_wide].all()),
-            bounds=partial(self._keep, backup, lower, upper),
+            certificate=partial(self._keep, backup, lower, upper),
         )
 
     def _ranges(self, backup: Backup) -> tuple[Vector, ...]:
@@ -161,16 +161,18 @@ class _Pass:
         image = get(backup.image)
         return *ranges(image - get(backup.values)), *ranges(image), doubt
 
-    def _keep(self, backup: Backup, lower: Vector, upper: Vector) -> Bounds:
+    def _keep(self, backup: Backup, lower: Vector, upper: Vector) -> Certificate:
         gains, part, get = self.gains, self.part, self.bellman.space.get
         correction, choice = get(backup.values), get(backup.choice)
         gains.bias[part.states] = self.base + (correction - part.per_state(correction[part.anchors]))
         gains.adopt(part, lower[part.numbers], choice)
         gains.upper = np.minimum(gains.upper, upper)
-        return Bounds(gains.lower, gains.upper, gains.choice)
+        return Certificate(Interval(gains.lower, gains.upper), gains.choice)
 
-    def _round(self, proposal: Proposal, certificate: Certificate) -> Round:
+    def _round(self, proposal: Proposal, verdict: Verdict) -> Round:
         assert self.job.round_of is not None
-        lower, upper, choice = certificate.bounds()
+        (lower, upper), choice = verdict.certificate()
         lower, upper = np.full(len(choice), lower.min()), np.full(len(choice), upper.max())
-        return self.job.round_of(lower / 2 + upper / 2, Bounds(lower, upper, self.gains.graph.or_first(choice)))
+        return self.job.round_of(
+            lower / 2 + upper / 2, Certificate(Interval(lower, upper), self.gains.graph.or_first(choice))
+        )

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.graph.components import strong_components
 from bellwright.graph.end_components import EndComponents
 from bellwright.graph.groups import OUTSIDE
@@ -14,12 +15,10 @@ from bellwright.model import ModelError
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
-from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.average.gains import Gains
 from bellwright.solvers.undiscounted.average.passes import tighten
 from bellwright.solvers.undiscounted.equation import Equation
-from bellwright.solvers.undiscounted.job import Job, Outcome
+from bellwright.solvers.undiscounted.job import Bounds, Job, Outcome
 from bellwright.solvers.undiscounted.reach import at_best
 from bellwright.solvers.undiscounted.stopping.problem import Stopping
 from bellwright.solvers.undiscounted.stopping.solver import solve_stopping
@@ -46,20 +45,20 @@ class Settling:
             floor = FLOAT_WIDTH * np.maximum(gains.upper, -gains.lower)
             enough = np.maximum(self._wanted(gains.lower, gains.upper), floor)
             is_stiff = needed & (gains.upper - gains.lower > enough)
-            if is_stiff.any() and has_choices and not job.task.run.is_over() and gains.use_fractions(is_stiff):
-                job.chosen.add("exact fractions")
+            if is_stiff.any() and has_choices and not job.problem.run.is_over() and gains.use_fractions(is_stiff):
+                job.techniques.add("exact fractions")
             bounds, is_accurate = self._from_gains(needed)
-            if is_accurate or job.task.run.is_over():
+            if is_accurate or job.problem.run.is_over():
                 return Outcome(bounds, is_accurate)
             needed = needed | (gains.upper >= self._per_class(bounds.lower))
-        noise = 0.0 if job.task.tol else NOISE * np.abs(gains.equation.rewards).max()
+        noise = 0.0 if job.problem.tolerance.absolute else NOISE * np.abs(gains.equation.rewards).max()
         enough = np.maximum(self._wanted(bounds.lower, bounds.upper), noise)
         return Outcome(bounds, False, bool((bounds.upper - bounds.lower > enough).any()))
 
     def _wanted(self, lower: Vector, upper: Vector, share: float = 1.0) -> Vector | float:
         """The usual rule, except that the spread of the rewards stands in where all states may have the same gain."""
-        if self.job.task.tol is not None:
-            return share * self.job.task.tol
+        if self.job.problem.tolerance.absolute is not None:
+            return share * self.job.problem.tolerance.absolute
         size, spread = np.maximum(np.maximum(lower, -upper), 0), lower.max() - upper.min()
         spread = min(spread, self.reward_spread) if spread > 0 else self.reward_spread
         wanted: Vector = np.maximum(RELATIVE_WIDTH * np.minimum(size, spread), FLOAT_WIDTH * size)

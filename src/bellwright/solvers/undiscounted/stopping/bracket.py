@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from bellwright.certify.tolerance import LARGEST_VALUE, RELATIVE_WIDTH
 from bellwright.model.dynamics import ONE, Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import LARGEST_VALUE, RELATIVE_WIDTH
-from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import UNDERFLOW, Equation
+from bellwright.solvers.undiscounted.job import Bounds
 
 PROGRESS = 0.6  # a sweep has to leave less than this share of the wrong guesses, or solving for a margin is quicker
 FEW_ENTRIES = 2000  # but a component may take any sweeps that read no more than this in all

@@ -16,8 +16,8 @@ from bellwright.operators.cpu.ordering import SMALL_COMPONENT
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, owners
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.threads import gather
-from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import Equation
+from bellwright.solvers.undiscounted.job import Bounds
 
 SAMPLED_PAIRS = 1000
 TWO_WAY = 0.2  # of the transitions: if more lead backwards in depth-first order, that order is no use

@@ -14,15 +14,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellwright.certify import Verdict
+from bellwright.certify.tolerance import LARGEST_VALUE, RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.graph.quotient import SINK
 from bellwright.operators import Backup, Bellman
-from bellwright.operators.protocol import rounding
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import LARGEST_VALUE, RELATIVE_WIDTH, USELESS_WIDTH
-from bellwright.solvers.driver import PATIENCE, Bounds, Certificate, Run
+from bellwright.solvers.driver import PATIENCE, Run
 from bellwright.solvers.undiscounted.equation import Advantages, Equation, check_size
+from bellwright.solvers.undiscounted.job import Bounds
 from bellwright.solvers.undiscounted.stopping.bracket import bracket
 from bellwright.solvers.undiscounted.stopping.record import Record
 from bellwright.solvers.undiscounted.stopping.search import FLOOR, SETTLED, Search
@@ -51,18 +52,19 @@ class Proof:
     _is_tried: bool = False  # whether the latest proposal has been
     _may_bracket: bool = True
 
-    def __call__(self, backup: Backup) -> Certificate:
+    def __call__(self, backup: Backup) -> Verdict:
         self._latest, self._is_tried = backup, False
         if self.search.factors is not None and self.base is None:  # a margin is about the residual times the steps
             self._threshold = max(FLOOR, min(self._threshold, RELATIVE_WIDTH / 16 / self.search.factors.steps.max()))
-        largest, floor, is_at_floor = backup.residual.magnitude, 64 * rounding(self.bellman, backup), False
+        largest, floor, is_at_floor = backup.residual.magnitude, 64 * self.bellman.rounding.of(backup), False
         if not largest > max(4 * self._threshold * backup.extent.magnitude, floor):
             residual, self._idle = self._attempt(self._threshold), self._idle + 1
             if residual < self._milestone / 2:
                 self._milestone, self._idle = residual, 0
             is_at_floor = residual <= FLOOR or (largest <= floor and self._idle >= PATIENCE)
         goal = self._threshold * backup.extent.magnitude / 16
-        return Certificate(self.record.gap, goal, self.record.is_accurate, is_at_floor, False, self.bounds)
+        record = self.record
+        return Verdict(record.gap, goal, record.is_accurate, is_at_floor, False, lambda: self.bounds().certificate())
 
     def bounds(self) -> Bounds:
         """The record, once the latest proposal has had its chance however poor it is."""
@@ -151,7 +153,7 @@ class Proof:
             for _ in range(MARGIN_ROUNDS):
                 margin = _values(bellman, backup)
                 holds = exact.loses_everywhere(margin)
-                idle += backup.residual.magnitude <= 4 * rounding(bellman, backup)
+                idle += backup.residual.magnitude <= 4 * bellman.rounding.of(backup)
                 if holds or idle > PATIENCE or not backup.extent.high < ceiling or self.run.is_over():
                     break
                 backup = proposals.send(goal).backup

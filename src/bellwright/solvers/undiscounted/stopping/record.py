@@ -11,9 +11,8 @@ from bellwright.linear.elimination import Factors
 from bellwright.operators import Range
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.driver import Bounds
 from bellwright.solvers.undiscounted.equation import Equation, check_size
-from bellwright.solvers.undiscounted.job import Wanted
+from bellwright.solvers.undiscounted.job import Bounds, Wanted
 
 
 class Record:

@@ -12,15 +12,13 @@ from bellwright.graph.quotient import SINK
 from bellwright.graph.reachability import Graph
 from bellwright.linear.elimination import Factors, PolicyEliminator
 from bellwright.operators import Backup, Bellman
-from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.gauss_seidel import settle
 from bellwright.operators.devices import OperatorFactory
-from bellwright.operators.protocol import rounding
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal, Proposals
-from bellwright.solvers.methods import Chosen, Start
+from bellwright.solvers.methods import Start, Techniques
 from bellwright.solvers.methods.evaluation import Evaluator
 from bellwright.solvers.undiscounted.equation import Equation
 
@@ -38,7 +36,7 @@ class Search:
 
     graph: Graph
     operator: OperatorFactory
-    chosen: Chosen
+    techniques: Techniques
     settled: float  # the change, as a share of each value, at which the first ordered sweeps stop
     is_slow: bool = False  # whether sweeps have been given up
     factors: Factors | None = None
@@ -70,7 +68,7 @@ class Search:
     ) -> Proposals:
         """Sweeps while they are quick, and then policy iteration. `allowed` is a residual that would be good enough."""
         dynamics = equation.dynamics
-        if not isinstance(bellman, CpuBellman):
+        if not bellman.explicit:
             yield from methods.auto(bellman, self._start(bellman, values, choice))
             return
         if dynamics.shared_row is not None or bellman.entries > HEAVY_STATE * dynamics.n_states:
@@ -80,7 +78,7 @@ class Search:
         for share in (self.settled, FLOOR) if allowed is None else (FLOOR,):
             if self.is_slow or dynamics.shared_row is not None:
                 break
-            self.chosen.add("ordered sweeps")
+            self.techniques.add("ordered sweeps")
             values, is_settled = settle(dynamics, equation.rewards, values, share, allowed)
             self.is_slow, choice = not is_settled, None
             if is_settled:
@@ -98,11 +96,11 @@ class Search:
             seen.add(key)
             if (factors := self.factorize(choice)) is None:
                 # From the values of a policy that ends, the greedy ones end too.
-                chain, evaluator = bellman.fix(space.put(choice)), Evaluator(self.chosen)
+                chain, evaluator = bellman.fix(space.put(choice)), Evaluator(self.techniques)
                 start = space.zeros() if values is None else space.put(values)
                 goal = SETTLED * float(np.abs(equation.rewards[choice]).max())
                 start = evaluator.thoroughly(chain, evaluator.cheaply(chain, start, goal), goal).image
-                yield from methods.auto(bellman, Start(start, None, self.chosen))
+                yield from methods.auto(bellman, Start(start, None, self.techniques))
                 return
             values = factors.solve(equation.rewards[choice])
             yield Proposal(bellman.backup(space.put(values)), space.put(choice))
@@ -128,7 +126,7 @@ class Search:
             self.factors, self._factored = None, choice  # two at once could exhaust the memory
             self.factors = self._eliminator.eliminate(choice, may_leak=True)
         if self.factors is not None:
-            self.chosen.add("elimination")
+            self.techniques.add("elimination")
         return self.factors
 
     def _is_factored(self, choice: Index) -> bool:
@@ -136,7 +134,7 @@ class Search:
 
     def _start(self, bellman: Bellman, values: Vector | None, choice: Index | None) -> Start:
         put = bellman.space.put
-        return Start(None if values is None else put(values), None if choice is None else put(choice), self.chosen)
+        return Start(None if values is None else put(values), None if choice is None else put(choice), self.techniques)
 
 
 def while_quick(bellman: Bellman, start: Start, patience: int) -> Generator[Proposal, float, Backup]:
@@ -147,6 +145,6 @@ def while_quick(bellman: Bellman, start: Start, patience: int) -> Generator[Prop
         backup, goal = proposal.backup, (yield proposal)
         span = backup.residual.span
         milestone, idle = (span, 0) if span < milestone / 2 else (milestone, idle + 1)
-        if idle >= patience or span <= max(goal, 4 * rounding(bellman, backup)):
+        if idle >= patience or span <= max(goal, 4 * bellman.rounding.of(backup)):
             return backup
         proposal = proposals.send(goal)

@@ -8,15 +8,16 @@ from functools import partial
 
 import numpy as np
 
+from bellwright.certify import Verdict
+from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.graph.quotient import STOP
 from bellwright.graph.reachability import Graph
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.accuracy import FLOAT_WIDTH, RELATIVE_WIDTH
-from bellwright.solvers.driver import Bounds, Certificate, Proposal, Proposals
+from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.solution import Round
 from bellwright.solvers.undiscounted.equation import UNDERFLOW, VANISHING, Equation, check_size
-from bellwright.solvers.undiscounted.job import Job, Outcome, Wanted
+from bellwright.solvers.undiscounted.job import Bounds, Job, Outcome, Wanted
 from bellwright.solvers.undiscounted.rational import BUDGET, GainingCycleError, TooLargeError, solve_exactly
 from bellwright.solvers.undiscounted.stopping.plateaus import flattened
 from bellwright.solvers.undiscounted.stopping.problem import Reduction, Stopping
@@ -52,25 +53,27 @@ def solve_cancelling(job: Job, problem: Stopping) -> tuple[Outcome, Mask]:
 
 class _Solver:
     def __init__(self, job: Job, problem: Stopping, wanted: Wanted | None) -> None:
-        task = job.task
-        self.job, self.reduction = job, (reduction := Reduction(problem, task.blur.rows))
-        self.equation, is_default = reduction.equation, wanted is None and task.tol is None
-        self.record = Record(self.equation, reduction.extent, wanted or partial(_as_asked, task.tol))
+        asked, tol = job.problem, job.problem.tolerance.absolute
+        self.job, self.reduction = job, (reduction := Reduction(problem, job.process.error.rows))
+        self.equation, is_default = reduction.equation, wanted is None and tol is None
+        self.record = Record(self.equation, reduction.extent, wanted or partial(_as_asked, tol))
         settled = max(SETTLED, ROUGHLY_SETTLED / max(reduction.n_cycles, 1)) if is_default else SETTLED
-        self.search = Search(Graph(self.equation.dynamics), task.operator, job.chosen, settled)
-        self.values = None if task.start_values is None else reduction.per_node(job.sign * task.start_values)
-        self.choice = None if task.start_policy is None else reduction.project(task.start_policy.choice)
+        self.search = Search(Graph(self.equation.dynamics), job.process.operator, job.techniques, settled)
+        self.values = None if asked.start_values is None else reduction.per_node(asked.start_values)
+        self.choice = None if asked.start_choice is None else reduction.project(asked.start_choice)
 
     def outcome(self) -> Outcome:
         return Outcome(self.reduction.lift(self.record.bounds), self.record.is_accurate, self.is_lacking())
 
     def is_lacking(self) -> bool:
         """Whether the bounds are too wide in a way that more precision can mend."""
-        record, rewards, task = self.record, self.equation.rewards, self.job.task
-        if record.is_accurate or task.run.is_over():
+        record, rewards, asked = self.record, self.equation.rewards, self.job.problem
+        if record.is_accurate or asked.run.is_over():
             return False
         (lower, upper, _), floor = record.bounds, VANISHING
-        if task.tol is None and rewards.min() < 0 < rewards.max():  # a value may cancel to 0, and have no digits
+        if (
+            asked.tolerance.absolute is None and rewards.min() < 0 < rewards.max()
+        ):  # a value may cancel to 0, and have no digits
             floor = max(floor, FLOAT_WIDTH * np.abs(rewards[rewards != 0]).min())
         enough = np.maximum(record.wanted(lower, upper), floor + FLOAT_WIDTH * np.minimum(np.abs(lower), np.abs(upper)))
         return record.gap == np.inf or bool((upper - lower > enough).any())
@@ -90,7 +93,7 @@ class _Solver:
         yield self.use_fractions
 
     def iterate(self) -> None:
-        self._drive(self.equation, None, self.job.task.method, self.values, self.choice)
+        self._drive(self.equation, None, self.job.problem.method, self.values, self.choice)
 
     def eliminate(self) -> None:
         """This settles a chain, and gives a decision process its lower bounds."""
@@ -101,7 +104,7 @@ class _Solver:
     def refine(self) -> None:
         """Solve for what the values lack. That is tiny, and so is its rounding."""
         assert self.values is not None
-        self.job.chosen.add("refinement")
+        self.job.techniques.add("refinement")
         values = self.values
         self._drive(self.equation.remainder(values), values, "auto", None, self._policy())
         if not np.abs(self.values - values).max() <= np.abs(values).max():  # rounding has swamped the correction
@@ -115,7 +118,7 @@ class _Solver:
         if self.equation.is_chain or not self.values.any():
             return
         if found := flattened(self.equation, self.values, flatness):
-            self.job.chosen.add("merged plateaus")
+            self.job.techniques.add("merged plateaus")
             (problem, node), wanted = found, self.record.wanted
             width = np.max(wanted(self.values, self.values)) / np.abs(self.values).max() / 4
             solver = _Solver(self.job.aside(), problem, lambda lower, upper: width * np.maximum(lower, -upper).clip(0))
@@ -133,7 +136,7 @@ class _Solver:
         if factors is None or factors.plan.entries**2 > BUDGET * len(choice):
             raise TooLargeError
         values, choice, is_tight = solve_exactly(self.equation, choice)
-        self.job.chosen.add("exact fractions")
+        self.job.techniques.add("exact fractions")
         check_size(values)
         margin = UNIT_ROUNDOFF * np.abs(values) + UNDERFLOW
         self.record.offer_around(values, margin, margin, choice)
@@ -149,7 +152,7 @@ class _Solver:
     def _drive(
         self, equation: Equation, base: Vector | None, method: str, values: Vector | None, choice: Index | None
     ) -> None:
-        run, search = self.job.task.run, self.search
+        run, search = self.job.problem.run, self.search
         proof = Proof(equation, search.bellman(equation), search, self.record, run, base)
         proposals = self._noting_policies(search.named(method, proof.bellman, equation, values, choice))
         run.drive(proposals, proof, partial(self._round, proof) if self.job.round_of else None)
@@ -164,11 +167,11 @@ class _Solver:
                 self.choice = proposal.policy
                 proposal = proposals.send((yield proposal))
 
-    def _round(self, proof: Proof, proposal: Proposal, certificate: Certificate) -> Round:
+    def _round(self, proof: Proof, proposal: Proposal, verdict: Verdict) -> Round:
         assert self.job.round_of is not None
         choice = proposal.backup.choice if proposal.policy is None else proposal.policy
-        bounds = certificate.bounds()._replace(choice=proof.bellman.space.get(choice))
-        return self.job.round_of(self.reduction.per_state(proof.values()), self.reduction.lift(bounds))
+        bounds = Bounds(*verdict.certificate().interval, proof.bellman.space.get(choice))
+        return self.job.round_of(self.reduction.per_state(proof.values()), self.reduction.lift(bounds).certificate())
 
 
 def _as_asked(tol: float | None, lower: Vector, upper: Vector) -> Vector | float:

@@ -1,0 +1,167 @@
+"""Bounds on the values of backward induction, which carry the rounding of every step along.
+
+The error after each step is at most `uniform`, and at most `share * |v| + excess`. The second form keeps a small
+value's digits beside huge ones. It holds because the terms of a backup add up to its result in size, but for twice
+those of the rarer sign.
+
+Where every step has the same equation, each later step adds between the least and the most that the last one did,
+discounted. That bounds the whole horizon from any step on, and ends a long one early.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bellwright.certify.equation import Equation, InputError
+from bellwright.certify.interval import Certificate, Interval, Verdict
+from bellwright.certify.tolerance import RELATIVE_WIDTH, check_size
+from bellwright.operators import Backup, Range, Rounding, Space
+from bellwright.operators.protocol import rounding_at
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded
+
+SETTLED_AFTER = 1000  # a shorter horizon is always worked out in full
+PATIENT_STEPS = 1_000_000  # after so many, with a hundred times as many left, a leap is made whatever its width
+NO_SHIFT = Range(0.0, 0.0)
+
+
+class Errors(NamedTuple):
+    uniform: float = 0.0
+    share: float = 0.0
+    excess: float = 0.0
+
+
+class Stage(NamedTuple):
+    """What is known of the values with `done` steps left."""
+
+    done: int
+    errors: Errors
+    extent: Range
+
+
+class Step(NamedTuple):
+    """All that the errors depend on of one step's equation."""
+
+    discount: float
+    rewards: Range
+    rounding: Rounding
+    error: InputError
+
+    @classmethod
+    def of(cls, equation: Equation) -> Step:
+        operator = equation.operator
+        return cls(operator.discount, operator.reward_range, operator.rounding, equation.error)
+
+
+class Outlook(NamedTuple):
+    """What one more backup proves of the whole horizon."""
+
+    stage: Stage
+    verdict: Verdict
+    one_step_less: Callable[[], Certificate]  # on the values with one step fewer than the horizon
+
+
+def carried(stage: Stage, step: Step, ranges: Vector) -> tuple[Stage, float]:
+    """The stage after a step for each row of `ranges`, and the error that the last one adds.
+
+    A row has the ends of a sweep's residual, and then those of its image.
+    """
+    uniform, share, excess, error, size = map(float, _carried(ranges, stage.errors, stage.extent, step))
+    check_size(size)
+    return Stage(stage.done + len(ranges), Errors(uniform, share, excess), Range(*ranges[-1, 2:].tolist())), error
+
+
+def outlook(equation: Equation, step: Step, before: Stage, backup: Backup, left: int, is_stationary: bool) -> Outlook:
+    """From a backup of the values of `before`, with `left` steps still to go after it."""
+    ranges = np.array([(*backup.residual, *backup.extent)])
+    stage, error = carried(before, step, ranges)
+    bounded = partial(_certificate, equation.operator.space, backup)
+    is_stationary = is_stationary and step.discount <= 1  # or else the errors so far would grow
+    may_settle, errors, shift = is_stationary and stage.done >= SETTLED_AFTER, stage.errors, NO_SHIFT
+    if not left:
+        is_done, earlier = True, partial(bounded, backup.values, before.errors, NO_SHIFT)
+    elif may_settle and backup.residual.magnitude == 0:
+        errors = _repeated(stage, step, ranges, left)
+        is_done, earlier = True, partial(bounded, backup.image, errors, NO_SHIFT)
+    else:
+        shift, shorter = (_beyond(step, backup, error, steps, is_stationary) for steps in (left, left - 1))
+        is_even = may_settle and shift.span <= 8 * error * _weight(step.discount, left)
+        is_done = is_even and _may_leap(equation, stage, backup, shift, left)
+        earlier = partial(bounded, backup.image, errors, shorter)
+    gap, certificate = shift.span + 2 * errors.uniform, partial(bounded, backup.image, errors, shift)
+    return Outlook(stage, Verdict(gap, 0.0, is_done, False, False, certificate), earlier)
+
+
+def _repeated(stage: Stage, step: Step, ranges: Vector, steps: int) -> Errors:
+    """The errors after any number of steps up to this many, each of which leaves the values as they are."""
+    uniform, share, excess = stage.errors
+    growth = steps * carried(stage._replace(errors=Errors()), step, ranges)[0].errors.share
+    share += (1 + share) * math.expm1(min(growth, 1))
+    after, error = carried(stage._replace(errors=Errors(uniform, share, 0.0)), step, ranges)
+    count = 1 + _weight(step.discount, steps - 1)
+    # A share near 1 would no longer keep the order of the actions.
+    return Errors(uniform + count * error, share, excess + count * after.errors.excess if share < 0.5 else math.inf)
+
+
+def _may_leap(equation: Equation, stage: Stage, backup: Backup, shift: Range, left: int) -> bool:
+    """Leaping over the steps that are left gives all states one width, which must not drown a small value."""
+    if stage.done >= PATIENT_STEPS and left > 100 * stage.done:
+        return True
+    operator, width = equation.operator, shift.span + 2 * stage.errors.uniform
+    if width <= RELATIVE_WIDTH * operator.space.range(np.abs(backup.image + shift.middle)).low:
+        return True
+    return width <= RELATIVE_WIDTH * operator.smallest_reward < math.inf
+
+
+def _weight(discount: float, steps: int) -> float:
+    """The sum of the discount's powers from 1 to `steps`."""
+    if discount in (0, 1):
+        return discount * steps
+    return -discount * math.expm1(steps * math.log(discount)) / (1 - discount)
+
+
+def _beyond(step: Step, backup: Backup, error: float, steps: int, is_stationary: bool) -> Range:
+    """What that many more steps can add."""
+    if not steps:
+        return NO_SHIFT
+    if not is_stationary:
+        return Range(-math.inf, math.inf)
+    weight, error = _weight(step.discount, steps), error + 32 * UNIT_ROUNDOFF * backup.residual.magnitude
+    return Range(weight * (backup.residual.low - error), weight * (backup.residual.high + error))
+
+
+def _certificate(space: Space, backup: Backup, values: Vector, errors: Errors, shift: Range) -> Certificate:
+    values, (uniform, share, excess) = space.get(values), errors
+    error = np.minimum(uniform, share * np.abs(values) + excess) if shift == NO_SHIFT else uniform
+    error = padded(error) + 4 * UNIT_ROUNDOFF * np.abs(values)
+    return Certificate(Interval(values + (shift.low - error), values + (shift.high + error)), space.get(backup.choice))
+
+
+@kernel
+def _carried(ranges: Vector, errors: Errors, extent: Range, step: Step) -> tuple[float, float, float, float, float]:
+    """The three errors after these steps from values within `extent`, the last step's own, and the largest size."""
+    uniform, share, excess = errors
+    low, high = extent
+    discount, rewards, given = step.discount, step.rewards, step.error
+    growth = max(discount, 1.0)
+    relative = step.rounding.relative + growth * given.rows
+    is_by_state = step.rounding.spread == 0 and step.rounding.absolute == 0
+    error = largest = 0.0
+    for i in range(len(ranges)):
+        size = max(ranges[i, 1], -ranges[i, 0]) + max(ranges[i, 3], -ranges[i, 2])
+        largest = max(largest, size if size < np.inf else np.inf)
+        error = rounding_at(step.rounding, size, high - low) + growth * given.rows * size + given.rewards
+        error += SMALLEST_FLOAT if uniform else 0.0  # or discounting would round an error away
+        share += (relative + given.reward_share) * (1 + share)
+        gains = max(rewards.high, 0.0) + growth * max(high, 0.0)
+        losses = max(-rewards.low, 0.0) + growth * max(-low, 0.0)
+        excess = discount * excess + 2 * share * min(gains, losses) + given.reward_residue
+        excess += min(error, 1e-300) if is_by_state else error
+        uniform, low, high = discount * uniform + error, ranges[i, 2], ranges[i, 3]
+    return uniform, share, excess, error, largest
