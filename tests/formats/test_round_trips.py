@@ -5,8 +5,8 @@ import pytest
 from file_models import assert_same, members, random_model, transitions
 
 import bellwright as bw
+from bellwright.formats import umb_archive
 from bellwright.formats.text import file, lines
-from bellwright.formats.umb import tar
 from bellwright.model import Labels
 
 FORMATS = [".npz", ".umb", ".drn", ".tra", ".mdp"]
@@ -66,7 +66,7 @@ def test_actions_that_are_positions_read_back_without_being_named(extension, tmp
 @pytest.mark.parametrize("extension", FORMATS)
 def test_pairs_that_share_rows_read_back(extension, tmp_path, monkeypatch):
     monkeypatch.setattr(lines, "LINES_AT_ONCE", 777)
-    monkeypatch.setattr(tar, "PIECE_BYTES", 777 * 8)
+    monkeypatch.setattr(umb_archive, "PIECE_BYTES", 777 * 8)
     rows = np.triu(np.random.default_rng(0).random((3, 40)))[np.arange(600) % 3]
     rows /= rows.sum(axis=1, keepdims=True)
     model = bw.from_pairs(rows, np.arange(600.0), *np.divmod(np.arange(600), 15))
@@ -109,7 +109,7 @@ def test_a_comment_for_other_states_says_to_delete_it(tmp_path):
 
 
 @pytest.mark.parametrize("space", ["", "  ", "\u00a0"])
-def test_the_space_before_the_annex_may_be_any(space, tmp_path):
+def test_the_space_before_the_metadata_may_be_any(space, tmp_path):
     bw.write(model := random_model(1), path := tmp_path / "model.drn")
     path.write_text(path.read_text().replace("bellwright: ", f"bellwright:{space}"), "utf-8")
     assert_same(model, bw.read(path))

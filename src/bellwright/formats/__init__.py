@@ -21,18 +21,18 @@ _TABLES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 _READERS = {
     **dict.fromkeys((*_TABLES, ".xlsm"), "tables.read_table"),
     ".npz": "native.read_native",
-    ".drn": "drn.reader.read_drn",
-    ".umb": "umb.reader.read_umb",
-    ".tra": "prism.reader.read_prism",
-    **dict.fromkeys((".mdp", ".pomdp"), "cassandra.reader.read_cassandra"),
+    ".drn": "drn.read_drn",
+    ".umb": "umb.read_umb",
+    ".tra": "prism_reader.read_prism",
+    **dict.fromkeys((".mdp", ".pomdp"), "cassandra.read_cassandra"),
 }
 _WRITERS = {
     **dict.fromkeys(_TABLES, "tables.write_table"),
     ".npz": "native.write_native",
-    ".drn": "drn.writer.write_drn",
-    ".umb": "umb.writer.write_umb",
-    ".tra": "prism.writer.write_prism",
-    ".mdp": "cassandra.writer.write_cassandra",
+    ".drn": "drn.write_drn",
+    ".umb": "umb.write_umb",
+    ".tra": "prism_writer.write_prism",
+    ".mdp": "cassandra.write_cassandra",
 }
 
 

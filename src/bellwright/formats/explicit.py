@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bellwright.formats.annex import DEADLOCK, INITIAL, Annex
+from bellwright.formats.metadata import DEADLOCK, INITIAL, Metadata
 from bellwright.model import NO_ACTION, Draft, Labels, ModelError, Rows
 from bellwright.model.labels import compact_labels, unused_label
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
@@ -57,7 +57,7 @@ class Explicit:
     branch_rewards: dict[str, Vector] = field(default_factory=dict)
     locate: Callable[[Index], str] | None = None
 
-    def draft(self, annex: Annex | None) -> Draft:
+    def draft(self, metadata: Metadata | None) -> Draft:
         """The draft of this model, in which a state without a choice stays put, as it does in PRISM."""
         n_states = len(self.first_choice) - 1
         pair_state, position = np.empty((2, self.rows.n_rows), np.int64)
@@ -104,7 +104,7 @@ class Explicit:
             origin=str(self.path),
             locate=self.locate,
         )
-        return annex.restore(draft) if annex else draft
+        return metadata.restore(draft) if metadata else draft
 
 
 def _joined(array: Index, more: Index) -> Index:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellwright.formats.annex import INITIAL, annex_of
+from bellwright.formats.metadata import INITIAL, metadata_of
 from bellwright.model import NO_ACTION, Model, Reward, Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions_within
 
@@ -50,12 +50,12 @@ class Export:
         """The model checkers' labels: the initial states, and then the model's sets."""
         return {INITIAL: self._initial} | {name: self.model.sets[true] for name, true in self._set_names.items()}
 
-    def annex(self) -> str:
-        """The annex for a model checker's file."""
+    def metadata(self) -> str:
+        """The metadata for a model checker's file."""
         model, start = self.model, self._initial / np.count_nonzero(self._initial)
         costs = [name for name, reward in model.rewards.items() if reward.is_cost]
         more = {"sets": self._set_names, "costs": costs, "discount": model.discount}
-        return annex_of(model, self.actions, list(self.rewards), start, **more)
+        return metadata_of(model, self.actions, list(self.rewards), start, **more)
 
     def entries(self, start: int, stop: int) -> slice | Index:
         """Where these entries of the file are among the sorted rows. Shared rows are never all written out at once."""

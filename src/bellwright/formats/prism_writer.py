@@ -9,9 +9,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bellwright.formats.annex import DEADLOCK, INITIAL
 from bellwright.formats.export import Export, Span
-from bellwright.formats.prism.files import ANNEX_SUFFIX, REWARD_SUFFIXES, numbered, reward_files
+from bellwright.formats.metadata import DEADLOCK, INITIAL
+from bellwright.formats.prism_reader import METADATA_SUFFIX, REWARD_SUFFIXES, numbered, reward_files
 from bellwright.formats.text.lines import Texts, joined, pick, texts, where, write_lines
 from bellwright.model import Model, ModelError, Reward
 from bellwright.runtime.arrays import positions
@@ -30,7 +30,7 @@ def write_prism(model: Model, path: Path) -> None:
     writers: dict[Path, Callable[[Path], object]] = {
         path: partial(_write_transitions, export),
         path.with_suffix(".lab"): partial(_write_labels, export),
-        path.with_suffix(ANNEX_SUFFIX): lambda target: target.write_text(f"{export.annex()}\n"),
+        path.with_suffix(METADATA_SUFFIX): lambda target: target.write_text(f"{export.metadata()}\n"),
     }
     for number, (name, reward) in enumerate(export.rewards.items(), 1):
         named = numbered(path, number) if len(export.rewards) > 1 else path

@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from bellwright.formats.annex import INITIAL, Annex
 from bellwright.formats.explicit import Explicit, unsupported
-from bellwright.formats.prism.files import ANNEX_SUFFIX, PrismFile, lines_of, reward_files
-from bellwright.formats.prism.states import read_sets, read_states
-from bellwright.formats.text.tokens import NameColumn, Tokens
-from bellwright.model import Model, ModelError, Rows, assemble
-from bellwright.runtime.arrays import Index, Vector, offsets_of, owners, positions
+from bellwright.formats.limits import check_size
+from bellwright.formats.metadata import INITIAL, Metadata
+from bellwright.formats.text.file import TextFile
+from bellwright.formats.text.scanner import Syntax
+from bellwright.formats.text.tokens import NameColumn, Tokens, line_error
+from bellwright.model import Labels, Model, ModelError, Rows, assemble
+from bellwright.model.labels import compact_labels
+from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions
 
 UNMENTIONED_STATES = 100_000  # a header may count so many more states than the transitions could name
 RATE_MISS = 0.1  # a chain with a row that misses 1 by more than this may be one of rates
+METADATA_SUFFIX = ".bellwright"  # PRISM allows no comment in a .tra or .lab file, so the metadata is a file of its own
+REWARD_SUFFIXES = (".srew", ".trew")
+_NUMBERS = Syntax.of("#")
+_LISTS = Syntax.of("#", separators=":(,)")
 
 
 def read_prism(path: Path, *, normalize: bool = False) -> Model:
@@ -29,8 +38,10 @@ def read_prism(path: Path, *, normalize: bool = False) -> Model:
     explicit.sets = read_sets(labels, n_states) if labels.is_file() else {INITIAL: np.arange(n_states) == 0}
     for number, files in reward_files(path):
         _read_rewards(explicit, number, files)
-    annex = path.with_suffix(ANNEX_SUFFIX)
-    draft = explicit.draft(Annex.among([annex.read_text("utf-8-sig", "replace")] if annex.is_file() else [], annex))
+    metadata = path.with_suffix(METADATA_SUFFIX)
+    draft = explicit.draft(
+        Metadata.among([metadata.read_text("utf-8-sig", "replace")] if metadata.is_file() else [], metadata)
+    )
     if (states := path.with_suffix(".sta")).is_file():
         draft = replace(draft, states=read_states(states, n_states))
     try:
@@ -171,3 +182,120 @@ def _branch_rewards(explicit: Explicit, file: PrismFile, keys: Index, successors
     is_given = given[position] == wanted
     file.refuse(~is_repeat & (np.bincount(position[is_given], minlength=len(given)) == 0), lines, unknown)
     return np.where(is_given, rewards[position], 0.0)
+
+
+def numbered(path: Path, number: int) -> Path:
+    """Such as model2.tra for model.tra."""
+    return path.with_stem(f"{path.stem}{number}")
+
+
+def reward_files(path: Path) -> Iterator[tuple[str, list[Path]]]:
+    """The files of each reward, with its number: model.srew and model.trew, or model1.srew and so on."""
+    for number in count():
+        named = numbered(path, number) if number else path
+        files = [file for file in map(named.with_suffix, REWARD_SUFFIXES) if file.is_file()]
+        if number and (not files or named.exists()):  # model1.srew may belong to another model, model1.tra
+            return
+        if files:
+            yield str(number or ""), files
+
+
+class PrismFile(TextFile):
+    """Comments, one line of heading, and then lines of tokens."""
+
+    def __init__(self, path: Path, syntax: Syntax = _NUMBERS) -> None:
+        super().__init__(path, syntax)
+        self.comments: list[str] = []
+        for line in self.header():
+            self.heading, _, comment = map(str.strip, line.partition("#"))
+            self.comments.append(comment)
+            if self.heading:
+                break
+        else:
+            raise ModelError(f"{path}: the file is empty but for comments.")
+        are_counts = re.fullmatch(r"[0-9]{1,18}(\s+[0-9]{1,18})*", self.heading)
+        self.counts = list(map(int, self.heading.split())) if are_counts else []
+
+    def comment(self, pattern: str) -> str:
+        """What the pattern's group matches in a comment above the heading, or nothing."""
+        return next((match[1] for comment in self.comments if (match := re.fullmatch(pattern, comment))), "")
+
+    def heading_error(self, what: str) -> ModelError:
+        """The error for a heading that does not give `what`."""
+        return line_error(self.path, self.header_lines, f"the header must give {what}.")
+
+    def check_counts(self, sizes: tuple[int, ...], what: str, n_states: int | None = None) -> None:
+        """Check a heading of counts, of which the first is that of the states and the last that of the lines."""
+        if len(self.counts) not in sizes:
+            raise self.heading_error(what)
+        if n_states not in (None, self.counts[0]):
+            raise ModelError(f"{self.path}: this is for {self.counts[0]:,} states, but the model has {n_states:,}.")
+
+    def check_total(self, found: int, what: str, position: int = -1) -> None:
+        """Check that the file holds as many of something as the count at this position of the heading says."""
+        if found != self.counts[position]:
+            raise ModelError(
+                f"{self.path}: the header counts {self.counts[position]:,} {what}, but the file holds {found:,}. "
+                "It may have been cut short."
+            )
+
+    def refuse(self, faulty: Mask, lines: Index, cause: str) -> None:
+        """Raise an error for the first faulty one of these lines of the body, if there is one."""
+        if faulty.any():
+            raise self.error(lines[faulty].min(), cause)
+
+
+def lines_of(tokens: Tokens, least: int, most: int, form: str) -> Index:
+    """The first token of each line, which must have so many."""
+    first, length = tokens.lines
+    tokens.refuse((length < least) | (length > most), first, f"expected '{form}'.")
+    return first
+
+
+def read_sets(path: Path, n_states: int) -> dict[str, Mask]:
+    """The labels of a .lab file."""
+    file = PrismFile(path, _LISTS)
+    declared = re.findall(r'(?:^|\s)([0-9]+)="([^"]*)"', file.heading)
+    names = [name for position, (number, name) in enumerate(declared) if number == str(position)]
+    if not names or len(set(names)) != file.heading.count('="'):
+        raise file.heading_error('distinct labels that count up from 0, as in 0="init" 1="deadlock"')
+    check_size(path, len(names) * n_states, f"{len(names):,} labels")
+    masks = np.zeros((len(names), n_states), np.bool_)
+
+    def parse(tokens: Tokens) -> tuple[Index, Index]:
+        first, length = tokens.lines
+        line = owners(offsets_of(length - 1))  # of each token but the first of its line
+        labels = tokens.indices(np.arange(len(line)) + line + 1, len(names), "a label")
+        return labels, tokens.indices(first, n_states, "a state")[line]
+
+    for members in file.pieces(parse):
+        masks[members] = True
+    return dict(zip(names, masks, strict=True))
+
+
+def read_states(path: Path, n_states: int) -> Labels:
+    """The values of the variables in each state, from a .sta file: a tuple, or the value itself if there is one."""
+    file = PrismFile(path, _LISTS)
+    if not re.fullmatch(r"\(.+\)", file.heading):
+        raise file.heading_error("the variables, as in (x,y)")
+    width = file.heading.count(",") + 1
+    check_size(path, 1000 * width, f"{width:,} variables")
+
+    def parse(tokens: Tokens) -> list[Index | NameColumn]:
+        first = lines_of(tokens, width + 1, width + 1, f"state:{file.heading[:60]}")
+        return [tokens.numbers[first], *(tokens.names(first + 1 + variable) for variable in range(width))]
+
+    numbers, *variables = file.columns(parse)
+    if len(numbers) != n_states:
+        raise ModelError(f"{path}: this lists {len(numbers):,} states, but the model has {n_states:,}.")
+    file.refuse(numbers != np.arange(n_states), np.arange(n_states), "states must count up from 0.")
+    names = list(_values(variables[0]) if width == 1 else zip(*map(_values, variables), strict=True))
+    if len(set(names)) < n_states:
+        raise ModelError(f"{path}: two states have the same values.")
+    return compact_labels(names)
+
+
+def _values(variable: NameColumn) -> list[Any]:
+    values = [{"true": True, "false": False}.get(name, name) for name in variable.names]
+    picked: list[Any] = np.array(values, object)[variable.which].tolist()
+    return picked

@@ -1,7 +1,7 @@
-"""The annex: what another tool's format cannot hold, as JSON in a place that the tool skips.
+"""Metadata: what another tool's format cannot hold, as JSON in a place that the tool skips.
 
-Those formats want plain identifiers, and most know no costs, terminal states or start distribution. With the annex, a
-model that Bellwright wrote reads back as it was. Where the rest of the file has been edited since, the rest wins.
+Those formats want plain identifiers, and most know no costs, terminal states or start distribution. With the metadata,
+a model that Bellwright wrote reads back as it was. Where the rest of the file has been edited since, the rest wins.
 """
 
 from __future__ import annotations
@@ -27,8 +27,8 @@ RESCALING = 4e-15  # a start that differs from the file's by this share is the s
 _PREFIX = "bellwright:"
 
 
-def annex_of(model: Model, actions: list[str] | None, rewards: list[str], start: Vector, **more: Any) -> str:
-    """The annex of a file that has these names for the actions (or none) and the rewards, and this start.
+def metadata_of(model: Model, actions: list[str] | None, rewards: list[str], start: Vector, **more: Any) -> str:
+    """The metadata of a file that has these names for the actions (or none) and the rewards, and this start.
 
     `more` is what only some formats lack: `sets` (the true name for each in the file) or else their `members`,
     `costs` and `discount`.
@@ -52,19 +52,19 @@ def annex_of(model: Model, actions: list[str] | None, rewards: list[str], start:
     return f"{_PREFIX} {json.dumps(fields | more, separators=(',', ':'))}"
 
 
-class Annex(Document):
-    """An annex, as read from a file."""
+class Metadata(Document):
+    """Metadata, as read from a file."""
 
     @classmethod
-    def among(cls, comments: Iterable[str], path: Path) -> Annex | None:
-        """The annex in these comments of a file, if there is one."""
+    def among(cls, comments: Iterable[str], path: Path) -> Metadata | None:
+        """The metadata in these comments of a file, if there is one."""
         for comment in map(str.lstrip, comments):
             if comment.startswith(_PREFIX) and (text := comment.removeprefix(_PREFIX).strip()).startswith("{"):
                 return cls.parse(text, f"{path}: the line {_PREFIX!r}")
         return None
 
     def restore(self, draft: Draft) -> Draft:
-        """Give back to the draft of a file what the annex kept for it."""
+        """Give back to the draft of a file what the metadata kept for it."""
         rewards = self._true_names("rewards", {**draft.pair_rewards, **draft.entry_rewards})
         states = self._states(len(draft.states))
         actions, pair_action = self._actions(draft) if "actions" in self.fields else (draft.actions, draft.pair_action)

@@ -1,1 +1,0 @@
-"""Cassandra's .mdp and .pomdp files."""

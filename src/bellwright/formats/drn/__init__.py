@@ -1,1 +1,0 @@
-"""DRN, Storm's text format."""

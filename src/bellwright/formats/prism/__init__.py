@@ -1,1 +1,0 @@
-"""PRISM's explicit files."""

@@ -1,1 +1,0 @@
-"""UMB, the binary format of PRISM and Storm."""
