@@ -1,8 +1,11 @@
 """Fixtures for the GPU. Without one, Numba's simulator runs the same kernels."""
 
+import sys
 from functools import cache
 
 import pytest
+
+from bellwright.operators import devices
 
 
 @cache
@@ -23,6 +26,10 @@ def cuda(monkeypatch):
 
         monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
         config.reload_config()
+        import cuda_simulator
+
+        sys.modules["bellwright.operators.cuda.gpu"] = cuda_simulator  # for good, as the kernels keep what they import
+        monkeypatch.setattr(devices, "_claim_gpu", lambda local_rank: None)
     return "cuda"
 
 

@@ -184,6 +184,10 @@ def test_ranks_that_would_not_solve_the_same_are_refused(folder):
     ]:
         with pytest.raises(bw.ModelError, match=f"rank {COMM.size - 1} has another {name} than rank 0"):
             bw.solve(**same | ({name: other} if IS_LAST else {}), comm=COMM)
+    rows, rewards, *pairs = ring_pairs(200)
+    rewards[1] += 1e-12 * IS_LAST
+    with pytest.raises(bw.ModelError, match="another model"):
+        bw.solve(bw.from_pairs(rows, rewards, *pairs), same["objective"], comm=COMM)
     with pytest.raises(bw.ModelError, match=r"out of step|another checkpoint"):
         bw.solve(**same, checkpoint=folder / "run" if IS_LAST else None, comm=COMM)
     part = ring_part(8)

@@ -92,6 +92,33 @@ def test_the_tests_of_every_rank_pass(tmp_path, ranks, chosen):
     assert result.code == 0, result.out + result.err
 
 
+def alone(*arguments, **variables):
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+    return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
+
+
+SOLVE = "-m", "bellwright", "solve", "forest", "--discount", "0.9", "--mpi"
+
+
+@pytest.mark.parametrize(("variable", "name"), [("OMPI_COMM_WORLD_SIZE", "Open MPI"), ("SLURM_STEP_NUM_TASKS", "srun")])
+def test_a_launcher_that_leaves_every_rank_alone_is_refused_by_name(variable, name):
+    result = alone(*SOLVE, **{variable: "4"})
+    assert (result.returncode, result.stdout) == (2, "")
+    assert all(word in result.stderr for word in (name, "4 ranks", "MPICH", "pip uninstall mpich"))
+
+
+def test_one_rank_may_be_started_within_a_larger_job(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    assert python(1, *SOLVE, folder=tmp_path).code == 0
+    on_its_own = "from mpi4py import MPI; from bellwright.operators.mpi import Team; Team(MPI.COMM_SELF)"
+    assert alone("-c", on_its_own).returncode == 0
+
+
+def test_without_an_mpi_library_both_ways_to_get_one_are_named():
+    result = alone(*SOLVE, MPI4PY_LIBMPI="no-such-library.so")
+    assert (result.returncode, '[mpich]"' in result.stderr, "site's own MPI" in result.stderr) == (2, True, True)
+
+
 def test_the_command_line_prints_one_answer(tmp_path):
     bw.write(model := ring(3), tmp_path / "ring.npz")
     result = run(

@@ -52,7 +52,7 @@ def test_a_method_that_needs_main_memory_is_refused(cuda):
 
 
 def test_a_model_too_large_for_the_gpu_is_told_what_it_needs(cuda, monkeypatch):
-    from bellwright.operators.cuda.backend import gpu
+    from bellwright.operators.cuda import gpu
 
     monkeypatch.setattr(gpu, "free_memory", lambda: 1000)
     with pytest.raises(bw.ModelError, match=r"needs about 2\.\d+e-05 GB on the GPU, which has 1e-06 GB free"):
@@ -87,7 +87,7 @@ def test_arrays_on_the_gpu_are_taken_as_input():
 
 @pytest.mark.skipif(not has_gpu(), reason="needs a GPU")
 def test_large_arrays_cross_the_bus_unchanged():
-    from bellwright.operators.cuda.transfer import download, upload
+    from bellwright.operators.cuda.gpu import download, upload
 
     array = np.random.default_rng(0).integers(2**31, size=17_000_003, dtype=np.int32)
     assert (upload(array).get() == array).all()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.protocol import Bellman
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.extras import require
+from bellwright.runtime.interrupts import HeldSignals
 
 OperatorFactory: TypeAlias = Callable[[Dynamics, Vector, float], Bellman]  # from dynamics, rewards and a discount
 
@@ -21,21 +21,18 @@ def operator_for(device: str, local_rank: int | None = None) -> OperatorFactory:
         return CpuBellman
     if device != "cuda":
         raise ModelError(f"there is no device {device!r}. Use 'cpu' or 'cuda'.")
-    if not is_simulated():
+    with HeldSignals():  # this imports Numba
         _claim_gpu(local_rank)
-    from bellwright.operators.cuda import CudaBellman
+        from bellwright.operators.cuda import CudaBellman
 
     return CudaBellman.of
-
-
-def is_simulated() -> bool:
-    """Whether the user has asked for Numba's CUDA simulator in place of a GPU."""
-    return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") not in ("", "0")
 
 
 def _claim_gpu(local_rank: int | None) -> None:
     runtime = require("cupy", "cuda", "the device 'cuda'").cuda.runtime
     require("numba_cuda", "cuda", "the device 'cuda'")
+    if require("numba", "cuda", "the device 'cuda'").config.ENABLE_CUDASIM:
+        raise ModelError("the device 'cuda' does not run in Numba's simulator. Unset NUMBA_ENABLE_CUDASIM.")
     try:
         count = runtime.getDeviceCount()
         runtime.setDevice(runtime.getDevice() if local_rank is None else local_rank % count)

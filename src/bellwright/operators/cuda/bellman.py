@@ -5,10 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from bellwright.model import Dynamics
-from bellwright.operators.cuda import precise, sweeps
-from bellwright.operators.cuda.backend import gpu
-from bellwright.operators.cuda.space import CudaSpace, packed
-from bellwright.operators.cuda.storage import Storage
+from bellwright.operators.cuda import gpu, kernels
+from bellwright.operators.cuda.storage import CudaSpace, Storage, packed
 from bellwright.operators.protocol import Backup, Bellman, PreconditionerFactory, Range, Sweep
 from bellwright.runtime.arrays import Index, Vector
 
@@ -52,9 +50,9 @@ class CudaBellman(Bellman):
     def advantages(self, values: Vector) -> Vector:
         rows, size, values = self.storage.rows, self.space.size, packed(values)
         heads, tails, out = gpu.xp.empty(rows.n_rows), gpu.xp.empty(rows.n_rows), gpu.xp.empty(len(self.rewards))
-        gpu.launch(precise.expect_precisely, rows.n_rows, rows.n_rows, *rows, self.discount, values, heads, tails)
+        gpu.launch(kernels.expect_precisely, rows.n_rows, rows.n_rows, *rows, self.discount, values, heads, tails)
         heads, tails = self._per_pair(heads), self._per_pair(tails)
-        gpu.launch(precise.add_precisely, size, size, self.storage.first_pair, self.rewards, values, heads, tails, out)
+        gpu.launch(kernels.add_precisely, size, size, self.storage.first_pair, self.rewards, values, heads, tails, out)
         return out  # type: ignore[no-any-return]
 
     def fix(self, choice: Index) -> CudaBellman:
@@ -78,7 +76,7 @@ class CudaBellman(Bellman):
     def _expect_rows(self, values: Vector) -> Vector:
         rows, lanes = self.storage.rows, self.storage.row_lanes
         expected: Vector = gpu.xp.empty(rows.n_rows)
-        gpu.launch(sweeps.expect_rows(lanes), rows.n_rows * lanes, rows.n_rows, *rows, values, expected)
+        gpu.launch(kernels.expect_rows(lanes), rows.n_rows * lanes, rows.n_rows, *rows, values, expected)
         return expected
 
     def _last_sweep(self, values: Vector, choice: Index) -> Sweep:
@@ -90,7 +88,7 @@ class CudaBellman(Bellman):
     def _launch(self, values: Vector, image: Vector, choice: Index, is_last: bool) -> int:
         storage, size, is_shared = self.storage, self.space.size, self.storage.shared_row is not None
         ahead = self._expect_rows(values) if is_shared else values
-        kernel = sweeps.sweep_states(storage.lanes, self.is_chain, is_shared, is_last)
+        kernel = kernels.sweep_states(storage.lanes, self.is_chain, is_shared, is_last)
         model = storage.first_pair, storage.shared_row if is_shared else storage.first_pair, *storage.rows, self.rewards
         threads = size * storage.lanes.per_state * storage.lanes.per_row
         return gpu.launch(

@@ -1,16 +1,20 @@
-"""A model's dynamics in the GPU's memory, and how lanes are spread over them."""
+"""A model's dynamics and vectors in the GPU's memory, and how lanes are spread over them."""
 
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numba import cuda
+from numpy.typing import NDArray
 
 from bellwright.model import Dynamics, ModelError, Rows
-from bellwright.operators.cuda.backend import gpu
-from bellwright.operators.cuda.sweeps import LOADS, Kernel, Lanes
+from bellwright.operators.cuda import gpu
+from bellwright.operators.cuda.kernels import LOADS, Kernel, Lanes, survey
+from bellwright.operators.protocol import Range
 from bellwright.runtime.arrays import Index, Vector
 
 VECTORS = 20  # that a solve holds at once
@@ -116,3 +120,42 @@ def _copy_rows(lanes: int) -> Kernel:
                 new_successors[k], new_probabilities[k] = successors[k + shift], probabilities[k + shift]
 
     return copy
+
+
+class CudaSpace:
+    """The `Space` protocol on CuPy's arrays."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.reports = gpu.xp.empty(4 * gpu.resident_threads() // gpu.BLOCK)  # four numbers from each block
+
+    def zeros(self) -> Vector:
+        return gpu.xp.zeros(self.size)  # type: ignore[no-any-return]
+
+    def range(self, vector: Vector) -> Range:
+        low, high, _, squares = self._survey(vector, vector)
+        return Range(math.nan, math.nan) if np.isnan(squares).any() else Range(float(low.min()), float(high.max()))
+
+    def sum(self, vector: Vector) -> float:
+        return sum(self._survey(vector, vector)[2].tolist(), 0.0)
+
+    def dot(self, one: Vector, other: Vector) -> float:
+        return sum(self._survey(one, other)[3].tolist(), 0.0)
+
+    def put(self, array: NDArray[Any]) -> NDArray[Any]:
+        return gpu.upload(array)  # type: ignore[no-any-return]
+
+    def get(self, vector: NDArray[Any]) -> NDArray[Any]:
+        return gpu.download(vector)
+
+    def reported(self, blocks: int) -> Vector:
+        """Wait for the last kernel, and fetch the four rows of what its blocks reported."""
+        return gpu.download(self.reports[: 4 * blocks]).reshape(4, blocks)
+
+    def _survey(self, one: Vector, other: Vector) -> Vector:
+        return self.reported(gpu.launch(survey, len(one), len(one), packed(one), packed(other), self.reports))
+
+
+def packed(vector: NDArray[Any]) -> Vector:
+    """A vector as kernels expect it, since all that they are given is its address."""
+    return vector if vector.dtype == np.float64 and vector.flags.c_contiguous else vector.astype(np.float64)

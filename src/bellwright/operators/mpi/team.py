@@ -6,6 +6,7 @@ says that instead, so the others learn of it wherever they are, and nobody is le
 
 from __future__ import annotations
 
+import os
 import pickle
 import sys
 import time
@@ -19,7 +20,7 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import LARGEST_INDEX, Index, Vector
-from bellwright.runtime.extras import require
+from bellwright.runtime.extras import MissingExtraError, require
 from bellwright.runtime.interrupts import HeldSignals
 
 T = TypeVar("T")
@@ -30,6 +31,13 @@ SPIN_SECONDS = 1e-4  # a rank that has waited this long naps, which costs a litt
 NAP_SHARE = 1 / 32  # of the time waited so far, which bounds the delay
 LONGEST_NAP_SECONDS = 1e-3
 SPIN_SECONDS_PER_BYTE = 1e-9  # large messages move only while MPI is being polled
+# What launchers tell a rank of the job's size. Slurm is last, since the others also run inside its steps.
+LAUNCHERS = {
+    "OMPI_COMM_WORLD_SIZE": "Open MPI's mpiexec",
+    "MV2_COMM_WORLD_SIZE": "MVAPICH's launcher",
+    "PMI_SIZE": "a launcher for MPICH or Intel MPI",
+    "SLURM_STEP_NUM_TASKS": "Slurm's srun",
+}
 
 
 class _Step(IntEnum):
@@ -51,11 +59,12 @@ class Team:
     """All ranks must call the same methods in the same order, within `together`."""
 
     def __init__(self, comm: Any = None) -> None:
-        self._mpi = require("mpi4py.MPI", "mpi", "solving on several ranks")
+        self._mpi = _load_mpi()
         self.comm = self._mpi.COMM_WORLD if comm is None else comm
         if not isinstance(self.comm, self._mpi.Intracomm):
             raise TypeError(f"comm must be a communicator of mpi4py, such as MPI.COMM_WORLD, not {comm!r}.")
         self._check_usable()
+        self._check_launcher()
         self.rank: int = self.comm.rank
         self.size: int = self.comm.size
         self._objects = require("mpi4py.util.pkl5", "mpi", "MPI").Intracomm(self.comm)  # of any size, uncopied
@@ -172,6 +181,20 @@ class Team:
         if mpi.Query_thread() < mpi.THREAD_SERIALIZED and not mpi.Is_thread_main():
             raise ModelError("MPI was started for the main thread only. Solve there, or raise mpi4py.rc.thread_level.")
 
+    def _check_launcher(self) -> None:
+        """Under another library's launcher MPI starts each rank as a job of its own, and all would solve alone."""
+        variable = next((name for name in LAUNCHERS if os.environ.get(name, "").isdecimal()), None)
+        if variable is None or self._mpi.COMM_WORLD.size > 1 or self.comm == self._mpi.COMM_SELF:
+            return
+        if (started := int(os.environ[variable])) > 1:
+            library, version = self._mpi.get_vendor()
+            raise ModelError(
+                f"{LAUNCHERS[variable]} started {started} ranks ({variable}={started}), but mpi4py's library, "
+                f"{library} {'.'.join(map(str, version))}, sees each of them alone.\n"
+                "Use the launcher that came with that library, or give srun its --mpi type. To use the site's own MPI, "
+                "load it, and uninstall the wheel that hides it: pip uninstall mpich"
+            )
+
     def _portable(self, error: BaseException) -> BaseException:
         """A copy that can be sent, with a note of where it came from."""
         try:
@@ -180,6 +203,15 @@ class Team:
             copy = RuntimeError(f"{type(error).__name__}: {error}")
         copy.add_note(f"On rank {self.rank}:\n{''.join(traceback.format_tb(error.__traceback__, -3))}")
         return copy
+
+
+def _load_mpi() -> Any:
+    purpose = "solving on several ranks"
+    require("mpi4py", "mpi", purpose)
+    try:
+        return require("mpi4py.MPI", "mpich", purpose)
+    except MissingExtraError as error:  # mpi4py finds no MPI library
+        raise MissingExtraError(f"{error}\nOn a cluster, load the site's own MPI instead.") from error.__cause__
 
 
 def _wait(request: Any, n_bytes: int = 0) -> None:

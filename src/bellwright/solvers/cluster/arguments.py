@@ -11,15 +11,16 @@ import numpy as np
 from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, Policy, Schedule
 from bellwright.model.per_state import numbers_over
 from bellwright.operators.mpi import Team
-from bellwright.runtime.arrays import Vector, frozen
+from bellwright.runtime.arrays import frozen
 from bellwright.solvers.cluster.joining import combined_schedule
 from bellwright.solvers.cluster.parts import Part
+from bellwright.solvers.fingerprint import fingerprint
 from bellwright.solvers.problem import starting_values
 from bellwright.solvers.solution import Solution
 
-SAMPLED_NUMBERS = 64  # of each array, to tell models of one size apart without a pass over them
 _SAME_VALUE = "method", "tol", "max_rounds", "time_limit", "trace"
 _GIVEN_BY_ALL_OR_NONE = "warm_start", "initial_policy", "seed", "checkpoint"
+_ROUNDED_APART = "\nIf unlike processors round a formula differently, build the model once and read it from a file."
 
 
 def check_alike(team: Team, model: Model, objective: Objective, options: dict[str, Any]) -> None:
@@ -30,19 +31,16 @@ def check_alike(team: Team, model: Model, objective: Objective, options: dict[st
             "on several ranks. Discounted and Horizon can."
         )
     facts = {
-        "model": len(model.whole.states) if isinstance(model, Part) else (model.n_states, model.n_pairs),
+        "model": len(model.whole.states) if isinstance(model, Part) else _fingerprint(model),
         "objective": replace(objective, terminal_values=None) if isinstance(objective, Horizon) else objective,
         **{name: options.get(name) for name in _SAME_VALUE},
         **{name: options.get(name) is None for name in _GIVEN_BY_ALL_OR_NONE},
     }
-    (first, first_sample), *others = team.share((facts, _sample(model)))
-    for rank, (theirs, sample) in enumerate(others, 1):
-        differing = [name for name in facts if theirs[name] != first[name]]
-        # Processors of two kinds may have rounded one formula differently.
-        if sample.shape != first_sample.shape or not np.allclose(sample, first_sample, rtol=1e-9, atol=0):
-            differing.append("model")
-        if differing:
-            raise ModelError(f"rank {rank} has another {differing[0]} than rank 0. All ranks must solve the same.")
+    first, *others = team.share(facts)
+    for rank, theirs in enumerate(others, 1):
+        if differing := next((name for name in facts if theirs[name] != first[name]), None):
+            remedy = _ROUNDED_APART if differing == "model" and not isinstance(model, Part) else ""
+            raise ModelError(f"rank {rank} has another {differing} than rank 0. All ranks must solve the same.{remedy}")
 
 
 def cut_to_block(model: Model, part: Part, objective: Objective, options: dict[str, Any]) -> tuple[Objective, Any]:
@@ -70,12 +68,8 @@ def cut_to_block(model: Model, part: Part, objective: Objective, options: dict[s
     return objective, options
 
 
-def _sample(model: Model) -> Vector:
-    if isinstance(model, Part):
-        return np.zeros(0)
-    rows = model.dynamics.rows
-    arrays = [rows.successors, rows.probabilities, *(reward.per_pair for reward in model.rewards.values())]
-    return np.concatenate([array[:: len(array) // SAMPLED_NUMBERS + 1] for array in arrays])
+def _fingerprint(model: Model) -> str:
+    return fingerprint(model, [reward.per_pair for reward in model.rewards.values()]).numbers
 
 
 def _policy_of(model: Model, given: Any) -> Policy:

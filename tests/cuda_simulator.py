@@ -1,4 +1,4 @@
-"""The names of `hardware.py` for Numba's CUDA simulator, in which each lane is a Python thread. It is for tests."""
+"""The names of `operators/cuda/gpu.py` for Numba's CUDA simulator, in which each lane is a Python thread."""
 
 from __future__ import annotations
 
@@ -69,7 +69,7 @@ def helper(function: Any) -> Any:
 
 def swap(value: Any, distance: int) -> Any:
     """The simulator has no warp shuffles, so lanes write to each other."""
-    lane = threading.current_thread().threadIdx.x  # type: ignore[attr-defined]
+    lane = threading.current_thread().threadIdx.x
     _mail.setdefault((lane, lane ^ distance), SimpleQueue()).put(value)
     return _mail.setdefault((lane ^ distance, lane), SimpleQueue()).get(timeout=PATIENCE)
 

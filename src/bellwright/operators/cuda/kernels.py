@@ -1,4 +1,4 @@
-"""The sweep kernels. Each is made for a number of lanes, so that its loops over lanes unroll.
+"""The kernels. Each sweep is made for a number of lanes, so that its loops over lanes unroll.
 
 A state has a group of neighbouring lanes within a warp. They spread over its pairs, and over the entries of each.
 A warp stays together in every loop that trades values, so lanes with nothing left to do go round idly. Counters are cut
@@ -15,7 +15,8 @@ from typing import Any, NamedTuple
 from numba import cuda, float64
 from numpy import int32, uint32
 
-from bellwright.operators.cuda.backend import gpu
+from bellwright.operators.cuda import gpu
+from bellwright.runtime import rounding
 from bellwright.runtime.arrays import Index, Vector
 
 Kernel = Callable[..., None]
@@ -23,6 +24,7 @@ WARP, WARPS = gpu.WARP, gpu.BLOCK // gpu.WARP
 LOADS = 4  # the entries that a lane asks for before it waits for any, which hides the memory's latency
 
 swap, in_any_lane = gpu.swap, gpu.in_any_lane
+two_sum, two_product = gpu.helper(rounding.two_sum), gpu.two_product
 
 
 class Lanes(NamedTuple):
@@ -179,3 +181,37 @@ def survey(size: int, one: Vector, other: Vector, reports: Vector) -> None:
     for i in range(cuda.grid(1), size, cuda.gridsize(1)):
         low, high, total, product = min(low, one[i]), max(high, one[i]), total + one[i], product + one[i] * other[i]
     _report((low, high, total, product), True, reports)
+
+
+def expect_precisely(
+    n_rows: int,
+    offsets: Index,
+    successors: Index,
+    probabilities: Vector,
+    discount: float,
+    values: Vector,
+    heads: Vector,
+    tails: Vector,
+) -> None:
+    """Each row's discounted expected value, as the unevaluated sum of a head and a tail, as the CPU works it out."""
+    for row in range(cuda.grid(1), n_rows, cuda.gridsize(1)):
+        head, tail, excess, excess_tail = 0.0, 0.0, -1.0, 0.0
+        for k in range(offsets[row], offsets[row + 1]):
+            product, product_tail = two_product(probabilities[k], values[successors[k]])
+            head, lost = two_sum(head, product)
+            tail += lost + product_tail
+            excess, lost = two_sum(excess, probabilities[k])
+            excess_tail += lost
+        tail -= head * (excess + excess_tail)
+        heads[row], lost = two_product(discount, head)
+        tails[row] = lost + discount * tail
+
+
+def add_precisely(
+    n_states: int, first_pair: Index, rewards: Vector, values: Vector, heads: Vector, tails: Vector, out: Vector
+) -> None:
+    """The heads and tails are those of each pair."""
+    for state in range(cuda.grid(1), n_states, cuda.gridsize(1)):
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            change, lost = two_sum(heads[pair], -values[state])
+            out[pair] = (rewards[pair] + change) + (lost + tails[pair])
