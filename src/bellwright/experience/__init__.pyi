@@ -1,6 +1,7 @@
 from .estimate import Estimate as Estimate
-from .fitting.api import fit as fit
-from .fitting.result import Fit as Fit
+from .estimate import discounted_return as discounted_return
+from .fitting import Fit as Fit
+from .fitting import fit as fit
 from .learning.control import Learned as Learned
 from .learning.control import q_learning as q_learning
 from .learning.control import sarsa as sarsa
@@ -8,11 +9,10 @@ from .learning.prediction import first_visit_values as first_visit_values
 from .learning.prediction import td_values as td_values
 from .logs.log import Log as Log
 from .logs.reading import read_log as read_log
-from .markov.api import markov_test as markov_test
-from .markov.result import MarkovTest as MarkovTest
+from .markov import MarkovTest as MarkovTest
+from .markov import markov_test as markov_test
+from .recommending.api import Recommendation as Recommendation
 from .recommending.api import recommend as recommend
-from .recommending.result import Recommendation as Recommendation
 from .simulation.environment import to_gymnasium as to_gymnasium
 from .simulation.episodes import simulate as simulate
 from .simulation.monte_carlo import monte_carlo as monte_carlo
-from .simulation.returns import discounted_return as discounted_return

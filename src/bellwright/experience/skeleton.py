@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.experience.logs.combinations import tallied
 from bellwright.experience.logs.log import Log
+from bellwright.experience.logs.transitions import tallied
 from bellwright.model import NO_ACTION, Draft, Labels, Model, Rows, assemble
 from bellwright.runtime.arrays import Index
 

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 import bellwright as bw
-from bellwright.experience.logs.resampling import unweighted
+from bellwright.experience.logs.derived import unweighted
 
 ROWS = {
     "who": ["ann", "ann", "ann", "bob", "bob"],

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bellwright as bw
-from bellwright.experience.simulation import rollouts
+from bellwright.experience.simulation import monte_carlo
 from bellwright.runtime import threads
 
 
@@ -93,13 +93,13 @@ def test_a_total_that_never_stops_growing_is_refused_by_name():
 
 
 def test_an_episode_that_will_not_end_is_refused_rather_than_cut(monkeypatch):
-    monkeypatch.setattr(rollouts, "LONGEST_EPISODE", 1000)
+    monkeypatch.setattr(monte_carlo, "LONGEST_EPISODE", 1000)
     with pytest.raises(bw.ModelError, match="had not ended after 1,000 steps"):
         bw.monte_carlo(bw.from_arrays([[1, 1e-18], [0, 1]]), bw.Reach(1), seed=0)
 
 
 def test_a_seed_gives_the_same_bits_at_any_number_of_threads(choices, monkeypatch):
-    monkeypatch.setattr(rollouts, "RETURNS_PER_BLOCK", 700)
+    monkeypatch.setattr(monte_carlo, "RETURNS_PER_BLOCK", 700)
     results = []
     for count, seed in [(1, 5), (3, 5), (3, 6)]:
         monkeypatch.setattr(threads, "_chosen", count)

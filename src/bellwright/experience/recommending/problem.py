@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellwright.experience.logs.censoring import check_cut_offs
-from bellwright.experience.logs.combinations import numbered
-from bellwright.experience.logs.history import with_history
-from bellwright.experience.logs.log import Log, start_of_log
-from bellwright.experience.logs.resampling import unweighted
-from bellwright.experience.logs.transitions import Transitions
-from bellwright.experience.recommending.baseline import given_baseline
-from bellwright.experience.recommending.goal import goal_of
-from bellwright.experience.skeleton import skeleton
-from bellwright.model import NO_ACTION, Labels, Model, Objective
-from bellwright.model.per_state import distribution_over
-from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
+from bellwright.experience.logs.derived import unweighted, with_history
+from bellwright.experience.logs.log import Log, rewards_of, start_of_log
+from bellwright.experience.logs.transitions import Transitions, numbered
+from bellwright.experience.skeleton import log_skeleton, skeleton
+from bellwright.model import NO_ACTION, Discounted, Labels, Model, ModelError, Objective, Policy, Reach, Total, Until
+from bellwright.model.per_state import distribution_over, mask_over
+from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, spans, sums_by
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -136,3 +133,95 @@ def _start(plain: Log, states: Labels, start: Any, order: int) -> Vector:
     weights = distribution_over(plain.states, start)
     firsts = {i: plain.states[i] if plain.terminal[i] else (plain.states[i],) for i in weights.nonzero()[0].tolist()}
     return distribution_over(states, {first: weights[i] for i, first in firsts.items()})
+
+
+class Goal(NamedTuple):
+    """Any objective that is a discounted sum of rewards until some states."""
+
+    rewards: Vector  # of each row
+    sign: int  # -1 where less is better
+    discount: float
+    ends: Mask  # the states from which nothing more counts
+    head_start: Vector  # what starting in each state is worth by itself
+
+
+def goal_of(log: Log, objective: Objective) -> Goal:
+    """Refuses an objective that is no such sum."""
+    if isinstance(objective, Reach) and objective.within is None:
+        target = mask_over(log.states, objective.target)
+        ends = target | log.terminal | (objective.avoid is not None and mask_over(log.states, objective.avoid))
+        prize = target.astype(np.float64)
+        return Goal(prize[np.roll(log.state, -1)], -1 if objective.minimize else 1, 1.0, ends, prize)
+    if not isinstance(objective, Discounted | Total | Until):
+        raise ModelError(
+            f"recommend takes Discounted, Total, Until, or Reach without a step limit, not {objective!r}.\n"
+            "To look about n steps ahead, use Discounted(1 - 1 / n)."
+        )
+    ends = log.terminal
+    if isinstance(objective, Until):
+        ends = mask_over(log.states, objective.target)
+        if (log.terminal & ~ends)[log.state[log.last_rows]].any():
+            raise ModelError("some episodes end without reaching the target, so Until is infinite. Use Reach or Total.")
+    minimize = (log.is_cost and objective.reward != 1) if objective.minimize is None else objective.minimize
+    discount = objective.discount if isinstance(objective, Discounted) else 1.0
+    return Goal(rewards_of(log, objective.reward), -1 if minimize else 1, discount, ends, np.zeros(len(ends)))
+
+
+class Baseline(NamedTuple):
+    """A state, an action and a probability for each pair that the baseline takes."""
+
+    states: Labels  # the log's, and after them any that only the baseline names
+    actions: Labels
+    state: Index
+    action: Index
+    probability: Vector
+
+
+def given_baseline(given: Any, plain: Log, log: Log, present: Index, has_choice: Mask) -> Baseline:
+    """Read a policy over the `plain` log's states for `log`, whose states may be histories that end in `present`."""
+    policy = _as_policy(given, plain)
+    model, (pairs, probabilities) = policy.model, policy.support()
+    acts = model.pair_action[pairs] != NO_ACTION
+    pairs, probabilities = pairs[acts], probabilities[acts]
+    # One more state, which has no pairs, stands for those that the policy does not know.
+    offsets = offsets_of(np.bincount(model.dynamics.pair_state[pairs], minlength=model.n_states + 1))
+    rule = _found(plain.states, model.states) % (model.n_states + 1)
+    is_other = (np.diff(offsets) > 0) & (log is plain)
+    is_other[rule] = False
+    others = np.flatnonzero(is_other)
+    rule = np.append(np.where(log.terminal, model.n_states, rule[present]), others)
+
+    counts = np.diff(offsets)[rule]
+    if (lacking := has_choice & (counts[: len(has_choice)] == 0)).any():
+        name = plain.states[int(present[lacking.argmax()])]
+        raise ModelError(f"the baseline has no action for state {name!r}.{model.states.suggestion(name)}")
+    taken = spans(offsets, rule)
+    action, code = model.pair_action[pairs[taken]], _found(model.actions, log.actions)
+    untried = np.unique(action[code[action] < 0])
+    code[untried] = len(log.actions) + np.arange(len(untried))
+    actions = _extended(log.actions, model.actions, untried)
+    states = _extended(log.states, model.states, others)
+    return Baseline(states, actions, owners(offsets_of(counts)), code[action], probabilities[taken])
+
+
+def _found(names: Labels, among: Labels) -> Index:
+    """The position of each name, or -1."""
+    return np.arange(len(names)) if names == among else np.fromiter(map(among.find, names), np.int64)
+
+
+def _extended(labels: Labels, source: Labels, added: Index) -> Labels:
+    return Labels([*labels, *source.take(added).tolist()], labels.kind) if len(added) else labels
+
+
+def _as_policy(given: Any, log: Log) -> Policy:
+    """A dict brings its own states and actions, which the log may lack. Any other form is read against the log's."""
+    if isinstance(given, Policy):
+        return Policy.of(given.model, given)
+    if hasattr(given, "columns") or not hasattr(given, "items"):
+        return Policy.of(log_skeleton(log), given)
+    rules = {state: rule if isinstance(rule, Mapping) else {rule: 1} for state, rule in given.items()}
+    if not (rules := {state: rule for state, rule in rules.items() if rule and None not in rule}):
+        raise ModelError("the baseline names no action. Give it as {state: action}.")
+    taken = [action for rule in rules.values() for action in rule]
+    actions, state = Labels(dict.fromkeys(taken), "action"), np.repeat(range(len(rules)), [*map(len, rules.values())])
+    return Policy.of(skeleton(Labels(rules), actions, state, actions.indices(taken)), rules)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.experience.recommending.empirical import EmpiricalModel
+from bellwright.experience.recommending.evaluation import EmpiricalModel
 from bellwright.model import Discounted, Draft, Labels, Rows, assemble
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers import solve
 from bellwright.solvers.errors import best_effort
 
 LEAST_VISITS = 10  # an action seen less often in a state is never proposed there
-TOLL = 0.4  # in standard errors, what a departure must earn: more makes fewer and surer changes
+PESSIMISM = 0.4  # in standard errors, what a departure must earn: more makes fewer and surer changes
 ROUNDS = 2  # the errors depend on the values, which the first round takes from the baseline
 TIE = 1e-7  # of the range of outcomes: a departure that earns less is a tie, which the baseline wins
 HIGHEST_DISCOUNT = 0.9999  # keeps a loop that merely looks endless from being worth infinitely much
@@ -25,7 +25,7 @@ OPPOSED_ERRORS = 2.5  # a state is an exception if its own steps speak against t
 
 
 class Suggestion(NamedTuple):
-    """A policy, and the price of judging it on the steps that suggested it.
+    """A policy, and the price of evaluating it on the steps that suggested it.
 
     Each policy of a kind has a weight that no outcome affects, and the weights sum to 1 at most. If each gets that
     share of the allowed error, the bounds hold for all of them at once. The cost is minus the weight's logarithm.
@@ -36,7 +36,7 @@ class Suggestion(NamedTuple):
 
 
 def best_policy(model: EmpiricalModel) -> Suggestion:
-    """The best policy when each state may keep the baseline for nothing, or pay a toll to take one action."""
+    """The best policy when each state may keep the baseline for nothing, or take one action at a pessimism penalty."""
     from scipy import sparse
 
     problem = model.problem
@@ -54,9 +54,9 @@ def best_policy(model: EmpiricalModel) -> Suggestion:
         rows=Rows.of(matrix.indptr, matrix.indices, matrix.data),
     )
     for _ in range(ROUNDS):
-        tolled = model.rewards - TOLL * _standard_errors(model, values) - TIE * _extent(model, values)
+        penalised = model.rewards - PESSIMISM * _standard_errors(model, values) - TIE * _extent(model, values)
         draft.pair_rewards = {
-            "reward": np.append(problem.over_pairs(problem.baseline * model.rewards), tolled[options])
+            "reward": np.append(problem.over_pairs(problem.baseline * model.rewards), penalised[options])
         }
         choices = assemble(draft)
         solution = best_effort(solve, choices, Discounted(min(problem.discount, HIGHEST_DISCOUNT)))

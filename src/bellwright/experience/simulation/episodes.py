@@ -11,14 +11,15 @@ from bellwright.experience.logs.log import MOST_ROWS, Log
 from bellwright.experience.simulation.sampler import (
     CACHED_SLOTS,
     LANES,
+    Alias,
     Sampler,
     Tables,
     advance,
+    draw,
     fetch_ahead,
     outcome_bits,
     start_of,
 )
-from bellwright.experience.simulation.sampling import Alias, draw
 from bellwright.model import NO_ACTION, Model, ModelError, PolicyLike
 from bellwright.model.errors import check_count
 from bellwright.model.model import check_model

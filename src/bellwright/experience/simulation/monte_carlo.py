@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+import time
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellwright.experience.arguments import Seed, key_of
 from bellwright.experience.estimate import Estimate
-from bellwright.experience.simulation.rollouts import Rules, mean_returns
-from bellwright.experience.simulation.sampler import Sampler
+from bellwright.experience.simulation.sampler import LANES, Sampler, Tables, advance, fetch_ahead, uniform
 from bellwright.graph.components import strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.model import (
@@ -30,9 +31,15 @@ from bellwright.model.model import check_model
 from bellwright.model.per_state import mask_over
 from bellwright.model.rewards import RewardLike
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of
-from bellwright.runtime.splitmix import Bits
+from bellwright.runtime.jit import kernel, prefetch
+from bellwright.runtime.splitmix import Bits, random_bits
+from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
 
-SETTLING_STEPS = 100_000  # the walk that finds a much-visited state of a class: longer finds one more surely
+BURN_IN_STEPS = 100_000  # the walk that finds a much-visited state of a class: longer finds one more surely
+ROULETTE_WEIGHT = 0.01  # below this weight, stopping at random replaces discounting: lower is slower and less noisy
+LONGEST_EPISODE = 500_000_000  # some seconds' worth of steps, after which an episode is taken to be hopeless
+RETURNS_PER_BLOCK = 2**20  # how many returns are held at once; fixed, so that sums round alike on every machine
+SECONDS_PER_CALL = 0.05  # Ctrl-C is noticed between calls of the kernel
 
 
 def monte_carlo(
@@ -69,7 +76,7 @@ def monte_carlo(
         decided = chosen & rules.ends
         values[decided], errors[decided] = rules.final[decided], 0
         starts = np.flatnonzero(chosen & ~decided)
-        values[starts], errors[starts] = mean_returns(sampler, rules, starts, episodes, key)
+        values[starts], errors[starts] = _mean_returns(sampler, rules, starts, episodes, key)
     return Estimate(model.states, values, errors, model.start)
 
 
@@ -116,24 +123,24 @@ def _gains(sampler: Sampler, reward: Reward, chosen: Mask, episodes: int, key: B
     n_states, zeros = sampler.model.n_states, np.zeros(sampler.model.n_states)
     classes = strong_components(sampler.model.dynamics, _allowed(sampler))
     recurrent, roots = classes.is_closed[classes.of_state], classes.order[classes.offsets[:-1][classes.is_closed]]
-    settling = Rules(classes.sizes[classes.of_state] == 1, np.arange(n_states, dtype=np.float64))
-    settling = settling._replace(limit=SETTLING_STEPS // len(roots) + 100)
-    anchors: Index = mean_returns(sampler, settling, roots, 1, ~key)[0].astype(np.int64)
-    round_trip = Rules(np.isin(np.arange(n_states), anchors), zeros, least=1)
+    burn_in = Rules(classes.sizes[classes.of_state] == 1, np.arange(n_states, dtype=np.float64))
+    burn_in = burn_in._replace(limit=BURN_IN_STEPS // len(roots) + 100)
+    references: Index = _mean_returns(sampler, burn_in, roots, 1, ~key)[0].astype(np.int64)
+    round_trip = Rules(np.isin(np.arange(n_states), references), zeros, least=1)
 
     def over_trips(paid: Reward) -> tuple[Vector, Vector]:
         by_class = np.zeros((2, len(classes)))
-        by_class[:, classes.is_closed] = mean_returns(sampler.paying(paid), round_trip, anchors, episodes, key)
+        by_class[:, classes.is_closed] = _mean_returns(sampler.paying(paid), round_trip, references, episodes, key)
         return by_class[0, classes.of_state], by_class[1, classes.of_state]
 
     length = np.maximum(over_trips(Reward(np.ones(sampler.model.n_pairs)))[0], 1)
     gain = over_trips(reward)[0] / length
     error = over_trips(_less(sampler.model, reward, gain))[1] / length
-    if len(anchors) == 1:
-        return np.full(chosen.sum(), gain[anchors[0]]), np.full(chosen.sum(), error[anchors[0]])
+    if len(references) == 1:
+        return np.full(chosen.sum(), gain[references[0]]), np.full(chosen.sum(), error[references[0]])
     starts = np.flatnonzero(chosen & ~recurrent)
-    gain[starts], own = mean_returns(sampler, Rules(recurrent, gain), starts, episodes, key)
-    inherited = mean_returns(sampler, Rules(recurrent, error), starts, episodes, key)[0] if episodes > 1 else own
+    gain[starts], own = _mean_returns(sampler, Rules(recurrent, gain), starts, episodes, key)
+    inherited = _mean_returns(sampler, Rules(recurrent, error), starts, episodes, key)[0] if episodes > 1 else own
     error[starts] = np.hypot(own, inherited)
     return gain[chosen], error[chosen]
 
@@ -150,3 +157,96 @@ def _less(model: Model, reward: Reward, per_state: Vector) -> Reward:
 def _allowed(sampler: Sampler) -> Mask:
     """The pairs that the policy takes."""
     return mask_of(sampler.pairs, sampler.model.n_pairs)
+
+
+class Rules(NamedTuple):
+    """When an episode ends and what its return is."""
+
+    ends: Mask  # the states that end it
+    final: Vector  # what the state that it ends in is worth
+    discount: float = 1.0
+    limit: int = -1  # its greatest number of steps, or -1
+    least: int = 0  # the steps that it takes before any state can end it
+
+
+def _mean_returns(sampler: Sampler, rules: Rules, starts: Index, episodes: int, key: Bits) -> tuple[Vector, Vector]:
+    """The mean return from each start and its standard error."""
+    rules = rules._replace(ends=rules.ends.copy(), final=rules.final.astype(np.float64))  # one type for the kernel
+    starts = starts.astype(np.int64)
+    first, sums, squares = np.zeros((3, len(starts)))
+    total, size = len(starts) * episodes, 1
+    for begin in range(0, total, RETURNS_PER_BLOCK):
+        returns, done = np.empty(min(RETURNS_PER_BLOCK, total - begin)), 0
+        while done < len(returns):
+            part, started = returns[done : done + size], time.perf_counter()
+            blocks = even_blocks(len(part), WORK_PER_THREAD * len(part))
+            arguments = sampler.tables, rules, starts, episodes, key, begin + done, LONGEST_EPISODE, part
+            if (endless := max(in_parallel(_run.compiled, blocks, *arguments))) >= 0:
+                raise ModelError(
+                    f"an episode from state {sampler.model.states[endless]!r} had not ended after {LONGEST_EPISODE:,} "
+                    "steps, and cutting it short would bias the estimate. Use evaluate instead."
+                )
+            done += len(part)
+            if time.perf_counter() - started < SECONDS_PER_CALL:
+                size = min(4 * size, RETURNS_PER_BLOCK)
+        owners = slice(begin // episodes, (begin + len(returns) - 1) // episodes + 1)
+        cuts = np.arange(owners.start, owners.stop) * episodes - begin
+        # Sums are taken around each start's first return, so that a large mean cannot swamp the variance.
+        first[owners][cuts >= 0] = returns[cuts[cuts >= 0]]
+        cuts[0] = 0
+        returns -= np.repeat(first[owners], np.diff(cuts, append=len(returns)))
+        sums[owners] += np.add.reduceat(returns, cuts)
+        squares[owners] += np.add.reduceat(returns**2, cuts)
+    if episodes == 1:
+        return first, np.full(len(starts), np.inf)
+    variance = np.maximum(squares - sums**2 / episodes, 0) / (episodes - 1)
+    return first + sums / episodes, np.sqrt(variance / episodes)
+
+
+@kernel
+def _run(
+    start: int,
+    stop: int,
+    tables: Tables,
+    rules: Rules,
+    starts: Index,
+    episodes: int,
+    key: Bits,
+    skipped: int,
+    longest: int,
+    returns: Vector,
+) -> int:
+    """Fill in the returns, many episodes at a time. The result is the start of an episode that would not end, or -1."""
+    ends, final, discount, limit, least = rules
+    has_roulette = limit < 0 and discount < 1
+    weighted = int(min(math.log(ROULETTE_WEIGHT) / np.log(discount), longest)) if has_roulette else longest
+    job, state, step, last, pairs = np.empty((5, LANES), np.int64)
+    weight, total = np.empty((2, LANES))
+    stream, lanes, waiting = np.empty(LANES, np.uint64), 0, start
+    while lanes or waiting < stop:
+        while lanes < LANES and waiting < stop:
+            k, origin = lanes, starts[(skipped + waiting) // episodes]
+            job[k], state[k], step[k], weight[k], total[k] = waiting, origin, 0, 1.0, 0.0
+            stream[k] = random_bits(random_bits(key, origin), (skipped + waiting) % episodes)
+            last[k] = longest if limit < 0 else min(limit, longest)
+            if has_roulette:
+                # Going on with probability `discount` at a fixed weight has the same mean as discounting for ever.
+                last[k] = int(
+                    min(weighted + 1 + np.log(uniform(random_bits(stream[k], 0))) / np.log(discount), longest)
+                )
+            lanes, waiting = lanes + 1, waiting + 1
+        for k in range(lanes - 1, -1, -1):
+            if step[k] >= last[k] or (step[k] >= least and ends[np.uint64(state[k])]):
+                if step[k] == longest:
+                    return int(starts[(skipped + job[k]) // episodes])
+                returns[job[k]], lanes = total[k] + weight[k] * final[state[k]], lanes - 1
+                job[k], state[k], step[k], last[k] = job[lanes], state[lanes], step[lanes], last[lanes]
+                weight[k], total[k], stream[k] = weight[lanes], total[lanes], stream[lanes]
+        fetch_ahead(tables, lanes, state, step, stream, pairs)
+        for lane in range(np.uint64(lanes)):
+            _, reward, state[lane] = advance(tables, state[lane], step[lane], stream[lane])
+            total[lane] += weight[lane] * reward
+            weight[lane] *= discount if step[lane] < weighted else 1.0
+            step[lane] += 1
+            prefetch(ends, state[lane])
+    return -1

@@ -5,7 +5,7 @@ from log_worlds import customers, machines, random_world
 from scipy import stats
 
 import bellwright as bw
-from bellwright.experience.markov import contingency
+from bellwright.experience import contingency
 from bellwright.runtime import threads
 
 

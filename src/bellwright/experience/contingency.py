@@ -1,4 +1,4 @@
-"""Whether the next state is independent of one clue from the past, within each state and action."""
+"""Whether the next state is independent of one feature of the history, within each state and action."""
 
 from __future__ import annotations
 
@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.experience.arguments import key_of
-from bellwright.experience.logs.combinations import tallied
-from bellwright.experience.logs.transitions import Transitions
-from bellwright.experience.simulation.sampling import HALF, scaled
+from bellwright.experience.logs.transitions import Transitions, tallied
+from bellwright.experience.simulation.sampler import HALF, scaled
 from bellwright.runtime.arrays import Index, Vector, mask_of, offsets_of, sums_by
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.splitmix import Bits, random_bits
@@ -40,15 +39,15 @@ class Contingency:
     cell_entry: Index
     cell_group: Index
     group_pair: Index
-    group_clue: Index
+    group_feature: Index
 
     @classmethod
-    def of(cls, transitions: Transitions, clue: Index) -> Contingency:
-        """Steps whose clue is -1 are left out."""
-        clues, entries, counts = tallied(np.where(transitions.entry < 0, np.int32(-1), clue), transitions.entry)
+    def of(cls, transitions: Transitions, feature: Index) -> Contingency:
+        """Steps whose feature is -1 are left out."""
+        features, entries, counts = tallied(np.where(transitions.entry < 0, np.int32(-1), feature), transitions.entry)
         pairs = transitions.entry_pair[entries]
-        opens = (np.diff(clues, prepend=-1) != 0) | (np.diff(pairs, prepend=-1) != 0)
-        return cls(transitions, counts, entries, np.cumsum(opens, dtype=np.int32) - 1, pairs[opens], clues[opens])
+        opens = (np.diff(features, prepend=-1) != 0) | (np.diff(pairs, prepend=-1) != 0)
+        return cls(transitions, counts, entries, np.cumsum(opens, dtype=np.int32) - 1, pairs[opens], features[opens])
 
     @cached_property
     def group_count(self) -> Vector:
@@ -73,7 +72,7 @@ class Contingency:
         return np.where(self.freedom > 0, 2 * (self._over_cells(_x_log_x(self.cell_count)) - self._margins), 0.0)
 
     def expected(self, cells: Index | slice = slice(None)) -> Vector:
-        """What the counts of these cells would be if the clue told nothing."""
+        """What the counts of these cells would be if the feature told nothing."""
         group = self.cell_group[cells]
         shares = self.entry_count[self.cell_entry[cells]] / self.pair_count[self.group_pair[group]]
         expected: Vector = self.group_count[group] * shares

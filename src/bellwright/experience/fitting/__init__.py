@@ -1,1 +1,0 @@
-"""The model that a log or a matrix of counts suggests."""
