@@ -19,13 +19,13 @@ def test_short_and_long_arrays_keep_every_bit(copies, monkeypatch):
     assert round_trip(np.array([*numbers, math.nan])) == [*numbers, None]
 
 
-def test_long_arrays_are_read_back_to_the_bit_and_text_like_them_stays_text(tmp_path, monkeypatch):
+def test_long_arrays_are_read_back_to_the_bit(tmp_path, monkeypatch):
     monkeypatch.setattr("bellwright.formats.json_text.ARROW_NUMBERS", 1)
     numbers = [0.1, -1 / 3, 5e-324, 1.7976931348623157e308, 1e22, math.inf, -math.inf]
     text = '"values": [1, 2, 3, 4, 5, 6, 7, 8]'
     write_json({"states": [text], "values": np.array(numbers), "bias": np.full(9, math.nan)}, tmp_path / "s.json")
     fields = read_json(tmp_path / "s.json").fields
-    assert (fields["states"], fields["values"].tolist(), fields["bias"]) == ([text], numbers, [None] * 9)
+    assert (fields["states"], fields["values"], fields["bias"]) == ([text], numbers, [None] * 9)
 
 
 def test_labels_that_json_lacks_are_spelled():

@@ -60,8 +60,8 @@ def test_a_long_random_schedule_keeps_what_its_steps_do_not_list(plant, tmp_path
 @pytest.mark.parametrize("suffix", FORMATS)
 @pytest.mark.parametrize("states", [range(3), [2, 0, 1], ["1", "0", "2"], ["'7", "7", " 7"], [(0, 1), (1, 0), (1, 1)]])
 def test_a_large_file_of_a_policy_is_read_in_any_order(tmp_path, monkeypatch, suffix, states):
-    monkeypatch.setattr("bellwright.tables.records.LARGE_FILE", 0)
-    monkeypatch.setattr("bellwright.tables.records.PYTHON_ROWS", 1)
+    monkeypatch.setattr("bellwright.tables.text.LARGE_FILE", 0)
+    monkeypatch.setattr("bellwright.tables.text.PYTHON_ROWS", 1)
     model, other = (bw.from_arrays(np.full((4, 3, 3), 1 / 3), states=order) for order in (states, states[::-1]))
     bw.write_policy(policy := bw.Policy.of(model, [3, 1, 2]), tmp_path / f"p{suffix}")
     assert [dict(bw.read_policy(tmp_path / f"p{suffix}", each)) for each in (model, other)] == [dict(policy)] * 2

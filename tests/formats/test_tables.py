@@ -15,7 +15,7 @@ from model_facts import facts
 from pyarrow import parquet
 
 import bellwright as bw
-from bellwright.tables import bulk, records
+from bellwright.tables import text as text_parser
 
 SUFFIXES = [".csv", ".tsv", ".txt", ".xlsx", ".parquet"]
 AWKWARD = [
@@ -178,14 +178,12 @@ TEXTS = [
 MUTANTS = 100
 
 
-@pytest.mark.parametrize(("number", "parser"), [*product(range(len(TEXTS)), ["Python", "Arrow"]), (1, "bulk")])
+@pytest.mark.parametrize(("number", "parser"), list(product(range(len(TEXTS)), ["Python", "Arrow"])))
 def test_a_mutated_text_is_a_model_or_is_refused(tmp_path, monkeypatch, number, parser):
     text = TEXTS[number]
-    if parser == "bulk":
-        monkeypatch.setattr(bulk, "HUGE_FILE", 0)
     if parser == "Arrow":
-        monkeypatch.setattr(records, "LARGE_FILE", 0)
-        monkeypatch.setattr(records, "PYTHON_ROWS", 1)
+        monkeypatch.setattr(text_parser, "LARGE_FILE", 0)
+        monkeypatch.setattr(text_parser, "PYTHON_ROWS", 1)
     (tmp_path / "m.csv").write_bytes(text)
     assert bw.read(tmp_path / "m.csv").n_states > 1
     for mutant in mutations(text, MUTANTS):

@@ -206,7 +206,7 @@ def test_settings_and_legends_are_passed_over(read):
         ("|Revenue||Cost\nState|run|repair|run|repair\nnew|9|9|1|1\nworn|9|9|1|1\n", "If these are two tables"),
         (STATES + "new|11\n", "rows 3-4: the same cost is given twice"),
         (f"{STATES}\n{STATES}", "(?s)is given here and elsewhere.*a title of its own"),
-        ("State|Action|Cost\nnew|run|10\nworn|run|120\n|repair|900\n", "(?s)row 4: the 'State' is empty.*merged"),
+        ("State|Action|Cost\nnew|run|10\nworn|run|120\n|repair|900\n", "(?s)row 4: the 'State' is empty.*Fill it in"),
         ("State|Cost\nnew|tbd\nworn|tbd\n", "row 2: the 'Cost' is 'tbd', which is not a number"),
     ],
 )

@@ -1,7 +1,5 @@
 """Lists of transitions."""
 
-import csv
-import io
 import re
 import subprocess
 import sys
@@ -14,7 +12,7 @@ import pytest
 from model_facts import facts
 
 import bellwright as bw
-from bellwright.tables import bulk, cells, records
+from bellwright.tables import text as parser
 
 CLEAN = """state,action,next_state,probability,cost
 new,run,new,0.75,0
@@ -66,16 +64,13 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["small", "large", "huge"])
+@pytest.fixture(params=["small", "large"])
 def read(request, tmp_path, monkeypatch):
-    """Reads a text by Python's parser, or as a large file would be, mostly by Arrow's, or as a huge one, by ours."""
-    if request.param == "huge":
-        monkeypatch.setattr(bulk, "HUGE_FILE", 0)
-        monkeypatch.setattr(cells, "HASHED_TEXTS", 0)
+    """Reads a text by Python's parser, or as a large file would be, mostly by Arrow's."""
     if request.param != "small":
-        monkeypatch.setattr(records, "LARGE_FILE", 0)
-        monkeypatch.setattr(records, "PYTHON_ROWS", 2)
-        monkeypatch.setattr(records, "BATCH_ROWS", 2)
+        monkeypatch.setattr(parser, "LARGE_FILE", 0)
+        monkeypatch.setattr(parser, "PYTHON_ROWS", 2)
+        monkeypatch.setattr(parser, "BATCH_ROWS", 2)
 
     def read(text, saved_as="utf-8", **options):
         (tmp_path / "plant.csv").write_bytes(text.encode(saved_as))
@@ -92,20 +87,33 @@ def test_a_file_as_people_save_it_gives_the_same_model(read, way):
 
 
 @pytest.mark.parametrize(
-    ("label", "encoding"),
+    ("labels", "encoding"),
     [
-        *(("磨损", encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "gbk")),
-        *((label, "cp1252") for label in ("usé", "geprüft", "dañado", "5 €", "Verschleiß")),
+        *((["new", "磨损"], encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le")),
+        *((["new", label], "cp1252") for label in ("usé", "geprüft", "dañado", "5 €", "Verschleiß", "20°C")),
+        (["Größe", "mäßig"], "cp1252"),
+        (["bom", "Manutenção"], "cp1252"),
+        (["new", "изношен"], "cp1251"),
+        (["状态良好", "需要维修"], "gbk"),
+        (["new", "≥5"], "utf-8"),
     ],
 )
-def test_common_encodings_need_no_option(read, label, encoding):
-    assert read(CLEAN.replace("worn", label), encoding).states == ["new", label]
+def test_common_encodings_need_no_option(read, labels, encoding):
+    model = read(CLEAN.replace("new", labels[0]).replace("worn", labels[1]), encoding)
+    assert model.states == labels
+    assert any("encoding=" in note for note in model.notes) != encoding.startswith("utf")
 
 
-def test_another_encoding_is_noted_and_can_be_named(read):
-    text = CLEAN.replace("worn", "изношен")
-    assert "encoding=" in read(text, "cp1251").notes[0]
-    assert read(text, "cp1251", encoding="cp1251").states == ["new", "изношен"]
+def test_any_other_encoding_can_be_named(read):
+    assert read(CLEAN.replace("worn", "zużyty"), "cp1250", encoding="cp1250").states == ["new", "zużyty"]
+    assert facts(read("\ufeffsep=;\n" + GERMAN, encoding="utf-8")) == FACTS
+
+
+def test_bytes_past_the_sample_that_do_not_fit_are_refused(read, monkeypatch):
+    monkeypatch.setattr(parser, "SAMPLE_BYTES", len(CLEAN))
+    assert read(CLEAN + "usé,run,new,1,0\n").states[-1] == "usé"
+    with pytest.raises(bw.ModelError, match=r"(?s)not utf-8 text.*encoding="):
+        read(CLEAN + "usé,run,new,1,0\n", "cp1252")
 
 
 @pytest.mark.parametrize(
@@ -258,21 +266,6 @@ def test_what_is_not_a_table_is_refused(table):
         bw.from_table(table)
 
 
-@pytest.mark.parametrize(("quoting", "line_end"), [(csv.QUOTE_MINIMAL, "\n"), (csv.QUOTE_ALL, "\r\n")])
-def test_the_bulk_reader_gives_the_cells_that_were_written(monkeypatch, quoting, line_end):
-    monkeypatch.setattr(records, "BLOCK_BYTES", 0)
-    rng = np.random.default_rng(0)
-    # Labels that differ only in their last byte or their length, and that grow past the width of a slot.
-    labels = [f"{'(é, ' * (i // 400)}{i % 400}" + "\0" * (i % 3) for i in range(4400)]
-    rows = [
-        [labels[rng.integers(i + 1)], labels[i], rng.random() if i % 7 else None, f"{i}, or so"] for i in range(4400)
-    ]
-    csv.writer(text := io.StringIO(), quoting=quoting, lineterminator=line_end).writerows(rows)
-    columns, lines = bulk.read_columns(text.getvalue().encode(), ",", 2, ["label", "label", "number", "text"])
-    assert [list(row) for row in zip(*map(cells.listed, columns), strict=True)] == rows[1:]
-    assert lines.tolist() == list(range(2, 4401))
-
-
 def test_few_of_many_possible_pairs_are_grouped_too():
     state = [*range(50), *range(50)]
     model = bw.from_table(
@@ -281,12 +274,8 @@ def test_few_of_many_possible_pairs_are_grouped_too():
     assert facts(model) == {(s, s): {(0,): 0.5, (1,): 0.5} for s in range(50)}
 
 
-@pytest.mark.parametrize("huge", [0, 10**9])
-def test_a_large_shuffled_file_matches_scipy(tmp_path, monkeypatch, huge):
+def test_a_large_shuffled_file_matches_scipy(tmp_path):
     from scipy.sparse import coo_array
-
-    monkeypatch.setattr(bulk, "HUGE_FILE", huge)
-    monkeypatch.setattr(cells, "HASHED_TEXTS", 1000)
 
     rng = np.random.default_rng(0)
     state, action = np.divmod(rng.permutation(np.repeat(np.arange(15_000), 4)), 3)
@@ -314,4 +303,4 @@ def test_a_small_file_loads_no_heavy_library(cases):
     run = subprocess.run(
         [sys.executable, "-c", code, cases / "maintenance.csv"], capture_output=True, env=source, check=True
     )
-    assert {b"pandas", b"pyarrow", b"scipy", b"numba", b"bs4"}.isdisjoint(run.stdout.split())
+    assert {b"pandas", b"pyarrow", b"scipy", b"numba"}.isdisjoint(run.stdout.split())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
 from bellwright.model import ModelError
@@ -22,10 +22,10 @@ class Document:
         self.place = place
 
     @classmethod
-    def parse(cls, text: bytes | str, place: str, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Self:
-        """The object that some JSON text holds. `object_hook` is that of `json.loads`."""
+    def parse(cls, text: bytes | str, place: str) -> Self:
+        """The object that some JSON text holds."""
         try:
-            fields = json.loads(text, object_hook=object_hook)
+            fields = json.loads(text)
         except (ValueError, RecursionError) as error:
             raise ModelError(f"{place} is not valid JSON: {error}.") from None
         return cls(fields, place)

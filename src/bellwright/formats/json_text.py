@@ -1,10 +1,9 @@
-"""Writing JSON that any parser accepts, and reading it back, with Arrow for long arrays of floats."""
+"""JSON that any parser accepts. Arrow spells long arrays of floats, nine times as fast as `json` does."""
 
 from __future__ import annotations
 
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,6 @@ import numpy as np
 
 from bellwright.formats.document import Document
 from bellwright.model import ModelError
-from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
 from bellwright.tables.spelling import spell, spellings
@@ -21,10 +19,7 @@ from bellwright.tables.spelling import spell, spellings
 # JSON has no word for infinity. This is a valid number, and Python, JavaScript and R read it as infinite.
 INFINITY = "1e999"
 ARROW_NUMBERS = 100_000  # for fewer, importing Arrow takes longer than it saves
-FLOAT_CHARACTERS = 15  # about what a float takes in a list
 BATCH_NUMBERS = 100_000  # turned into text at a time
-_FLOATS = re.compile(rb'"(?:values|lower|upper|bias|reward)": \[')  # the fields of a solution that are long
-_SET_ASIDE = "\0set aside"
 _PLAIN = {str, int, bool, type(None)}
 
 
@@ -58,39 +53,12 @@ def write_json(value: Any, path: PathLike) -> None:
 
 
 def read_json(path: PathLike) -> Document:
-    """The object in a file. A long list of a solution's floats comes as an array."""
+    """The object in a file."""
     try:
         text = Path(path).read_bytes()
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or error}.") from None
-    arrays: list[Vector] = []
-    rest, done, stop = [], 0, 0
-    while (opening := _FLOATS.search(text, stop)) and (stop := text.find(b"]", opening.end())) >= 0:
-        if (array := _long_array(memoryview(text)[opening.end() : stop])) is not None:
-            rest += [text[done : opening.end() - 1], json.dumps({_SET_ASIDE: len(arrays)}).encode()]
-            done = stop + 1
-            arrays.append(array)
-
-    def put_back(fields: dict[str, Any]) -> Any:
-        return arrays[fields[_SET_ASIDE]] if fields.get(_SET_ASIDE) in range(len(arrays)) else fields
-
-    return Document.parse(b"".join([*rest, text[done:]]), Path(path).name, put_back if arrays else None)
-
-
-def _long_array(listed: memoryview) -> Vector | None:
-    """The floats between two brackets, unless they are few or not as `_array` writes them."""
-    if len(listed) < ARROW_NUMBERS * FLOAT_CHARACTERS:
-        return None
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    ends = pa.py_buffer(np.array([0, len(listed)], np.int64))
-    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, ends, pa.py_buffer(listed)])
-    try:
-        floats = pc.split_pattern(whole, ", ").values.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
-    return np.frombuffer(floats.buffers()[1], np.float64, len(floats))
+    return Document.parse(text, Path(path).name)
 
 
 def _number(value: float) -> str:

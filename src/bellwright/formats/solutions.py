@@ -201,7 +201,7 @@ def _encode_lookahead(ahead: Lookahead, solution: Solution) -> dict[str, Any]:
 
 
 def _decode_lookahead(fields: Any, model: Model) -> Lookahead:
-    if isinstance(reward := fields.get("reward"), list | np.ndarray):
+    if isinstance(reward := fields.get("reward"), list):
         reward = _vector(reward, model.n_pairs)
     lower, upper = (_vector(fields[name], model.n_states) for name in _BOUNDS)
     ended = _mask(fields["ended"], model.n_states) if "ended" in fields else None

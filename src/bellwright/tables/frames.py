@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from bellwright.model import ModelError
-from bellwright.tables.cells import Cells
+from bellwright.tables.cells import ArrowColumn, Column
 from bellwright.tables.grid import Grid, check_expansion
+from bellwright.tables.spelling import spell
 
 BATCH_CELLS = 10_000_000  # unpacked between two checks of the size, in case the file understates it
 
@@ -28,7 +28,7 @@ def read_frame(frame: Any, origin: str = "") -> Grid:
         columns = list(frame.items())
     elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
         table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
-        columns = list(zip(table.column_names, table.columns, strict=True))
+        columns = _arrow_columns(table)
     else:
         raise ModelError(
             f"a table is a file, a pandas or polars frame or a dict of columns, not a {type(frame).__name__}."
@@ -61,11 +61,10 @@ def read_parquet(path: Path) -> Grid:
                 batches.append(batch)
         table = pa.Table.from_batches(batches) if batches else pa.table({})
         table.validate(full=True)
-        names = ["" if name.startswith("__index_level_") else name for name in table.column_names]
-        return read_frame(table.rename_columns(names), path.name)
+        return read_frame(table.replace_schema_metadata(reader.schema_arrow.metadata), path.name)
     except ModelError:
         raise
-    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, OverflowError, LookupError, TypeError) as error:
         raise ModelError(f"{path.name}: this is not a sound Parquet file ({error}).") from None
 
 
@@ -76,15 +75,32 @@ def _index_columns(frame: Any) -> list[tuple[Any, Any]]:
         ("" if level.name is None else level.name, level)
         for level in levels
         if level.name not in frame.columns
-        and (
-            level.name is not None
-            or level.dtype.kind != "i"
-            or any(isinstance(name, Integral) and name in level for name in frame.columns)
-        )
+        if level.name is not None or level.dtype.kind != "i" or _labels_rows(level, list(frame.columns))
     ]
 
 
-def _cells(column: Any, name: Any) -> Cells:
+def _arrow_columns(table: Any) -> list[tuple[Any, Any]]:
+    """With the index of a pandas frame first, which Arrow puts last or, if it is a range, only describes."""
+    columns, index = list(zip(table.column_names, table.columns, strict=True)), []
+    for level in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(level, dict):
+            numbers = range(level["start"], level["stop"], level["step"])
+            if len(numbers) == len(table) and (level["name"] or _labels_rows(numbers, table.column_names)):
+                index.append((level["name"] or "", np.array(numbers)))
+    index += [("", cells) for name, cells in columns if name.startswith("__index_level_")]
+    return index + [(name, cells) for name, cells in columns if not name.startswith("__index_level_")]
+
+
+def _labels_rows(index: Any, names: list[Any]) -> bool:
+    """Whether integers may be the states of a matrix, and not just the places that the rows have or once had."""
+    if len(index) > 2 * len(names):
+        return False
+    if list(index) == list(range(len(index))):
+        return all(number in names for number in index)
+    return any(character.isdigit() for name in names[:2] for character in spell(name))
+
+
+def _cells(column: Any, name: Any) -> Column:
     import pyarrow as pa
 
     if not isinstance(column, pa.ChunkedArray):
@@ -108,17 +124,17 @@ def _cells(column: Any, name: Any) -> Cells:
     kind = cells.type.value_type if pa.types.is_dictionary(cells.type) else cells.type
     if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType) or pa.types.is_null(kind):
         return _objects(column.to_pylist() if column is cells else column)
-    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+    return ArrowColumn(cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells)
 
 
-def _objects(column: Any) -> list[Any]:
+def _objects(column: Any) -> Column:
     cells = column.tolist() if hasattr(column, "tolist") else list(column)
     if hasattr(column, "isna"):
         for row in np.flatnonzero(column.isna()):
             cells[row] = None
     if {list, dict, np.ndarray, set}.isdisjoint(map(type, cells)):
-        return list(cells)
-    return list(map(_hashable, cells))
+        return Column(cells)
+    return Column(list(map(_hashable, cells)))
 
 
 def _hashable(cell: Any) -> Any:

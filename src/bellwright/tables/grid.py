@@ -13,7 +13,7 @@ import numpy as np
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
 from bellwright.tables.account import Account, describe_lines
-from bellwright.tables.cells import Cells, blanks, filled, is_coded, is_text, listed, take
+from bellwright.tables.cells import Column, filled
 from bellwright.tables.numbers import decimal_marks
 from bellwright.tables.spelling import key
 
@@ -28,7 +28,7 @@ PADDING = 20  # how many cells a table may have for each that is written, beyond
 class Grid:
     """Columns of equal length, and where each row was written."""
 
-    cells: list[Cells]
+    cells: list[Column]
     row_numbers: Index
     origin: str = ""  # the file, and the worksheet if it has several
     unit: str = "line"
@@ -52,24 +52,24 @@ class Grid:
         """These rows, which are in rising order."""
         if not isinstance(rows, slice) and len(rows) and rows[-1] - rows[0] == len(rows) - 1:
             rows = slice(int(rows[0]), int(rows[-1]) + 1)
-        return replace(self, cells=[take(cells, rows) for cells in self.cells], row_numbers=self.row_numbers[rows])
+        return replace(self, cells=[cells.take(rows) for cells in self.cells], row_numbers=self.row_numbers[rows])
 
     def without_blank_rows(self) -> Grid:
         if not self.cells:
             return self.take(slice(0))
-        first, *others = sorted(self.cells, key=lambda cells: is_text(cells) or is_coded(cells))  # numbers are quickest
-        blank = np.flatnonzero(blanks(first))
+        first, *others = sorted(self.cells, key=lambda cells: cells.holds_text)  # numbers are quickest
+        blank = np.flatnonzero(first.blanks())
         for cells in others:
-            blank = blank[blanks(take(cells, blank))] if len(blank) else blank
+            blank = blank[cells.take(blank).blanks()] if len(blank) else blank
         return self.take(np.delete(np.arange(len(self)), blank)) if len(blank) else self
 
     def row(self, row: int) -> list[Any]:
-        return [listed(cells[row : row + 1])[0] for cells in self.cells]
+        return [cells[row] for cells in self.cells]
 
     @cached_property
     def head(self) -> list[tuple[Any, ...]]:
         """The first rows."""
-        return list(zip(*(listed(cells[:HEAD_ROWS]) for cells in self.cells), strict=True))
+        return list(zip(*(cells.take(slice(HEAD_ROWS)).values() for cells in self.cells), strict=True))
 
     @cached_property
     def widths(self) -> list[int]:
@@ -101,11 +101,11 @@ class Grid:
         return f"{place}: " if place else ""
 
 
-def columns_of(records: Sequence[Sequence[Any]], origin: str) -> list[Cells]:
+def columns_of(records: Sequence[Sequence[Any]], origin: str) -> list[Column]:
     """Rows of any lengths as columns, with None where a row stops short."""
     lengths = list(map(len, records))
     check_padding(len(records), max(lengths, default=0), sum(lengths), origin)
-    return list(map(list, zip_longest(*records)))
+    return list(map(Column, zip_longest(*records)))
 
 
 def check_padding(rows: int, width: int, written: int, origin: str) -> None:

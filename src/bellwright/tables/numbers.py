@@ -13,10 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.arrays import Vector
 from bellwright.runtime.messages import Option
-from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.tables.cells import BATCH_CELLS, Cells, distinct, is_blank, is_text, listed, take
+from bellwright.tables.cells import Column, Unreadable, is_blank
 
 if TYPE_CHECKING:
     from bellwright.tables.grid import Grid
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 LONGEST_NUMBER = 400  # characters; the patterns below need not be quick on anything longer
 _CODES = r"USD|EUR|GBP|CHF|JPY|CNY|RMB|CAD|AUD|INR|SEK|NOK|DKK|PLN|BRL|kr\.?|zł"
 _CURRENCY = rf"(?:(?:US|AU?|CA?|NZ|HK|R|S)?\$|[¢-¥\u20a0-\u20c0元円원]|{_CODES})"
-_DRESSED = re.compile(
+_FORMATTED_NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?{_CURRENCY}? ?(?P<open>\(?) ?{_CURRENCY}? ?(?P<inner>[-+]?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?P<exponent>[eE][-+]?[0-9]{1,4})?"
     rf" ?(?P<percent>%?) ?{_CURRENCY}? ?(?P<close>\)?)"
@@ -36,6 +35,7 @@ _DIGITS = {
 }
 _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u2019\u2044", "--'/", "\0\u200b\u200e\u200f\ufeff")
+_ERRORS = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "####")  # as a spreadsheet exports them
 _WORDS = {"inf": math.inf, "+inf": math.inf, "-inf": -math.inf, "infinity": math.inf, "-infinity": -math.inf}
 
 
@@ -46,18 +46,19 @@ class Parsed(NamedTuple):
     cause: Callable[[int], str | None]  # what is wrong with a row that has NaN, or None for a blank
 
 
-def parse_numbers(cells: Cells, grid: Grid) -> Parsed:
+def parse_numbers(cells: Column, grid: Grid) -> Parsed:
     """Read a column with the decimal mark that was given, or else the one that it shows, or else its grid's."""
     decimal, likely = grid.decimal, grid.likely_decimal
     # Semicolons suggest a decimal comma, and so does a "1.200" that a spreadsheet has not taken for a number.
     is_point_in_doubt = grid.delimiter == ";" or (grid.is_typed and not grid.delimiter)
     usual = decimal or likely or (None if is_point_in_doubt else ".")
-    numbers, rows = _cast(cells, usual)
-    codes, values = distinct(cells if len(rows) == len(numbers) else take(cells, rows))
+    numbers, rows = cells.plain_numbers(usual)
+    codes, others = (cells if len(rows) == len(numbers) else cells.take(rows)).encoded()
+    values = others.values()
     texts = [value for value in values if isinstance(value, str)]
     marks = {decimal} if decimal else decimal_marks(texts)
     if marks - {usual} and len(rows) < len(numbers):  # the plain cells may have been read with the wrong mark
-        return parse_numbers(listed(cells), grid)
+        return parse_numbers(Column(cells.values()), grid)
     if len(marks) == 1:
         mark: str | None = marks.pop()
     elif marks:
@@ -66,9 +67,7 @@ def parse_numbers(cells: Cells, grid: Grid) -> Parsed:
         mark = likely if any("," in text for text in texts) else usual
     read = [_read(value, mark) for value in values]
     numbers[rows] = np.array([number if isinstance(number, float) else np.nan for number in read])[codes]
-    return Parsed(
-        numbers, lambda row: cause if isinstance(cause := _read(listed(cells[row : row + 1])[0], mark), str) else None
-    )
+    return Parsed(numbers, lambda row: cause if isinstance(cause := _read(cells[row], mark), str) else None)
 
 
 def decimal_marks(texts: Iterable[str]) -> set[str]:
@@ -83,10 +82,12 @@ def decimal_marks(texts: Iterable[str]) -> set[str]:
 
 
 def is_number(cell: Any) -> bool:
-    """Whether a cell holds a number with either decimal mark, or a formula that was saved without its value."""
+    """Whether a cell holds a number with either decimal mark, or a formula or an error in place of one."""
     if not isinstance(cell, str):
         return isinstance(cell, Real | Decimal) and not is_blank(cell)
-    return cell.startswith("=") or any(number_in(cell, mark) is not None for mark in ".,")
+    if isinstance(cell, Unreadable) or cell.startswith(("=", *_ERRORS)):
+        return True
+    return any(number_in(cell, mark) is not None for mark in ".,")
 
 
 def number_in(text: str, mark: str) -> float | None:
@@ -102,13 +103,13 @@ def number_in(text: str, mark: str) -> float | None:
     if text.count("/") == 1:
         top, bottom = (number_in(part, mark) if " " not in part.strip() else None for part in text.split("/"))
         return top / bottom if top is not None and bottom else None
-    dressed = _DRESSED.fullmatch(text)
-    if not dressed or not (digits := _DIGITS[mark].fullmatch(dressed["digits"])):
+    parts = _FORMATTED_NUMBER.fullmatch(text)
+    if not parts or not (digits := _DIGITS[mark].fullmatch(parts["digits"])):
         return _WORDS.get(text.lower())
-    signs = dressed["sign"] + dressed["open"] + dressed["inner"]
-    if len(signs) > 1 or bool(dressed["open"]) != bool(dressed["close"]):
+    signs = parts["sign"] + parts["open"] + parts["inner"]
+    if len(signs) > 1 or bool(parts["open"]) != bool(parts["close"]):
         return None
-    exponent = int((dressed["exponent"] or "e0")[1:]) - 2 * bool(dressed["percent"])
+    exponent = int((parts["exponent"] or "e0")[1:]) - 2 * bool(parts["percent"])
     return float(f"{'-' * (signs in ('-', '('))}0{re.sub('[^0-9]', '', digits[1])}.{digits[2] or 0}e{exponent}")
 
 
@@ -125,6 +126,8 @@ def _read(cell: Any, mark: str | None) -> float | str | None:
             return "too large"
     if isinstance(cell, date | time):
         return f"the date {cell}, not a number. Excel turns a typed 1/3 into a date: type =1/3"
+    if isinstance(cell, Unreadable):
+        return cell.cause
     text = str(cell)
     readings = {number_in(text, each) for each in mark or ".,"} - {None}
     if len(readings) == 1:
@@ -140,55 +143,3 @@ def _read(cell: Any, mark: str | None) -> float | str | None:
     if mark and number_in(text, "," if mark == "." else ".") is not None:
         return f"{shown}, but the decimal mark here is {mark!r}. Use one decimal mark throughout"
     return f"{shown}, which is not a number"
-
-
-def _cast(cells: Cells, mark: str | None) -> tuple[Vector, Index]:
-    """The chunks of an Arrow column that hold only plain numbers and blanks, and the rows that are left to read."""
-    if is_text(cells):
-        numbers, left = np.empty(len(cells)), np.zeros(len(cells), np.bool_)
-        in_parallel(_cast_texts, even_blocks(len(cells)), cells, mark, numbers, left)
-        return numbers, np.flatnonzero(left)
-    if isinstance(cells, list) or not str(cells.type).startswith(("int", "uint", "float", "double")):
-        return np.empty(len(cells)), np.arange(len(cells))
-    # Joining always copies, so that no model keeps a frame's memory.
-    in_parallel(_join, even_blocks(len(cells)), cells, numbers := np.empty(len(cells)))
-    return numbers, np.arange(0)
-
-
-def _join(start: int, stop: int, cells: Cells, numbers: Vector) -> None:
-    pieces = [chunk.to_numpy(zero_copy_only=False) for chunk in cells[start:stop].chunks]
-    np.concatenate([np.zeros(0), *pieces], out=numbers[start:stop])
-
-
-def _cast_texts(start: int, stop: int, cells: Cells, mark: str | None, numbers: Vector, left: Mask) -> None:
-    import pyarrow.compute as pc
-
-    is_tidy = True
-    own = cells[start:stop]
-    # A wide table has few rows in a chunk, for which the calls would cost more than the work.
-    for texts in [own.combine_chunks()] if 0 < len(own) <= BATCH_CELLS else own.chunks:
-        rows, start, part = slice(start, start + len(texts)), start + len(texts), None
-        if mark == "." or not pc.any(pc.match_substring(texts, ".")).as_py():
-            texts = pc.replace_substring(texts, ",", ".") if mark == "," else texts
-            # Failing is slow, so after one failure spaces and blanks are dealt with first.
-            if not (is_tidy := is_tidy and (part := _floats(texts)) is not None):
-                part = _floats(blank_as_null(texts))
-        if part is None:
-            left[rows] = True
-        else:
-            numbers[rows] = part
-
-
-def blank_as_null(texts: Any) -> Any:
-    """An Arrow array of texts as its cast to numbers needs them: trimmed, and null where nothing is left."""
-    import pyarrow.compute as pc
-
-    texts = pc.utf8_trim_whitespace(texts)
-    return pc.if_else(pc.equal(texts, ""), None, texts)
-
-
-def _floats(texts: Any) -> Vector | None:
-    try:
-        return np.asarray(texts.cast("float64").to_numpy(zero_copy_only=False))
-    except ValueError:
-        return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,9 @@ from bellwright.runtime.messages import Option
 from bellwright.tables.account import Account
 from bellwright.tables.frames import read_frame, read_parquet
 from bellwright.tables.grid import Grid
-from bellwright.tables.records import Bytes, is_large
 from bellwright.tables.sheet import Sheet, header_row, named_columns
 from bellwright.tables.spelling import key
-from bellwright.tables.text import Dialect, read_text
+from bellwright.tables.text import Bytes, is_large, read_text
 from bellwright.tables.workbook import read_workbook
 
 _OTHER_KINDS = {
@@ -71,7 +70,7 @@ def open_grids(
     hints: Iterable[str] = (),
     numbers: Iterable[str] = (),
     sheet: str | None = None,
-    skipped: Iterable[str] = (),
+    skipped: Sequence[str] = (),
     account: Account | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
@@ -79,40 +78,36 @@ def open_grids(
 ) -> list[Grid]:
     """The filled rows of a file or a frame, with one grid for each worksheet that has any and is not `skipped`.
 
-    Naming the columns that can only be `numbers` makes a large file quicker to read.
+    `hints` are names that its columns may have. Those among them that are not `numbers` hold labels.
     """
     if decimal not in (None, ".", ","):
         raise ModelError(f'decimal must be "." or ",", not {decimal!r}.')
-    dialect = Dialect(set(hints), set(map(key, numbers)), encoding, delimiter, decimal)
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        try:
-            grids = _read_file(path, sheet, skipped, dialect)
-        except OSError as error:
-            raise ModelError(f"{path}: {error.strerror or error}.") from None
-        place = f"{path.name}: "
-    else:
-        grids, place = [read_frame(source)], ""
-    account = account or Account()
-    ignored = account.ignored([grid.name for grid in grids] if len(grids) > 1 else [])
-    grids = [replace(grid, account=account) for i, grid in enumerate(grids) if i not in ignored]
-    grids = [grid.without_blank_rows().with_decimal(decimal, dialect.hints - dialect.numbers) for grid in grids]
+    account, hints = account or Account(), set(hints)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    place = f"{path.name}: " if path else ""
+    try:
+        if path is None or path.suffix.lower() in (".parquet", ".pq"):
+            grids = [read_parquet(path) if path else read_frame(source)]
+        elif _is_workbook(path, data := _content(path)):
+            grids = read_workbook(bytes(data), path.name, sheet, skipped, account)
+        else:
+            grids = [read_text(data, path.name, hints, encoding, delimiter)]
+    except OSError as error:
+        raise ModelError(f"{path}: {error.strerror or error}.") from None
+    if (sheet is not None or skipped) and not all(grid.name for grid in grids):
+        raise ModelError(f"{place}this is no workbook, so it has no sheet {sheet or skipped[0]!r}.")
+    labels = hints - set(map(key, numbers))
+    grids = [replace(grid, account=account).without_blank_rows().with_decimal(decimal, labels) for grid in grids]
     if not any(map(len, grids)):
         raise ModelError(f"{place}the table is empty.")
     return list(filter(len, grids))
 
 
-def _read_file(path: Path, sheet: str | None, skipped: Iterable[str], dialect: Dialect) -> list[Grid]:
-    suffix = path.suffix.lower()
-    if suffix in (".parquet", ".pq"):
-        return [read_parquet(path)]
-    data = _content(path)
+def _is_workbook(path: Path, data: Bytes) -> bool:
     for signature, kind in _OTHER_KINDS.items():
         if data[:4].startswith(signature):
             raise ModelError(f"{path.name}: this is {kind}.")
-    if (suffix in (".xlsx", ".xlsm") and len(data)) or data[:4] == b"PK\3\4":
-        return read_workbook(bytes(data), path.name, sheet, skipped)
-    return [read_text(data, path.name, dialect)]
+    return (path.suffix.lower() in (".xlsx", ".xlsm") and len(data) > 0) or data[:4] == b"PK\3\4"
 
 
 def _content(path: Path) -> Bytes:

@@ -14,14 +14,13 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.tables.cells import blanks, filled, is_blank, is_coded, listed
+from bellwright.tables.cells import Column, Unreadable, code_labels, filled, is_blank
 from bellwright.tables.grid import HEAD_ROWS, Grid
-from bellwright.tables.labelling import code_labels
 from bellwright.tables.numbers import Parsed, parse_numbers
-from bellwright.tables.spelling import as_arrow, guarded, key, label_in, spell, spellings, words
+from bellwright.tables.spelling import guarded, key, label_in, spell, spellings, words
 from bellwright.tables.times import parse_times
 
-Column = str | int  # a name, or a position
+Heading = str | int  # a name, or a position
 _TOTALS = {"total", "totals", "sum", "grandtotal", "subtotal", "rowsum", "rowtotal", "summe", "合计", "总计"}
 _FLAGS = dict.fromkeys(["1", "true", "yes", "y", "t", "x"], True) | dict.fromkeys(["0", "false", "no", "n", "f"], False)
 
@@ -64,7 +63,7 @@ class Sheet:
         """What the user should be told about how the file was read. Ask last, since it lists what was left out."""
         return self.grid.notes + self.grid.account.notes()
 
-    def unread(self, read: Iterable[Column | None]) -> list[str]:
+    def unread(self, read: Iterable[Heading | None]) -> list[str]:
         """The names of the columns other than these, but for those that are empty or only number the rows."""
         taken = {self.columns.index(column) if isinstance(column, str) else column for column in read}
         others = (i for i in range(len(self.header)) if i not in taken and not self.blanks(i).all())
@@ -126,28 +125,31 @@ class Sheet:
             )
         return name
 
-    def values(self, column: Column) -> list[Any]:
+    def values(self, column: Heading) -> list[Any]:
         """The cells as they are."""
-        return listed(self._cells(column))
+        return self._cells(column).values()
 
-    def blanks(self, column: Column) -> Mask:
+    def blanks(self, column: Heading) -> Mask:
         """Which cells are empty."""
-        return blanks(self._cells(column))
+        return self._cells(column).blanks()
 
     def has_one_cell(self) -> Mask:
         """Which rows have a single cell filled, as a title or a footnote has."""
-        return np.asarray(np.sum([~blanks(cells) for cells in self.grid.cells], axis=0) == 1)
+        return np.asarray(np.sum([~cells.blanks() for cells in self.grid.cells], axis=0) == 1)
 
-    def has_numbers(self, column: Column) -> bool:
+    def has_numbers(self, column: Heading) -> bool:
         """Whether any cell of a column is a number."""
         return not np.isnan(self.parse(column).numbers).all()
 
-    def labels(self, *columns: Column, kind: str = "state", blank: bool = False) -> tuple[list[Index], Labels]:
+    def labels(self, *columns: Heading, kind: str = "state", blank: bool = False) -> tuple[list[Index], Labels]:
         """The codes of each column among one set of labels, which go by first appearance, column after column.
 
         Labels stay as typed, and are integers only if all of them are spelled as integers print. An empty cell is an
         error, or has the code -1 if `blank` allows it.
         """
+        if self.grid.name:  # a worksheet
+            cells = ((row, column, cell) for column in columns for row, cell in enumerate(self.values(column)))
+            refuse(self.fault(row, column, cell.cause) for row, column, cell in cells if isinstance(cell, Unreadable))
         codes, labels = code_labels([self._cells(column) for column in columns], kind, self.grid.is_typed)
         if not blank:
             refuse(
@@ -157,20 +159,12 @@ class Sheet:
             )
         return codes, labels
 
-    def lists(self, column: Column, labels: Labels) -> bool:
+    def lists(self, column: Heading, labels: Labels) -> bool:
         """Whether a column is just these labels in order, as `write_sheet` writes them. That spares hashing them."""
-        cells = self._cells(column)
-        if isinstance(cells, list) or len(cells) != len(labels):
-            return False
-        import pyarrow as pa
+        return self._cells(column).lists(labels, guarded if self.grid.is_typed else spellings)
 
-        if str(cells.type.value_type if is_coded(cells) else cells.type) not in ("string", "large_string", "int64"):
-            return False
-        texts = as_arrow(labels, guarded if self.grid.is_typed else spellings)
-        return bool(cells.cast(texts.type).equals(pa.chunked_array([texts])))
-
-    def numbers(self, column: Column, *, blank: float | None = None) -> Vector:
-        """A column of numbers, however they are dressed. An empty cell is an error, or else has the value `blank`."""
+    def numbers(self, column: Heading, *, blank: float | None = None) -> Vector:
+        """A column of numbers, however they are formatted. An empty cell is an error, or else has the value `blank`."""
         numbers, cause = self.parse(column)
         missing = np.isnan(numbers)
         if not missing.any():
@@ -179,11 +173,11 @@ class Sheet:
         refuse(self.fault(row, column, cause(row)) for row in positions(faulty))
         return np.where(missing, np.nan if blank is None else blank, numbers)
 
-    def parse(self, column: Column) -> Parsed:
+    def parse(self, column: Heading) -> Parsed:
         """A column of numbers with NaN for every fault, for a caller that words its own messages."""
         return parse_numbers(self._cells(column), self.grid)
 
-    def flags(self, column: Column) -> Mask:
+    def flags(self, column: Heading) -> Mask:
         """A column of yes and no, true and false, or 1 and 0. An empty cell is no."""
         (codes,), labels = self.labels(column, blank=True)
         meanings = [_FLAGS.get(spell(label).lower().removesuffix(".0")) for label in labels] + [False]
@@ -192,7 +186,7 @@ class Sheet:
         flags: Mask = np.array(meanings, np.bool_)[codes]
         return flags
 
-    def times(self, column: Column, *, day_first: bool | None = None) -> np.ndarray[Any, Any]:
+    def times(self, column: Heading, *, day_first: bool | None = None) -> np.ndarray[Any, Any]:
         """A column of numbers as float64, or of dates as datetime64 in UTC. `day_first` settles 01/02/2024."""
         refuse(self.fault(row, column, None) for row in positions(self.blanks(column)))
         times, cause = parse_times(self._cells(column), lambda: self.parse(column), day_first)
@@ -201,7 +195,7 @@ class Sheet:
         refuse(self.fault(row, column, cause(row)) for row in sorted(first_rows.values()))
         return times
 
-    def fault(self, row: int, column: Column, cause: str | None, subject: str = "") -> str:
+    def fault(self, row: int, column: Heading, cause: str | None, subject: str = "") -> str:
         """The message for a cell that is `cause`, or is empty."""
         name = column if isinstance(column, str) else self.columns[column]
         cell = f"the {name!r}" if name else "the cell in the unnamed column"
@@ -210,14 +204,14 @@ class Sheet:
         if cells and is_total(cells[0]):
             return message + "\nIf this is a row of totals, delete it."
         if cause is None and len(cells) > 1:
-            return message + "\nFill it in, even where it repeats the cell above or is merged with it."
+            return message + "\nFill it in, even where it repeats the cell above."
         return message
 
     @cached_property
     def _keys(self) -> list[str]:
         return list(map(key, self.columns))
 
-    def _cells(self, column: Column) -> Any:
+    def _cells(self, column: Heading) -> Column:
         return self.grid.cells[self.columns.index(column) if isinstance(column, str) else column]
 
     def _numbers_rows(self, column: int) -> bool:
@@ -229,8 +223,8 @@ class Sheet:
         """Rows with a number beyond the header, which is what an unquoted 2,500 or 0,85 leaves."""
         named = max((i + 1 for i, name in enumerate(self.columns) if name), default=0)
         for cells in self.grid.cells[named : named + 1]:
-            for row in positions(~blanks(cells)):
-                if re.match(r"\s*[-+]?[0-9]", listed(cells[row : row + 1])[0]):
+            for row in positions(~cells.blanks()):
+                if re.match(r"\s*[-+]?[0-9]", cells[row]):
                     yield (
                         f"{self.place(row)}this row has more cells than the header.\n"
                         f"Name every column, and put quotes around any cell that holds a {self.grid.delimiter!r}."

@@ -15,7 +15,6 @@ from bellwright.model import Labels
 from bellwright.model.spelling import spell as spell
 from bellwright.model.spelling import spellings as spellings
 from bellwright.runtime.arrays import Index
-from bellwright.tables.cells import Cells, listed
 
 GUARD = "'"  # what spreadsheets themselves put before a text that must not be interpreted
 _FORMULA_SIGNS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -67,15 +66,6 @@ def whole_numbers(cells: Sequence[Any]) -> list[int | None] | None:
         return list(map(int, cells)) if text.count("\n") == len(cells) else None
     texts = [spell(cell).strip(_EDGES) for cell in cells]
     return [int(text) if text else None for text in texts] if all(map(_WHOLE.fullmatch, filter(None, texts))) else None
-
-
-def without_points(cells: Cells) -> Cells:
-    """A column of whole numbers that all end in ".0", as pandas writes one that has a blank, without that ending."""
-    for some in (cells[:10], cells):
-        if not all(not text or text.endswith(".0") for text in map(spell, listed(some))):
-            return cells
-    bare = [spell(cell)[:-2] for cell in listed(cells)]
-    return cells if whole_numbers(bare) is None else bare
 
 
 def guarded(labels: Sequence[Any], formulas: bool = True) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.runtime.messages import Option
-from bellwright.tables.cells import Cells, distinct, is_text, listed
+from bellwright.tables.cells import Column
 from bellwright.tables.numbers import Parsed, is_number
 
 Times = tuple[np.ndarray[Any, Any], Callable[[int], str | None]]  # NaN or NaT at each fault, and its cause
@@ -19,39 +19,24 @@ _YEAR_LAST = re.compile(r"(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})(?!\d)")
 _CLOCK = re.compile(r"\d+:\d\d(:\d\d(\.\d+)?)?")
 
 
-def parse_times(cells: Cells, as_numbers: Callable[[], Parsed], day_first: bool | None) -> Times:
+def parse_times(cells: Column, as_numbers: Callable[[], Parsed], day_first: bool | None) -> Times:
     """Numbers if the first cell is one, times of day as seconds, and otherwise dates. No cell may be blank."""
-    first = listed(cells[:1])[0]
+    first = cells[0]
     is_numeral = isinstance(first, str) and "/" not in first and is_number(first)
     if is_numeral or not (isinstance(first, str | date | time | timedelta) or hasattr(first, "to_timestamp")):
         return as_numbers()
-    if (stamps := _cast(cells)) is not None:
+    if (stamps := cells.timestamps()) is not None:
         return stamps, lambda row: None
     import pandas as pd
 
-    codes, values = distinct(cells)
+    codes, distinct = cells.encoded()
+    values = distinct.values()
     texts = [str(value.to_timestamp() if hasattr(value, "to_timestamp") else value).strip() for value in values]
     if isinstance(first, time | timedelta) or _CLOCK.fullmatch(texts[0]):
         spans = pd.to_timedelta([f"{text}:00" if text.count(":") == 1 else text for text in texts], errors="coerce")
         return spans.total_seconds().to_numpy()[codes], lambda row: f"{texts[codes[row]]!r}, which is not a time"
     dates, causes = _dates(texts, day_first)
     return dates[codes], lambda row: causes.get(codes[row], f"{texts[codes[row]]!r}, which is not a number or a date")
-
-
-def _cast(cells: Cells) -> np.ndarray[Any, Any] | None:
-    """An Arrow column of dates, or of ISO 8601 texts, at Arrow's speed."""
-    if isinstance(cells, list):
-        return None
-    import pyarrow as pa
-
-    if pa.types.is_timestamp(cells.type):
-        return np.asarray(cells.to_numpy())
-    for zone in (None, "UTC") if is_text(cells) or pa.types.is_date(cells.type) else ():
-        try:
-            return np.asarray(cells.cast(pa.timestamp("us", zone)).to_numpy())
-        except pa.ArrowException:
-            continue
-    return None
 
 
 def _dates(texts: list[str], day_first: bool | None) -> tuple[np.ndarray[Any, Any], dict[int, str]]:

@@ -14,7 +14,7 @@ from bellwright.model import ModelError
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import title_in
 from bellwright.tables import Sheet
-from bellwright.tables.cells import distinct, filled, is_blank
+from bellwright.tables.cells import filled, is_blank
 from bellwright.tables.grid import Grid
 from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import header_row, is_total
@@ -47,7 +47,7 @@ def find_blocks(grid: Grid) -> list[Block]:
     if not (found := _first_header(grid) or _first_header(grid := _last_column_first(grid))):
         return []
     row, column = found
-    down = {text for text in map(label_in, distinct(grid.cells[column]).values) if text}
+    down = {text for text in map(label_in, grid.cells[column].encoded()[1].values()) if text}
     blocks = (
         _split(grid, row, column) if row >= 0 else [Block(Sheet(grid, grid.header or ()), column, "", range(len(grid)))]
     )
@@ -106,10 +106,10 @@ def _first_header(grid: Grid) -> tuple[int, int] | None:
     """The first row that mostly repeats labels from a column to its left, and that column."""
     last_rows = []
     for cells in grid.cells[:LABEL_COLUMNS]:
-        codes, values = distinct(cells[:SEARCHED_ROWS])
+        codes, values = cells.take(slice(SEARCHED_ROWS)).encoded()
         last = np.zeros(len(values), np.int64)
         last[codes] = np.arange(len(codes))
-        last_rows.append(dict(zip(map(_folded, values), last.tolist(), strict=True)))
+        last_rows.append(dict(zip(map(_folded, values.values()), last.tolist(), strict=True)))
     for row, cells in [(-1, grid.header)] if grid.header is not None else enumerate(grid.head):
         texts = list(map(_folded, cells))
         for column, last_row in enumerate(last_rows):
@@ -146,8 +146,8 @@ def _split(grid: Grid, first: int, column: int) -> Iterator[Block]:
     """Cut the grid at each title and each header. Only rows that do not start with a state can be either."""
     header = grid.row(first)
     states = set(map(_folded, header[column + 1 :])) - {""}
-    codes, values = distinct(grid.cells[column])
-    is_state = np.array([_folded(value) in states for value in values])[codes]
+    codes, values = grid.cells[column].encoded()
+    is_state = np.array([_folded(value) in states for value in values.values()])[codes]
     above = takewhile(lambda row: len(filled(row)) < 2 or not any(map(is_number, row)), reversed(grid.head[:first]))
     title, top = next(filter(None, map(title_in, above)), ""), first
     start = below_header = first + 1

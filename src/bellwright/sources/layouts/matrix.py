@@ -20,7 +20,7 @@ from bellwright.sources.layouts.margins import without_margins
 from bellwright.sources.layouts.names import Named
 from bellwright.sources.layouts.transitions import complain_of_earnings, earning_columns, numbers_of
 from bellwright.tables import Sheet, spell
-from bellwright.tables.labelling import code_labels
+from bellwright.tables.cells import Column, code_labels
 from bellwright.tables.spelling import key, label_in, words
 
 _NOTHING = {"-", "\u2013", "\u2014", "."}  # what people put for a zero
@@ -137,9 +137,9 @@ def _states(sheet: Sheet, labels: int | None, across: list[int]) -> tuple[Index,
     down = header[: len(sheet)] if labels is None else sheet.values(labels)
     # A frame that was read from a file has its numbers as text in the header only.
     are_typed = sheet.grid.is_typed or set(header).isdisjoint(down)
-    (state, successors), states = code_labels([down, header], "state", are_typed)
+    (state, successors), states = code_labels([Column(down), Column(header)], "state", are_typed)
     if state.max(initial=0) < len(states) - 1:  # only the header shows where the states without a row belong
-        (successors, state), states = code_labels([header, down], "state", are_typed)
+        (successors, state), states = code_labels([Column(header), Column(down)], "state", are_typed)
     if not across or not 0 < len(sheet) <= len(state):
         raise ModelError(f"{sheet.place()}this matrix has {len(sheet)} rows but {len(across)} columns of states.")
     if len(set(successors.tolist())) < len(successors):

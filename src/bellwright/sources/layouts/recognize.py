@@ -20,8 +20,8 @@ from bellwright.sources.layouts.regions import end_of_list, side_by_side
 from bellwright.sources.layouts.rewards import Home, Rest, add_rewards
 from bellwright.sources.layouts.transitions import read_list
 from bellwright.tables import Sheet, match_labels
+from bellwright.tables.cells import Column, code_labels
 from bellwright.tables.grid import HEAD_ROWS, Grid
-from bellwright.tables.labelling import code_labels
 from bellwright.tables.sheet import header_row, is_total
 from bellwright.tables.spelling import key
 
@@ -135,7 +135,7 @@ def _by_action(parts: Sequence[Listing], titles: list[Any], is_mixed: bool) -> L
     if is_mixed or any(map(_is_whole, parts)):
         sheets = Labels(dict.fromkeys(titles))
         raise ModelError(f"{origin} holds several models: {sheets}. Choose a sheet with " + Option("sheet") + ".")
-    (codes,), actions = code_labels([titles], "action", are_typed=True)
+    (codes,), actions = code_labels([Column(titles)], "action", are_typed=True)
     if len(actions) < len(codes):
         raise ModelError(
             f"{origin} has {len(parts)} matrices, but not each has a name of its own.\n"

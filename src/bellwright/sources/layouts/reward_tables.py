@@ -15,7 +15,7 @@ from bellwright.runtime.arrays import Index, positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import earning_in, title_in
 from bellwright.tables import Sheet
-from bellwright.tables.cells import filled, is_blank, listed
+from bellwright.tables.cells import Column, filled, is_blank
 from bellwright.tables.grid import HEAD_ROWS, Grid
 from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import is_total
@@ -77,8 +77,8 @@ def find_tables(grid: Grid, states: Known, actions: Known) -> list[RewardTable]:
 
 def _labels_first(grid: Grid) -> Grid:
     """Without empty columns, and with the one called "state" or "action" first if the numbers come before it."""
-    columns = [cells for cells in grid.cells if filled(listed(cells[:SEARCHED_ROWS]))]
-    heads = (filled(listed(cells[:HEAD_ROWS])) for cells in columns)
+    columns = [cells for cells in grid.cells if filled(cells.take(slice(SEARCHED_ROWS)).values())]
+    heads = (filled(cells.take(slice(HEAD_ROWS)).values()) for cells in columns)
     first = next(heads)
     if 2 * sum(map(is_number, first)) >= len(first) and _NAMES.isdisjoint(map(key, first[:3])):
         named = (i for i, head in enumerate(heads, 1) if not _NAMES.isdisjoint(map(key, head[:2])) and len(head) > 2)
@@ -91,7 +91,7 @@ def _bodies(grid: Grid, states: Known, actions: Known) -> Iterator[tuple[Grid, l
     above: list[Row] = []  # since the last row of numbers
     heading: list[Row] = []
     start = stop = 0
-    for i, row in enumerate(zip(*(listed(cells[:SEARCHED_ROWS]) for cells in grid.cells), strict=True)):
+    for i, row in enumerate(zip(*(cells.take(slice(SEARCHED_ROWS)).values() for cells in grid.cells), strict=True)):
         is_adjacent = i > 0 and grid.row_numbers[i] == grid.row_numbers[i - 1] + 1
         is_inside = is_adjacent and (not above or bool(filled(above[-1][1:])))
         # A bare number right below a header has lost its label. Further down it is a total.
@@ -179,6 +179,6 @@ def _table(sheet: Sheet, lines: list[str], states: Known, actions: Known) -> Rew
 def _transposed(sheet: Sheet, has_corner: bool) -> Sheet:
     """A table with its labels along the top, as one with them down the side."""
     rows = [sheet.header, *sheet.grid.head]
-    cells = [list(row[has_corner:]) for row in rows]
+    cells = [Column(row[has_corner:]) for row in rows]
     grid = replace(sheet.grid, cells=cells, row_numbers=sheet.grid.row_numbers[:1].repeat(len(cells[0])))
     return Sheet(grid, [row[0] if has_corner else None for row in rows])
