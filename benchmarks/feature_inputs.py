@@ -30,8 +30,12 @@ def rows_of(successors: np.ndarray, n_states: int, seed: int) -> sparse.csr_arra
 class Inputs:
     """A fleet of `n` named states on a ring with three actions each, some odd shapes, and all that is made of them."""
 
+    words: tuple[str, ...] = ("",)  # the beginnings of the names of the features that are timed on this shape
+    sizes: tuple[int, ...] = (30, 100_000, 1_000_000)  # states, with 12 transitions each
+    objective, radius, first_action, nudges = DISCOUNTED, 0.01, ACTIONS[0], (0, 1)  # of the what-if questions
+
     def __init__(self, n: int, folder: Path) -> None:
-        self.n, self.folder = n, folder
+        self.n, self.folder, self.steps = n, folder, 10 * n
         self.names = [f"unit {number}" for number in range(n)]
         self.state, self.action = np.divmod(np.arange(3 * n), 3)
         self.R, self.fuel = np.random.default_rng(1).random((2, 3 * n)).round(3) + 0.2 * self.action
@@ -54,6 +58,10 @@ class Inputs:
     @cached_property
     def budgeted(self) -> bw.Model:
         return self._fleet(costs={"fuel": self.fuel})
+
+    @cached_property
+    def budgets(self) -> dict[str, float]:
+        return {"fuel": 30}
 
     @cached_property
     def ending(self) -> bw.Model:
@@ -122,12 +130,13 @@ class Inputs:
         spokes = rows_of(np.tile([0, self.n - 1], (self.n, 1)), self.n, 6)
         rows = sparse.vstack([rows_of(np.arange(self.n)[None], self.n, 7), spokes], format="csr")
         state, action = np.arange(-1, self.n).clip(0), np.arange(self.n + 1) == 1
-        return bw.from_pairs(rows, self.R[: self.n + 1], state, action.astype(int), terminal=[self.n - 1], start=0)
+        rewards = {"yield": self.R[: self.n + 1]}
+        return bw.from_pairs(rows, rewards, state, action.astype(int), terminal=[self.n - 1], start=0)
 
     def _odd(self, successors: np.ndarray, state: np.ndarray, action: np.ndarray) -> bw.Model:
         last = int(state[-1])
         rows = rows_of(successors, last + 1, 8)
-        return bw.from_pairs(rows, self.R[: len(state)], state, action, terminal=[last], start=0)
+        return bw.from_pairs(rows, {"yield": self.R[: len(state)]}, state, action, terminal=[last], start=0)
 
     @cached_property
     def tiny(self) -> Inputs:
@@ -153,6 +162,11 @@ class Inputs:
         """`10 n` steps among twenty states."""
         model = self.tiny.model
         return bw.simulate(model, bw.Policy.uniform(model), episodes=10 * self.n // EPISODE, steps=EPISODE, seed=0)
+
+    @cached_property
+    def walk(self) -> np.ndarray:
+        """The states that the chain goes through."""
+        return bw.simulate(self.chain, steps=self.steps // 2, seed=0).state
 
     @cached_property
     def log_frame(self) -> pd.DataFrame:
@@ -201,6 +215,15 @@ class Inputs:
         import stormpy
 
         return stormpy.build_model_from_drn(str(self.model_drn))
+
+    @cached_property
+    def gzipped_umb(self) -> Path:
+        from stormpy import io
+
+        options = io.UmbExportOptions()
+        options.compression = io.CompressionMode.GZIP
+        io.export_to_umb(self.storm, str(path := self.folder / "gzipped.umb"), options=options)
+        return path
 
     @cached_property
     def storm_ending(self) -> object:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from feature_inputs import ACTIONS, DISCOUNTED
+from feature_inputs import DISCOUNTED
 from scipy import sparse
 from scipy.signal import lfilter
 
@@ -70,6 +70,10 @@ def walked(env: Any, steps: int) -> None:
     env.reset(seed=0)
     for _ in range(steps):
         env.step(1)
+
+
+def tested_and_fitted(log: bw.Log) -> Any:
+    return bw.markov_test(log, seed=0), bw.fit(log, unknown="drop").model
 
 
 def wear(n: int) -> Callable[[int, int], Any]:
@@ -260,6 +264,12 @@ CHAINS = [
         "QuantEcon",
         lambda mc: qe().MarkovChain(mc).stationary_distributions,
     ),
+    F(
+        "from_arrays and stationary",
+        lambda mc: bw.stationary(bw.from_arrays(mc)),
+        "QuantEcon",
+        lambda mc: qe().MarkovChain(mc).stationary_distributions,
+    ),
     F("long_run", lambda chain: bw.long_run(chain)),
     F("return_times", lambda chain: bw.return_times(chain)),
     F("distribution", lambda chain: bw.distribution(chain, 100)),
@@ -270,16 +280,25 @@ CHAINS = [
 EXPERIENCE = [
     F(
         "simulate",
-        lambda chain, n: bw.simulate(chain, steps=10 * n),
+        lambda chain, steps: bw.simulate(chain, steps=steps),
         "QuantEcon",
-        lambda mc, n: qe().MarkovChain(mc).simulate_indices(10 * n, 0),
+        lambda mc, steps: qe().MarkovChain(mc).simulate_indices(steps, 0),
     ),
     F("monte_carlo", lambda model, solution: bw.monte_carlo(model, HALF, solution.policy, episodes=10)),
     F("to_gymnasium", lambda model, n: walked(bw.to_gymnasium(model), n // 10)),
     F("read_log, a frame", lambda log_frame: bw.read_log(log_frame)),
     F("read_log, CSV", lambda log_csv: bw.read_log(log_csv), "pandas*", lambda log_csv: pd.read_csv(log_csv)),
     F("Log.table", lambda log: log.table()),
-    F("fit", lambda log: bw.fit(log).model, "QuantEcon", lambda log: qe().estimate_mc(log.state)),
+    F("fit", lambda log: bw.fit(log, unknown="drop").model, "QuantEcon", lambda log: qe().estimate_mc(log.state)),
+    F("fit, order 2", lambda log: bw.fit(log, order=2, unknown="drop").model),
+    F("Fit.table", lambda log: bw.fit(log).table()),
+    F(
+        "read_log and fit, one walk",
+        lambda walk: bw.fit(bw.read_log(walk)).model,
+        "QuantEcon",
+        lambda walk: qe().estimate_mc(walk),
+    ),
+    F("read_log, markov_test and fit", lambda log_csv: tested_and_fitted(bw.read_log(log_csv))),
     F("markov_test", lambda log: bw.markov_test(log, seed=0)),
     F("recommend", lambda log: bw.recommend(log, bw.Discounted(0.9), seed=0)),
     F("first_visit_values", lambda log: bw.first_visit_values(log, HALF)),
@@ -313,6 +332,12 @@ FILES = [
         lambda model_umb: bw.read(model_umb),
         "Storm",
         lambda model_umb: stormpy().build_model_from_umb(str(model_umb)),
+    ),
+    F(
+        "read .umb, gzipped",
+        lambda gzipped_umb: bw.read(gzipped_umb),
+        "Storm",
+        lambda gzipped_umb: stormpy().build_model_from_umb(str(gzipped_umb)),
     ),
     F(
         "write .csv",
@@ -356,11 +381,20 @@ FILES = [
 ]
 
 EXPLAINING = [
-    F("compare", lambda model, policy: bw.compare(model, D, {"push": policy})),
-    F("sweep", lambda model: bw.sweep(model, D, (0, 1), action=ACTIONS[0], change="add")),
-    F("worst_case", lambda model: bw.worst_case(model, D, radius=0.01)),
-    F("best_case", lambda model: bw.best_case(model, D, radius=0.01)),
-    F("solve_constrained", lambda budgeted: bw.solve_constrained(budgeted, D, at_most={"fuel": 30})),
+    F("solve, plain", lambda model, objective: bw.solve(model, objective)),
+    F("compare", lambda model, objective, policy: bw.compare(model, objective, {"push": policy})),
+    F(
+        "sweep",
+        lambda model, objective, nudges, first_action: bw.sweep(
+            model, objective, nudges, action=first_action, change="add"
+        ),
+    ),
+    F("worst_case", lambda model, objective, radius: bw.worst_case(model, objective, radius=radius)),
+    F("best_case", lambda model, objective, radius: bw.best_case(model, objective, radius=radius)),
+    F(
+        "solve_constrained",
+        lambda budgeted, objective, budgets: bw.solve_constrained(budgeted, objective, at_most=budgets),
+    ),
     F("report, a model", lambda model, folder: bw.report(model, D, folder / "out.html")),
     F("report, a log", lambda log, folder: bw.report(log, bw.Discounted(0.9), folder / "out.html")),
     F("plot.bounds", lambda traced: drawn(bw.plot.bounds(traced))),
@@ -382,6 +416,7 @@ COMMANDS = [
     "solve {model_csv} --discount 0.98",
     "solve {model_npz} --discount 0.98 --json",
     "solve {model_npz} --discount 0.98 --out {folder}/out.csv",
+    "solve car_replacement --horizon {n}",
     "evaluate {model_npz} --discount 0.98 --policy {policy_csv}",
     "check {model_csv}",
     "convert {model_npz} {folder}/out.drn",

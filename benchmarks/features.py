@@ -1,8 +1,8 @@
-"""Time every public function and command at three sizes: python benchmarks/features.py [WORD ...]
+"""Time every public function and command at three sizes: python benchmarks/features.py [WORD ...] [--shape NAME]
 
 Words choose the features whose names contain one. Each is set beside a peer's equivalent, where there is one, and
-beside one pass over a model of that size, which is SciPy's product of its matrix with a vector. It needs Linux,
-and: pip install quantecon stormpy
+beside one pass over a ring of that size, which is SciPy's product of its matrix with a vector. `--shape chain` runs
+every shape of `feature_shapes.py` whose name begins so. It needs Linux, and: pip install quantecon stormpy
 """
 
 from __future__ import annotations
@@ -27,9 +27,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from feature_inputs import Inputs
 from feature_list import COMMANDS, FUNCTIONS, Feature
+from feature_shapes import SHAPES
 from timing import fastest, forget_peak, peak_memory
 
-SIZES = 30, 100_000, 1_000_000  # states, with 12 transitions each; a log has ten times as many steps
 PATIENCE = 60  # seconds for one call
 MEMORY = 16 << 30  # bytes, so that a peer that goes dense fails in place of the machine
 # A child's peak memory starts from its parent's, so commands are started by a small process.
@@ -112,9 +112,12 @@ def row(name: str, peer: str, cells: list[tuple[Cost | str, Cost | str | None]],
         texts += [ours if isinstance(ours, str) else f"{1e3 * ours.seconds:,.3f}", ratio if type(ratio) is str else ""]
     texts += [""] * (2 + 2 * len(passes) - len(texts))
     *_, large, larger = [None, None, *(ours for ours, _ in cells)]
-    if len(cells) == len(passes) and type(large) is type(larger) is Cost:
-        texts += [f"{larger.seconds / passes[-1]:,.1f}", f"{larger.seconds / large.seconds:.0f}x"]
-        texts += [f"{large.peak / 1e6:,.0f}", f"{larger.peak / 1e6:,.0f}"]
+    if len(cells) == len(passes) and type(larger) is Cost:
+        texts += [f"{larger.seconds / passes[-1]:,.1f}"]
+        texts += (
+            [f"{larger.seconds / large.seconds:.0f}x", f"{large.peak / 1e6:,.0f}"] if type(large) is Cost else ["", ""]
+        )
+        texts += [f"{larger.peak / 1e6:,.0f}"]
     return columns(texts)
 
 
@@ -124,10 +127,10 @@ def columns(texts: list[str]) -> str:
 
 def main(words: list[str], sizes: list[Inputs]) -> None:
     def is_chosen(name: str) -> bool:
-        return not words or any(word in name for word in words)
+        return name.startswith(sizes[0].words) and (not words or any(word in name for word in words))
 
     passes = [fastest(partial(inputs.P.dot, np.ones(inputs.n)))[0] for inputs in sizes]
-    print(f"Milliseconds by number of states, and the peer's time over ours. One pass is {1e3 * passes[-1]:.1f} ms.")
+    print(f"Milliseconds by size, and the peer's time over ours. One pass is {1e3 * passes[-1]:.1f} ms.")
     heads = [head for inputs in sizes for head in (f"{inputs.n:,}", "ratio")]
     print(columns(["", "peer", *heads, "passes", "growth", "MB", "MB"]))
     for feature in FUNCTIONS:
@@ -142,11 +145,15 @@ def main(words: list[str], sizes: list[Inputs]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
+    parser.add_argument("--shape", default="ring", help=", ".join(SHAPES))
+    parser.add_argument("--sizes", type=int, nargs="+")
     arguments = parser.parse_args()
     os.environ["MPLBACKEND"] = "agg"
     warnings.simplefilter("ignore")
     import numba  # noqa: F401  # so that small jobs are timed compiled, as the peers' are
 
-    with tempfile.TemporaryDirectory() as scratch:
-        main(arguments.words, [Inputs(n, Path(tempfile.mkdtemp(dir=scratch))) for n in arguments.sizes])
+    for name in [name for name in SHAPES if name.startswith(arguments.shape)] or parser.error("no such shape"):
+        print(f"\n{name}")
+        with tempfile.TemporaryDirectory() as scratch:
+            sizes = arguments.sizes or SHAPES[name].func.sizes
+            main(arguments.words, [SHAPES[name](n, Path(tempfile.mkdtemp(dir=scratch))) for n in sizes])

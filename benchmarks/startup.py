@@ -2,11 +2,13 @@
 
 "cold" has an empty cache of compiled kernels, as after installing. "warm" is the next process, and "again" a second
 call in that one. Importing NumPy, SciPy and pandas is left out. The times are CPU seconds, of all threads.
+Small commands are timed whole, beside a Python that only imports NumPy.
 """
 
 from __future__ import annotations
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -21,6 +23,12 @@ from workloads import garnet, queues
 import bellwright as bw
 
 SCALE = 0.05  # large enough to need the compiler, and small enough that the work itself hardly counts
+COMMANDS = {
+    "import numpy": ["-c", "import numpy"],
+    "bellwright --help": ["-m", "bellwright", "--help"],
+    "bellwright solve": ["-m", "bellwright", "solve", "maintenance", "--discount", "0.9"],
+    "bellwright report": ["-m", "bellwright", "report", "maintenance", "--discount", "0.9", "--out", "small.html"],
+}
 
 
 def jobs() -> dict[str, Callable[[], Any]]:
@@ -63,10 +71,20 @@ def seconds(job: Callable[[], Any]) -> float:
     return time.process_time() - started
 
 
-def in_new_process(name: str, cache: str) -> list[float]:
+def python(arguments: list[str], cache: str) -> bytes:
     environment = os.environ | {"NUMBA_CACHE_DIR": cache, "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run([sys.executable, __file__, name], env=environment, stdout=subprocess.PIPE, check=True)
-    return list(map(float, done.stdout.split()))
+    return subprocess.check_output([sys.executable, *arguments], env=environment, cwd=cache)
+
+
+def in_new_process(name: str, cache: str) -> list[float]:
+    return list(map(float, python([os.path.abspath(__file__), name], cache).split()))
+
+
+def whole_process(arguments: list[str], cache: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    python(arguments, cache)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
 def main() -> None:
@@ -75,6 +93,9 @@ def main() -> None:
         print(seconds(job), seconds(job))
         return
     print(f"{'seconds':<26}{'cold':>7}{'warm':>7}{'again':>8}")
+    for name, arguments in COMMANDS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            print(f"{name:<26}{whole_process(arguments, cache):7.2f}{whole_process(arguments, cache):7.2f}", flush=True)
     for name in jobs():
         with tempfile.TemporaryDirectory() as cache:
             (cold, _), (warm, again) = in_new_process(name, cache), in_new_process(name, cache)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from feature_inputs import Inputs
 from feature_list import COMMANDS, FUNCTIONS
+from feature_shapes import SHAPES
 
 import bellwright as bw
 from bellwright.cli import commands
@@ -35,6 +36,12 @@ def test_every_job_asks_for_inputs_that_exist(tmp_path):
     inputs, jobs = Inputs(30, tmp_path), [job for one in FUNCTIONS for job in (one.job, one.peer_job) if job]
     asked = {name for job in jobs for name in inspect.signature(job).parameters}
     assert {name for name in asked if not name.startswith("model_")} - set(dir(inputs)) == set()
+
+
+def test_every_shape_names_features_that_exist():
+    names = [feature.name for feature in FUNCTIONS]
+    words = {word for shape in SHAPES.values() for word in shape.func.words if not word.startswith("$")}
+    assert {word for word in words if not any(name.startswith(word) for name in names)} == set()
 
 
 @pytest.fixture(scope="module")
