@@ -20,10 +20,8 @@ from .experience import sarsa as sarsa
 from .experience import simulate as simulate
 from .experience import td_values as td_values
 from .experience import to_gymnasium as to_gymnasium
-from .explain import InfeasibleError as InfeasibleError
 from .explain import best_case as best_case
 from .explain import compare as compare
-from .explain import solve_constrained as solve_constrained
 from .explain import sweep as sweep
 from .explain import worst_case as worst_case
 from .explain.report import report as report
@@ -55,6 +53,8 @@ from .solvers import q_values as q_values
 from .solvers import solve as solve
 from .solvers.cluster import Part as Part
 from .solvers.cluster import gather as gather
+from .solvers.constrained import InfeasibleError as InfeasibleError
+from .solvers.constrained import solve_constrained as solve_constrained
 from .sources.arrays import from_arrays as from_arrays
 from .sources.function import from_function as from_function
 from .sources.gymnasium import from_gymnasium as from_gymnasium

@@ -21,7 +21,7 @@ def test_a_radius_gives_the_worst_or_the_best_case(run, coin, command):
     assert run(command, *coin, "--radius", 0.1, "--json").json["values"][0] == pytest.approx(1 / (1 - 0.9 * 0.4))
     best = run(command, *coin, "--radius", 0.1, "--best-case", "--json").json
     assert (best["case"], best["values"][0]) == ("best", pytest.approx(1 / (1 - 0.9 * 0.6)))
-    assert "in the worst case" in run(command, *coin, "--radius", 0.1).out
+    assert "worst-case value" in run(command, *coin, "--radius", 0.1).out
 
 
 def test_intervals_come_from_a_table(run, coin, tmp_path):

@@ -15,7 +15,7 @@ from bellwright.display.digits import at_most
 from bellwright.display.text import counted, sentence
 
 if TYPE_CHECKING:
-    from bellwright.explain.sections import Section
+    from bellwright.display.sections import Section
 
 
 class Addendum(NamedTuple):
@@ -80,7 +80,7 @@ def solution_fields(solution: bw.Solution, is_given: bool = False) -> dict[str, 
     if not is_given:
         fields["policy_loss"] = solution.policy_loss
     return fields | {
-        "objective": objective_text(model, solution.objective),
+        "objective": objective_text(solution),
         "minimize": solution.objective.minimizes(model),
         "method": solution.method,
         "rounds": solution.rounds,
@@ -92,7 +92,7 @@ def _print(solution: bw.Solution, more: Addendum, is_given: bool, is_finished: b
     from bellwright.solvers.display import objective_text, solution_table, start_text
 
     model = solution.model
-    measured = objective_text(model, solution.objective)
+    measured = objective_text(solution)
     chooses = model.has_choices and not is_given
     if chooses:
         measured = f"{'lowest' if solution.objective.minimizes(model) else 'highest'} {measured}"

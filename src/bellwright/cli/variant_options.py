@@ -40,9 +40,8 @@ class UncertaintyOptions:
 
     def addendum(self, solution: bw.Solution) -> Addendum:
         """What to say about a solution beyond the usual."""
-        case = "best" if self.best_case else "worst"
         room = f"within {self.intervals}" if self.radius is None else f"off by up to {self.radius:g}"
-        return Addendum(f", in the {case} case of probabilities {room}", {"case": case})
+        return Addendum(f", with probabilities {room}", {"case": solution.case})
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class BudgetOptions:
 
     def addendum(self, solution: bw.Solution) -> Addendum:
         """What to say about a solution beyond the usual."""
-        from bellwright.explain.budgets.result import BudgetedSolution, budget_section
+        from bellwright.solvers.constrained.result import BudgetedSolution, budget_section
 
         assert isinstance(solution, BudgetedSolution)
         fields = {

@@ -1,4 +1,4 @@
-"""Explaining a decision: comparisons, break-even points, the worst case, budgets, pictures and the report."""
+"""Explaining a decision: comparisons, break-even points, the worst case, pictures and the report."""
 
 import lazy_loader
 

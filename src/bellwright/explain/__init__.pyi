@@ -1,14 +1,9 @@
-from .budgets import Budget as Budget
-from .budgets import BudgetedSolution as BudgetedSolution
-from .budgets import InfeasibleError as InfeasibleError
-from .budgets import solve_constrained as solve_constrained
 from .comparison import Alternative as Alternative
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .robust import best_case as best_case
+from .robust import worst_case as worst_case
 from .sweeps import BreakEven as BreakEven
 from .sweeps import Segment as Segment
 from .sweeps import Sweep as Sweep
 from .sweeps import sweep as sweep
-from .uncertainty import ExtremeSolution as ExtremeSolution
-from .uncertainty import best_case as best_case
-from .uncertainty import worst_case as worst_case

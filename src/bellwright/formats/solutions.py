@@ -43,6 +43,7 @@ def encode_solution(solution: Solution) -> dict[str, Any]:
         "version": VERSION,
         "fingerprint": None if isinstance(solution.model, Outline) else _fingerprint(solution.model)._asdict(),
         "kind": None if type(solution) is Solution else type(solution).__name__,
+        "case": solution.case,
     }
     if type(solution) is Solution and (ahead := solution.lookahead):
         fields["lookahead"] = _encode_lookahead(ahead, solution)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
-from dataclasses import KW_ONLY, MISSING, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from bellwright.display.text import counted, label_text
 from bellwright.model.errors import ModelError, check_count
 from bellwright.model.model import Model
 from bellwright.model.per_state import mask_over, numbers_over
@@ -17,6 +18,7 @@ from bellwright.model.rewards import Reward, RewardLike, checked_weights
 from bellwright.runtime.arrays import Mask, Vector, frozen
 
 LARGEST_DISCOUNT = 2.0  # of a horizon: a larger one is more likely a percentage than a rate of growth
+NAMED_STATES = 3  # of a target: more are only counted
 LARGEST_WEIGHT = 1e250  # of a horizon's last step
 
 
@@ -24,6 +26,7 @@ LARGEST_WEIGHT = 1e250  # of a horizon's last step
 class Objective:
     """What to optimise. Unless `minimize` says otherwise, a cost is minimised and anything else maximised."""
 
+    is_per_step: ClassVar[bool] = False  # whether its values are long-run rates, which no passing state affects
     _: KW_ONLY
     minimize: bool | None = None
 
@@ -44,6 +47,39 @@ class Objective:
     def step_discount(self) -> float:
         """The weight of each step against the one before."""
         return 1.0
+
+    @property
+    def is_discounted(self) -> bool:
+        """Whether it goes on for ever, with a discount below 1."""
+        return self.n_steps is None and self.step_discount < 1
+
+    @property
+    def is_weighted_sum(self) -> bool:
+        """Whether it adds up rewards over steps whose weights have a finite sum, so that the graph does not matter."""
+        return False
+
+    @property
+    def adds_rewards(self) -> bool:
+        """Whether it depends on the model's own rewards."""
+        return False
+
+    def for_reward(self, name: str) -> Objective:
+        """The same kind of total of another reward, with nothing at the end, to be maximised."""
+        raise ModelError(f"{self!r} adds up no reward.")
+
+    def with_discount(self, discount: float) -> Objective:
+        raise ModelError(f"{self!r} has no discount to vary. Use Discounted or Horizon.")
+
+    def with_steps(self, steps: int) -> Objective:
+        raise ModelError(f"{self!r} has no horizon to vary. Use Horizon.")
+
+    def describe(self, model: Model) -> str:
+        """What is measured, such as "expected cost at discount 0.99"."""
+        raise NotImplementedError
+
+    def value_name(self, model: Model) -> str:
+        """What to call a value at the head of a column or on an axis."""
+        return "value"
 
     def reward_in(self, model: Model) -> Reward:
         """What each step earns."""
@@ -101,6 +137,21 @@ class RewardObjective(Objective):
     def minimizes(self, model: Model) -> bool:
         return model.reward(self.reward).is_cost if self.minimize is None else self.minimize
 
+    @property
+    def adds_rewards(self) -> bool:
+        return self.reward != 1
+
+    def for_reward(self, name: str) -> Objective:
+        return replace(self, reward=name, minimize=False)
+
+    def value_name(self, model: Model) -> str:
+        if not self.adds_rewards:
+            return "steps"
+        return "cost" if self.reward_in(model).is_cost else "value"
+
+    def _reward_text(self, model: Model) -> str:
+        return label_text(model.reward_name(self.reward))
+
     def reward_in(self, model: Model) -> Reward:
         return model.reward(self.reward)
 
@@ -114,6 +165,12 @@ class RewardObjective(Objective):
 @dataclass(frozen=True, repr=False)
 class Total(RewardObjective):
     """The expected sum of all rewards, undiscounted, over all policies. Values may be infinite."""
+
+    def with_discount(self, discount: float) -> Objective:
+        return Discounted(discount, minimize=self.minimize, reward=self.reward)
+
+    def describe(self, model: Model) -> str:
+        return f"expected total {self._reward_text(model)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,6 +189,16 @@ class Discounted(RewardObjective):
     @property
     def step_discount(self) -> float:
         return self.discount
+
+    @property
+    def is_weighted_sum(self) -> bool:
+        return True
+
+    def with_discount(self, discount: float) -> Objective:
+        return Discounted(discount, minimize=self.minimize, reward=self.reward)
+
+    def describe(self, model: Model) -> str:
+        return f"expected {self._reward_text(model)} at discount {self.discount:.15g}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -162,6 +229,23 @@ class Horizon(RewardObjective):
     def step_discount(self) -> float:
         return self.discount
 
+    @property
+    def is_weighted_sum(self) -> bool:
+        return True
+
+    def for_reward(self, name: str) -> Objective:
+        return Horizon(self.steps, self.discount, reward=name, minimize=False)
+
+    def with_discount(self, discount: float) -> Objective:
+        return replace(self, discount=discount)
+
+    def with_steps(self, steps: int) -> Objective:
+        return replace(self, steps=steps)
+
+    def describe(self, model: Model) -> str:
+        text = f"expected {self._reward_text(model)} over {counted(self.steps, 'step')}"
+        return text if self.discount == 1 else f"{text} at discount {self.discount:.15g}"
+
     def last_values(self, model: Model) -> Vector:
         if self.terminal_values is None:
             return super().last_values(model)
@@ -171,6 +255,14 @@ class Horizon(RewardObjective):
 @dataclass(frozen=True, repr=False)
 class Average(RewardObjective):
     """The reward per step in the long run, also called the gain. The solution has a `bias` too."""
+
+    is_per_step: ClassVar[bool] = True
+
+    def describe(self, model: Model) -> str:
+        return f"average {self._reward_text(model)} per step"
+
+    def value_name(self, model: Model) -> str:
+        return f"{super().value_name(model).replace('value', 'reward')} per step"
 
 
 @dataclass(frozen=True, repr=False)
@@ -192,6 +284,14 @@ class Reach(Objective):
     @property
     def n_steps(self) -> int | None:
         return self.within
+
+    def describe(self, model: Model) -> str:
+        avoiding = "" if self.avoid is None else f" before {_states_text(model, self.avoid)}"
+        within = "" if self.within is None else f" within {counted(self.within, 'step')}"
+        return f"probability of reaching {_states_text(model, self.target)}{avoiding}{within}"
+
+    def value_name(self, model: Model) -> str:
+        return "probability"
 
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         """The target, and that with the states to avoid. As in `!avoid U target`, the target wins."""
@@ -215,6 +315,9 @@ class Until(RewardObjective):
         super().__post_init__()
         self._keep_own("target")
 
+    def describe(self, model: Model) -> str:
+        return f"expected {self._reward_text(model)} before reaching {_states_text(model, self.target)}"
+
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         target = mask_over(model.states, self.target, model.sets)
         return target, target
@@ -228,6 +331,15 @@ def check_discount(discount: object, most: float = 1.0) -> float:
             "For an interest rate i, use 1 / (1 + i)."
         )
     return float(discount)
+
+
+def _states_text(model: Model, given: Any) -> str:
+    if isinstance(given, str):
+        return label_text(given)
+    members = np.flatnonzero(mask_over(model.states, given, model.sets))
+    if not 0 < len(members) <= NAMED_STATES:
+        return f"one of {counted(len(members), 'state')}"
+    return " or ".join(label_text(model.states[member]) for member in members.tolist())
 
 
 def _own_copy(given: Any) -> Any:

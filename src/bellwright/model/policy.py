@@ -49,6 +49,9 @@ class Policy(Mapping[Any, Any]):
             raise ModelError(
                 "these are not pairs of this model. To give a policy by actions, use Policy.of(model, ...)."
             )
+        for name, array in (("choice", choice), ("weights", weights)):
+            if array is not None and array.flags.writeable:  # so the caller may yet change it
+                object.__setattr__(self, name, frozen(array.copy()))
 
     @classmethod
     def of(cls, model: Model, policy: PolicyLike) -> Policy:
@@ -78,7 +81,7 @@ class Policy(Mapping[Any, Any]):
         taken = np.flatnonzero(weights).astype(np.int32)
         if len(taken) == model.n_states:
             return cls(model, frozen(taken))
-        return cls(model, frozen(first_greatest(model.dynamics.first_pair, weights)), frozen(weights))
+        return cls(model, frozen(first_greatest(model.dynamics.first_pair, weights)), weights)
 
     @classmethod
     def uniform(cls, model: Model) -> Policy:

@@ -24,6 +24,11 @@ class Schedule(Policy):
     is_stationary: ClassVar[bool] = False
     steps: Sequence[Policy] = ()
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.steps, Runs):
+            object.__setattr__(self, "steps", tuple(self.steps))
+
     def at(self, step: int) -> Policy:
         """The policy to follow when `step` steps have been taken."""
         if not 0 <= step < len(self.steps):

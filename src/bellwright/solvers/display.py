@@ -17,9 +17,7 @@ from bellwright.display.text import (
     printable,
     sentence,
 )
-from bellwright.model import NO_ACTION, Average, Discounted, Horizon, Model, Objective, Policy, Reach, Schedule, Until
-from bellwright.model.objectives import RewardObjective
-from bellwright.model.per_state import mask_over
+from bellwright.model import NO_ACTION, Policy, Schedule
 from bellwright.model.start import start_phrase
 
 if TYPE_CHECKING:
@@ -30,30 +28,18 @@ LOSS_DIGITS = 4
 MIXED_ACTIONS = 4  # of a random policy in one cell
 
 
-def value_name(model: Model, objective: Objective) -> str:
-    """What to call a value at the head of a column or on an axis."""
-    if not isinstance(objective, RewardObjective):
-        return "probability"
-    name = "steps" if objective.reward == 1 else "cost" if model.reward(objective.reward).is_cost else "value"
-    return f"{name.replace('value', 'reward')} per step" if isinstance(objective, Average) else name
+def value_name(solution: Solution) -> str:
+    """What to call its values at the head of a column or on an axis."""
+    return in_its_case(solution, solution.objective.value_name(solution.model))
 
 
-def objective_text(model: Model, objective: Objective) -> str:
-    """What is measured, such as "expected cost at discount 0.99"."""
-    if isinstance(objective, Reach):
-        avoiding = "" if objective.avoid is None else f" before {_states_text(model, objective.avoid)}"
-        within = "" if objective.within is None else f" within {counted(objective.within, 'step')}"
-        return f"probability of reaching {_states_text(model, objective.target)}{avoiding}{within}"
-    assert isinstance(objective, RewardObjective)
-    name = label_text(model.reward_name(objective.reward))
-    if isinstance(objective, Average):
-        return f"average {name} per step"
-    if isinstance(objective, Until):
-        return f"expected {name} before reaching {_states_text(model, objective.target)}"
-    if not isinstance(objective, Discounted | Horizon):
-        return f"expected total {name}"
-    steps = f" over {counted(objective.steps, 'step')}" if isinstance(objective, Horizon) else ""
-    return f"expected {name}{steps}" + f" at discount {objective.discount:.15g}" * (objective.discount != 1)
+def objective_text(solution: Solution) -> str:
+    """What it measures, such as "worst-case expected cost at discount 0.99"."""
+    return in_its_case(solution, solution.objective.describe(solution.model))
+
+
+def in_its_case(solution: Solution, text: str) -> str:
+    return text if solution.case is None else f"{solution.case}-case {text}"
 
 
 def start_text(solution: Solution) -> str | None:
@@ -77,7 +63,7 @@ def solution_table(
     columns: dict[str, Any] = {"state": model.states}
     if model.has_choices:
         columns["first action" if isinstance(policy, Schedule) else "action"] = decisions(policy)
-    columns[value_name(model, solution.objective)] = Bounded(solution.lower, solution.upper, digits)
+    columns[value_name(solution)] = Bounded(solution.lower, solution.upper, digits)
     if alternatives and model.has_choices and solution.lookahead is not None and policy.weights is None:
         q_values = solution.q_values
         columns["runner-up"], loss = q_values.runners_up(policy)
@@ -103,19 +89,10 @@ def _notes(solution: Solution) -> list[str]:
 
 
 def _summary(solution: Solution) -> list[str]:
-    measured = objective_text(solution.model, solution.objective)
+    measured = objective_text(solution)
     size = counted(solution.model.n_states, "state")
     head = f"Solution: {measured}, for {size}. The bounds are at most {at_most(solution.gap, 2)} apart."
     return [head, *filter(None, [start_text(solution)])]
-
-
-def _states_text(model: Model, given: Any) -> str:
-    if isinstance(given, str):
-        return label_text(given)
-    members = np.flatnonzero(mask_over(model.states, given, model.sets))
-    if not 0 < len(members) <= 3:
-        return f"one of {counted(len(members), 'state')}"
-    return " or ".join(label_text(model.states[member]) for member in members.tolist())
 
 
 class _Mixtures:

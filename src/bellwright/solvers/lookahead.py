@@ -55,6 +55,7 @@ class QValues(Mapping[Any, dict[Any, float]]):
     per_pair: Vector
     error: Vector
     minimize: bool
+    case: str | None = None  # as in the solution
 
     @classmethod
     def of(cls, model: Model, ahead: Lookahead) -> QValues:
@@ -104,9 +105,10 @@ class QValues(Mapping[Any, dict[Any, float]]):
         model = self.model
         pairs = positions(model.pair_action != NO_ACTION)
         states, actions = model.dynamics.pair_state[pairs], model.pair_action[pairs]
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {"state": model.states.take(states), "action": model.actions.take(actions), "value": self.per_pair[pairs]}
         )
+        return table if self.case is None else table.assign(case=self.case)
 
     def _worth(self, pairs: slice = slice(None)) -> Vector:
         """Q-values to maximise. One that mixes both infinities is no choice at all."""

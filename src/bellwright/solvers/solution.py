@@ -65,6 +65,7 @@ class Solution:
     bias: Deferred[Vector | None] = Deferred()
     bias_bounds: Deferred[tuple[Vector, Vector] | None] = Deferred()
     trace: tuple[Round, ...] = ()
+    case: str | None = None  # "worst" or "best", where the probabilities are uncertain
 
     @cached_property
     def policy_loss(self) -> float:
@@ -123,6 +124,8 @@ class Solution:
             columns["bias"] = self.bias
         if model.has_choices and self.lookahead is not None:
             columns["runner_up"], columns["loss"] = self.q_values.runners_up(self.policy)
+        if self.case is not None:
+            columns["case"] = np.full(model.n_states, self.case, object)
         # Left to itself, pandas would turn a missing action into NaN.
         return pd.DataFrame({name: pd.Series(column, dtype=column.dtype) for name, column in columns.items()})
 

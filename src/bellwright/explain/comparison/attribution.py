@@ -18,7 +18,7 @@ from bellwright.explain.comparison.stepwise import Walk
 from bellwright.explain.flow import visit_counts
 from bellwright.explain.losses import losses
 from bellwright.graph.components import strong_components
-from bellwright.model import Average, Model, Policy, Schedule
+from bellwright.model import Model, Policy, Schedule
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
@@ -90,8 +90,8 @@ def _add_lingering(
         return
     shares = long_run(process, start).values
     weights = np.where(is_closed & differs, shares, 0.0)
-    if isinstance(best.objective, Average) and best.bias is not None and np.isfinite(best.bias).all():
-        rewards = process.reward(best.objective.reward).per_pair
+    if best.objective.is_per_step and best.bias is not None and np.isfinite(best.bias).all():
+        rewards = best.objective.reward_in(process).per_pair
         slips = best.values + best.bias - CpuBellman(process.dynamics, rewards, 1).sweep(best.bias).image
         weights *= np.maximum(-slips if best.objective.minimizes(best.model) else slips, 0)
     states = positions(weights > 0)

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellwright.display.digits import MOST_DIGITS
+from bellwright.display.sections import Section, as_html, as_text
 from bellwright.display.text import Bounded, Numerals, TextTable, label_text, sentence
 from bellwright.explain.comparison.attribution import Attribution, attribute
 from bellwright.explain.losses import losses
-from bellwright.explain.sections import Section, as_html, as_text
 from bellwright.explain.start import start_bounds, start_mean
 from bellwright.model import ModelError, Policy, Schedule
 from bellwright.model.start import start_phrase
@@ -131,8 +131,8 @@ class Comparison:
 
         Values have at most `digits` digits, all of them proven.
         """
-        model, objective, solutions = self.best.model, self.best.objective, self._solutions()
-        unit, summary = value_name(model, objective), self._summary()
+        model, solutions = self.best.model, self._solutions()
+        unit, summary = value_name(self.best), self._summary()
         lower, upper = np.transpose([start_bounds(one) for one in solutions.values()])
         totals = {
             "policy": summary["policy"],
@@ -140,7 +140,7 @@ class Comparison:
             "worse by": summary["gap"],
             "states that differ": summary["differing_states"],
         }
-        heading = f"{sentence(objective_text(model, objective))}, {start_phrase(model)}"
+        heading = f"{sentence(objective_text(self.best))}, {start_phrase(model)}"
         sections = [Section(heading, TextTable.of(totals, 0))]
         for name, one in self.alternatives.items():
             if count := int(np.count_nonzero(one.differs)):

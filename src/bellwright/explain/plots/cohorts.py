@@ -37,7 +37,10 @@ def cohort(
     bands if a few states hold most of it, and as a heat map otherwise. It draws on `ax`, or on a new figure, and
     returns the `Axes`. Raises `ModelError` if the start or the policy is missing.
     """
+    title = "Where the cohort is"
     if isinstance(model, Solution):
+        if model.case is not None and policy is None:
+            title += f", under the {model.case}-case policy at the model's own probabilities"
         policy = model.policy if policy is None else policy
         model = model.model
     steps = check_count(steps, "steps")
@@ -54,7 +57,7 @@ def cohort(
         _bands(ax, model, times, shares, weights)
     else:
         _heat_map(ax, model, times, shares, weights)
-    style.title(ax, "Where the cohort is")
+    style.title(ax, title)
     style.plain_numbers(ax.xaxis, whole=True)
     ax.set_xlabel("step")
     return ax

@@ -43,7 +43,9 @@ def diagram(
     Of a model with more than ten states it shows those nearest to the start, or else up to ten `states`, and of their
     transitions the 40 likeliest. It draws on `ax`, or on a new figure, and returns the `Axes`.
     """
+    case = None
     if isinstance(model, Solution):
+        case = model.case if policy is None else None
         policy = model.policy if policy is None else policy
         model = model.model
     if policy is not None and not (isinstance(policy, Policy) and policy.model is model):
@@ -56,7 +58,10 @@ def diagram(
     arrows, ax = every[:MOST_ARROWS], style.axes(ax)
     groups = style.Groups.of_actions(model.actions, np.array([a.action for a in arrows if a.is_taken], np.int64))
     colors = [*groups.colors, style.INK]
-    _caption(ax, model, marked, groups, arrows, len(shown), len(every))
+    words = "Transitions" if marked is None else "Transitions under the policy"
+    if case is not None:
+        words = f"The model's own transitions, under the {case}-case policy"
+    _caption(ax, model, words, groups, arrows, len(shown), len(every))
 
     sketch = Sketch(ax)
     names = [[model.states[state]] for state in shown]
@@ -74,7 +79,7 @@ def diagram(
 
 
 def _caption(
-    ax: Axes, model: Model, policy: Policy | None, groups: style.Groups, arrows: list[Arrow], states: int, found: int
+    ax: Axes, model: Model, words: str, groups: style.Groups, arrows: list[Arrow], states: int, found: int
 ) -> None:
     entries: list[tuple[Artist, str]] = [
         (Line2D([], [], color=color, linewidth=2), name)
@@ -83,7 +88,6 @@ def _caption(
     if not all(arrow.is_taken for arrow in arrows):
         entries.append((Line2D([], [], color=style.GREY, linewidth=0.8, linestyle="--"), "not taken"))
     style.legend(ax, entries)
-    words = "Transitions" if policy is None else "Transitions under the policy"
     if states < model.n_states:
         words += f", among {states} of {model.n_states:,} states"
     if sum(arrow.is_taken for arrow in arrows) == MOST_ARROWS < found:

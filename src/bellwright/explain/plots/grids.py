@@ -51,7 +51,7 @@ def grid(
         raise ModelError(f"color must be 'value' or 'action', not {color!r}.")
     if round == "all" and color == "action":
         raise ModelError("round='all' draws values with their actions. For color='action', pick one round.")
-    subject = f"{'best action for the ' * (color == 'action')}{objective_text(model, solution.objective)}"
+    subject = f"{'best action for the ' * (color == 'action')}{objective_text(solution)}"
     if round == "all":
         return _panels(ax, solution, cells, subject)
     ax = style.axes(ax)
@@ -91,7 +91,7 @@ def _draw(ax: Axes, solution: Solution, cells: Grid, color: str, round: int | No
         scale = {} if round is None else _scale_of_rounds(solution)
         image = _paint(ax, cells, cells.image(shown.values), is_map, style.SCALE, **scale)
         if has_key:
-            _color_bar(ax, image, value_name(model, solution.objective))
+            _color_bar(ax, image, value_name(solution))
     if moves is not None:
         _fade_unentered(ax, cells, model)
     _frame(ax, cells)

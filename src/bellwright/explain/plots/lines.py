@@ -32,8 +32,8 @@ def line(solution: Solution, *, ax: Axes | None = None) -> Axes:
     drawn instead. It draws on `ax`, or on a new figure, and returns the `Axes`.
     """
     model, ax = solution.model, style.axes(ax)
-    codes, name = style.action_codes(solution.policy), value_name(model, solution.objective)
-    values, words = solution.values, objective_text(model, solution.objective)
+    codes, name = style.action_codes(solution.policy), value_name(solution)
+    values, words = solution.values, objective_text(solution)
     if (bias := telling_bias(solution)) is not None:
         gain = proven(solution.lower.min(), solution.upper.max(), 6)
         values, name, words = bias, "bias (the total beyond the average)", f"{words}: {gain} from every state"

@@ -21,7 +21,7 @@ from bellwright.explain.plots.lines import MOST_MARKERS, along_states
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
 from bellwright.solvers import Solution
-from bellwright.solvers.display import value_name
+from bellwright.solvers.display import in_its_case, value_name
 from bellwright.solvers.solution import Round
 
 MOST_CURVES = 8  # rounds in one picture
@@ -57,7 +57,7 @@ def bounds(solution: Solution, state: Hashable | None = None, *, ax: Axes | None
         if len(shown := shown[np.isfinite(shown)]) and (span := np.ptp(shown)):
             ax.set_ylim(shown.min() - 0.1 * span, shown.max() + 0.1 * span)
     style.legend(ax, entries)
-    name = value_name(model, solution.objective)
+    name = value_name(solution)
     style.title(ax, f"Bounds on the {name} of state {label_text(model.states[position], 30)}")
     style.plain_numbers(ax.yaxis)
     ax.set_ylabel(name)
@@ -82,7 +82,7 @@ def gap(solution: Solution, *, ax: Axes | None = None) -> Axes:
     ax.plot(kept + 1, gaps, f"-{marker}", color=style.COLORS[drawn], label=_method(solution))
     ax.yaxis.set_minor_formatter(NullFormatter())
     style.legend(ax, [(curve, textwrap.fill(str(curve.get_label()), 18)) for curve in ax.lines])
-    style.title(ax, "The gap between the bounds")
+    style.title(ax, f"The gap between the {in_its_case(solution, 'bounds')}")
     ax.set_ylabel("widest gap")
     _by_round(ax, max(int(np.max(curve.get_xdata())) for curve in ax.lines))
     return ax
@@ -113,7 +113,7 @@ def rounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
         entries.append((Line2D([], [], color=style.GREY, marker="o", linestyle=""), "new action"))
     style.legend(ax, entries, "round")
     style.title(ax, f"{_method(solution).partition(' (')[0]}, round by round")
-    ax.set_ylabel(value_name(solution.model, solution.objective))
+    ax.set_ylabel(value_name(solution))
     return ax
 
 

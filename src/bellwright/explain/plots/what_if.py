@@ -47,7 +47,7 @@ def comparison(result: Comparison, name: str | None = None, *, ax: Axes | None =
         for state, amount, old, new in zip(top["state"], top["loses"], top["action"], top["best action"], strict=True)
     ]
     style.bars(ax, top["loses"], style.COLORS[0], words)
-    label = f"{value_name(result.best.model, result.best.objective)} that the state accounts for"
+    label = f"{value_name(result.best)} that the state accounts for"
     if others := int(np.count_nonzero(alternative.differs)) - len(words):
         rest = np.sort(alternative.contributions)[: -len(words)].sum()
         label += f"\n({counted(others, 'other state')}: {style.numeral(rest)})"

@@ -13,10 +13,9 @@ from bellwright.display.text import counted
 from bellwright.explain import plots
 from bellwright.explain.comparison.attribution import STEP_OVERHEAD
 from bellwright.explain.report.page import Page
+from bellwright.explain.robust import best_case, worst_case
 from bellwright.explain.start import start_mean
 from bellwright.explain.sweeps import Sweep, sweep
-from bellwright.explain.uncertainty import best_case, worst_case
-from bellwright.model import Discounted, Horizon
 from bellwright.model.start import start_phrase
 from bellwright.solvers import Solution
 
@@ -33,17 +32,17 @@ def add_certainty(page: Page, best: Solution, options: Any) -> None:
     model, objective = best.model, best.objective
     entries = model.dynamics.n_transitions
     points = [("Arithmetic.", _arithmetic(best)), *_ties(best)]
-    is_quick = not isinstance(objective, Horizon) or objective.steps * (entries + STEP_OVERHEAD) <= VARIED_WORK
-    if isinstance(objective, Discounted | Horizon) and entries <= VARIED_ENTRIES and is_quick:
+    is_quick = (objective.n_steps or 0) * (entries + STEP_OVERHEAD) <= VARIED_WORK
+    if objective.is_weighted_sum and entries <= VARIED_ENTRIES and is_quick:
         points.append(("Probabilities.", _probabilities(best, options)))
     else:
         points.append(("Probabilities.", "They are taken as exact. Any error in them comes on top of these bounds."))
     swept = None
-    if isinstance(objective, Discounted) and model.has_choices and entries <= SWEPT_ENTRIES:
-        rest = 1 - objective.discount
+    if objective.is_discounted and model.has_choices and entries <= SWEPT_ENTRIES:
+        rest = 1 - objective.step_discount
         span = max(1 - rest * PATIENCE_FACTOR, 0), 1 - rest / PATIENCE_FACTOR
         swept = sweep(model, objective, span, vary="discount", max_break_evens=SWEPT_BREAK_EVENS, **options)
-        points.append(("Discount.", _discounts(swept, objective.discount)))
+        points.append(("Discount.", _discounts(swept, objective.step_discount)))
     page.bullets([*points, *(("Note.", note) for note in model.notes)])
     if swept is not None and swept.break_evens:
         page.figures([(partial(plots.sweep, swept), "The discounts at which the best policy changes.")])

@@ -18,7 +18,6 @@ from bellwright.explain.report.page import Page
 from bellwright.explain.report.words import MOST_ACTIONS, action_name
 from bellwright.model import Model, Objective
 from bellwright.model.per_state import mask_over
-from bellwright.solvers.display import objective_text
 
 
 def add_log(page: Page, log: Log, objective: Objective, options: dict[str, Any]) -> None:
@@ -70,7 +69,7 @@ def estimated_process(log: Log, objective: Objective, order: int) -> Model:
 
 
 def _add_comparison(page: Page, advice: Recommendation, model: Model, objective: Objective) -> None:
-    page.paragraph(f"Estimates of the {objective_text(model, objective)}:")
+    page.paragraph(f"Estimates of the {objective.describe(model)}:")
     figures = {"under the present policy": number(advice.baseline_value, 4) or "unknown"}
     if advice.policy is not advice.baseline:
         figures["gain of the change"] = number(advice.gain, 4)

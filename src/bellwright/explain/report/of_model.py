@@ -57,7 +57,7 @@ def add_model(page: Page, best: Solution, comparison: Comparison | None, gloss: 
 
 
 def _add_decision(page: Page, best: Solution, comparison: Comparison | None, gloss: str | None) -> None:
-    model, measured = best.model, objective_text(best.model, best.objective)
+    model, measured = best.model, objective_text(best)
     if model.has_choices:
         aim = "lowest" if best.objective.minimizes(model) else "highest"
         when = ", begin as follows (later steps may differ)" if isinstance(best.policy, Schedule) else ", choose"
@@ -97,7 +97,7 @@ def _add_comparison(page: Page, comparison: Comparison) -> None:
 
 
 def _pictures(best: Solution) -> Iterator[Drawing]:
-    model, name = best.model, value_name(best.model, best.objective)
+    model, name = best.model, value_name(best)
     if (cells := find_grid(model)) is None:
         name = name if telling_bias(best) is None else "total beyond the average"
         yield partial(plots.line, best), f"The {name} from each state{', and its best action' * model.has_choices}."

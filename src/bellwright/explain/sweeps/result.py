@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bellwright.display.digits import number
+from bellwright.display.sections import Section, as_html, as_text
 from bellwright.display.text import Numerals, TextTable, counted, label_text
-from bellwright.explain.sections import Section, as_html, as_text
 from bellwright.model import Labels, Policy
 from bellwright.runtime.arrays import Index, Vector, positions
 from bellwright.solvers.display import REPR_ROWS, decisions

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from bellwright.explain.sweeps.family import Family
-from bellwright.explain.sweeps.hiding import differ_in_infinities, suspect
+from bellwright.explain.sweeps.missed_breakpoints import differ_in_infinities, suspect
 from bellwright.explain.sweeps.probe import Probe
 from bellwright.explain.sweeps.result import BreakEven
 from bellwright.model import Model, ModelError, Policy, Total

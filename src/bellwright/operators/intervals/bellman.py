@@ -12,20 +12,19 @@ import numpy as np
 
 from bellwright.model import Dynamics, Policy, Rows
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.intervals.corners import (
+from bellwright.operators.intervals.vertices import (
     LEAST_PROBABILITY,
     Intervals,
     Outlook,
-    choose_at_corners,
-    expect_at_corners,
+    choose_at_vertices,
+    expect_at_vertices,
 )
 from bellwright.operators.protocol import Backup, Operator, Range, Rounding, row_rounding
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, sums_by
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.runtime.rounding import UNIT_ROUNDOFF, padded, roundings
 from bellwright.runtime.threads import balanced_blocks, even_blocks, in_parallel
 
-ROW_COST = 8  # finding a row's corner takes about as long as this many plain passes over it
-HUGE_EXTRA = 1000  # times the best rewards: an outcome beyond this is worth a pass to see whether it matters
+ROW_COST = 8  # finding a row's vertex takes about as long as this many plain passes over it
 SAMPLED_STATES = 200  # enough to tell how close the runners-up usually are
 
 
@@ -33,10 +32,10 @@ class IntervalBellman(Operator):
     """The rows of `dynamics` lie within the intervals."""
 
     def __init__(
-        self, dynamics: Dynamics, rewards: Vector, discount: float, intervals: Intervals, *, is_hostile: bool
+        self, dynamics: Dynamics, rewards: Vector, discount: float, intervals: Intervals, *, is_pessimistic: bool
     ) -> None:
         self.central = CpuBellman(dynamics, rewards, discount)
-        self.dynamics, self.intervals, self.is_hostile = dynamics, intervals, is_hostile
+        self.dynamics, self.intervals, self.is_pessimistic = dynamics, intervals, is_pessimistic
         self.space, self.discount, self.rewards = self.central.space, self.central.discount, self.central.rewards
         self.entries = ROW_COST * self.central.entries
         self.policy: Policy | None = None
@@ -45,7 +44,7 @@ class IntervalBellman(Operator):
         self._movable = min(1.0, longest * min(float(intervals.above.max()), float(intervals.below.max())))
         self._estimates = self.space.zeros(), np.zeros(len(rewards)), 0.0
         self.row_error = 4 * dynamics.row_error + 8 * UNIT_ROUNDOFF
-        self.span_error = 1.01 * (2 * dynamics.row_error + (10 * longest + 16) * UNIT_ROUNDOFF)
+        self.span_error = padded(2 * dynamics.row_error + (10 * longest + 16) * UNIT_ROUNDOFF)
         self.reward_error = 6 * self.span_error * self.largest_extra
 
     @property
@@ -70,7 +69,7 @@ class IntervalBellman(Operator):
         return np.abs(self.rewards) + self.dynamics.rows.sums(np.abs(self.intervals.extras))
 
     def linearize(self, values: Vector, choice: Index) -> CpuBellman:
-        return self.at_corner(values, choice)
+        return self.at_vertex(values, choice)
 
     def under(self, policy: Policy | None) -> IntervalBellman:
         """The operator that does not choose actions, but takes or mixes those of a policy."""
@@ -87,24 +86,27 @@ class IntervalBellman(Operator):
             fixed.reward_error += (mixing + 2 * self.span_error) * fixed.largest_reward
         return fixed
 
-    def without_hopeless(self, steps: float, last: float) -> IntervalBellman:
-        """An operator with the same values after up to `steps` discounted steps from values up to `last` in size.
+    def earning(self, rewards: Vector, extras: Vector) -> IntervalBellman:
+        """The same operator with other rewards. Under each central row, the `extras` have the mean 0."""
+        intervals = self.intervals._replace(extras=extras)
+        other = IntervalBellman(self.dynamics, rewards, self.discount, intervals, is_pessimistic=self.is_pessimistic)
+        return other.under(self.policy)
 
-        A huge penalty on one outcome would widen all bounds. A pair that trails by more than the values can span is
-        never best, so it may as well earn less than its worst outcome for sure.
+    def shifted(self, base: Vector) -> tuple[IntervalBellman, float]:
+        """What the base adds to a row's mean goes to the reward, precisely, and the rest to its outcomes.
+
+        So the rounding is in proportion to how far apart a row's successors are, however large the values.
         """
-        first_pair = self.dynamics.first_pair[:-1]
-        if self.largest_extra <= HUGE_EXTRA * (self.largest_reward - self.largest_extra):
-            return self
-        extras, myopic = self.largest_extras(), self.rewards + self.expect(self.space.zeros())
-        doubt = 8 * self.span_error * (extras + np.abs(self.rewards))
-        least, most = np.maximum.reduceat(myopic - doubt, first_pair), np.maximum.reduceat(myopic + doubt, first_pair)
-        span = 2.02 * (last + steps * max(most.max(), -least.min()))
-        is_hopeless = myopic + doubt + span < least[self.dynamics.pair_state]
-        kept = np.where(np.repeat(is_hopeless, np.diff(self.dynamics.rows.offsets)), 0.0, self.intervals.extras)
-        rewards = np.where(is_hopeless, self.rewards - extras - doubt, self.rewards)
-        intervals = self.intervals._replace(extras=frozen(kept))
-        return IntervalBellman(self.dynamics, rewards, self.discount, intervals, is_hostile=self.is_hostile)
+        rows = self.dynamics.rows
+        lengths, ahead = np.diff(rows.offsets), base[rows.successors]
+        ahead -= np.repeat(ahead[rows.offsets[:-1]], lengths)
+        extras = self.discount * (ahead - np.repeat(rows.sums(rows.probabilities * ahead), lengths))
+        if len(self.intervals.extras):
+            extras += self.intervals.extras
+        shifted = self.earning(self.central.advantages(base), frozen(extras))
+        error = self.reward_error + self.central.advantage_rounding(self.space.range(base).magnitude)
+        error += self.span_error * float(np.abs(ahead).max()) + roundings(4) * shifted.largest_reward
+        return shifted, error
 
     @property
     def largest_reward(self) -> float:
@@ -132,7 +134,7 @@ class IntervalBellman(Operator):
             estimates, headroom, blocks = self.expect(values), np.nan, balanced_blocks(dynamics.first_pair)
         image, choice = np.empty(len(values)), np.empty(len(values), np.int32)
         problem = dynamics.rows, self.intervals, self._outlook(values), dynamics.first_pair, self.rewards
-        parts = in_parallel(choose_at_corners, blocks, *problem, estimates, headroom, image, choice)
+        parts = in_parallel(choose_at_vertices, blocks, *problem, estimates, headroom, image, choice)
         residual, extent = Range.around(part[:2] for part in parts), Range.around(part[2:] for part in parts)
         return Backup(values, image, Range(*map(float, residual)), Range(*map(float, extent)), choice)
 
@@ -141,7 +143,7 @@ class IntervalBellman(Operator):
         expected, shared_row = self._expect(values, np.arange(self.dynamics.rows.n_rows)), self.dynamics.shared_row
         return expected if shared_row is None else expected[shared_row]
 
-    def at_corner(self, values: Vector, choice: Index | None = None) -> CpuBellman:
+    def at_vertex(self, values: Vector, choice: Index | None = None) -> CpuBellman:
         """The plain operator with the probabilities that these values call for: of these pairs, or of all."""
         dynamics, pairs, weights = self.dynamics, choice, None
         if self.policy is not None:
@@ -150,20 +152,20 @@ class IntervalBellman(Operator):
         if pairs is not None:
             taken, shared_row = dynamics.pair_row[pairs], None
         offsets = offsets_of(dynamics.rows.offsets[taken + 1] - dynamics.rows.offsets[taken])
-        corner = Rows(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1]))
-        self._expect(values, taken, corner)
+        vertex = Rows(offsets, np.empty(offsets[-1], np.int32), np.empty(offsets[-1]))
+        self._expect(values, taken, vertex)
         rewards = self.rewards if pairs is None else self.rewards[pairs]
         if len(self.intervals.extras):
-            rewards = rewards + corner.sums(corner.probabilities * self.intervals.extras[dynamics.rows.entries(taken)])
+            rewards = rewards + vertex.sums(vertex.probabilities * self.intervals.extras[dynamics.rows.entries(taken)])
         first_pair = dynamics.first_pair if pairs is None else frozen(np.arange(self.space.size + 1, dtype=np.int32))
         if pairs is not None and weights is not None and len(pairs) > self.space.size:
             states = dynamics.pair_state[pairs]
-            probabilities = np.maximum(corner.probabilities * np.repeat(weights, np.diff(offsets)), LEAST_PROBABILITY)
-            corner = Rows(offsets[offsets_of(np.bincount(states))], corner.successors, probabilities)
+            probabilities = np.maximum(vertex.probabilities * np.repeat(weights, np.diff(offsets)), LEAST_PROBABILITY)
+            vertex = Rows(offsets[offsets_of(np.bincount(states))], vertex.successors, probabilities)
             rewards = sums_by(states, weights * rewards)
-        longest = int(np.diff(corner.offsets).max())
+        longest = int(np.diff(vertex.offsets).max())
         return CpuBellman(
-            Dynamics(first_pair, Rows.of(*corner), shared_row, longest, self.row_error), rewards, self.discount
+            Dynamics(first_pair, Rows.of(*vertex), shared_row, longest, self.row_error), rewards, self.discount
         )
 
     def _ceilings(self, values: Vector) -> tuple[Vector, float]:
@@ -176,12 +178,12 @@ class IntervalBellman(Operator):
         if not change.span <= tolerance:
             before, estimates, change = ahead, self.central.expect(ahead), Range(0.0, 0.0)
             self._estimates = before, estimates, self._close_margin(estimates)
-        help_ = 0.0 if self.is_hostile else 1.01 * self._movable * (extent.span + 2 * self.largest_extra)
+        luck = 0.0 if self.is_pessimistic else padded(self._movable * (extent.span + 2 * self.largest_extra))
         rounding = 2 * self.row_error * (extent.magnitude + change.magnitude)
-        return estimates, change.high + help_ + rounding
+        return estimates, change.high + luck + rounding
 
     def _close_margin(self, estimates: Vector) -> float:
-        """So few pairs trail their state's best by less than this that their corners cost less than a plain sweep."""
+        """So few pairs trail their state's best by less than this that their vertices cost less than a plain sweep."""
         first_pair = self.dynamics.first_pair[self.space.size // 2 :][: SAMPLED_STATES + 1]
         q = self.rewards[first_pair[0] : first_pair[-1]] + estimates[first_pair[0] : first_pair[-1]]
         margins = np.repeat(np.maximum.reduceat(q, first_pair[:-1] - first_pair[0]), np.diff(first_pair)) - q
@@ -195,12 +197,12 @@ class IntervalBellman(Operator):
         return np.maximum.reduceat(np.abs(self.intervals.extras), self.dynamics.rows.offsets[:-1])
 
     def _outlook(self, values: Vector) -> Outlook:
-        return Outlook(frozen(values), self.discount, 1.0 if self.is_hostile else -1.0, int(self.longest_row))
+        return Outlook(frozen(values), self.discount, 1.0 if self.is_pessimistic else -1.0, int(self.longest_row))
 
-    def _expect(self, values: Vector, taken: Index, corner: Rows | None = None) -> Vector:
+    def _expect(self, values: Vector, taken: Index, vertex: Rows | None = None) -> Vector:
         rows, expected = self.dynamics.rows, np.empty(len(taken))
-        corner = corner or Rows(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
+        vertex = vertex or Rows(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
         blocks = even_blocks(len(taken), ROW_COST * len(taken) * len(rows.successors) // rows.n_rows)
         taken = frozen(taken.astype(np.int32, copy=False))
-        in_parallel(expect_at_corners, blocks, rows, self.intervals, self._outlook(values), taken, expected, corner)
+        in_parallel(expect_at_vertices, blocks, rows, self.intervals, self._outlook(values), taken, expected, vertex)
         return expected

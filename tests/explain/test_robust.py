@@ -1,10 +1,12 @@
 from fractions import Fraction
+from functools import partial
 from itertools import permutations, product
 
 import numpy as np
 import pandas as pd
 import pytest
 from exact import DISCOUNTS, assert_between, chain_values, however_far, random_model
+from scipy import sparse
 
 import bellwright as bw
 from bellwright.explain import best_case, worst_case
@@ -159,7 +161,7 @@ def test_bounds_hold_for_a_given_random_policy(seed):
 @pytest.mark.parametrize("case", [worst_case, best_case])
 @pytest.mark.parametrize("seed", range(12))
 def test_bounds_hold_over_a_horizon(case, seed):
-    model, discount = some_model(seed), [1, 0.9][seed // 2 % 2]
+    model, discount = some_model(seed), [1, 0.9, 2][seed // 4]
     last = np.random.default_rng(seed).normal(size=model.n_states) * (seed % 4 == 0)
     objective, options, (ours, theirs) = bw.Horizon(6, discount, last), options_of(model, 0.1), senses(model, case)
     for policy in (None, bw.solve(model, objective).policy, bw.Policy.uniform(model)):
@@ -170,6 +172,9 @@ def test_bounds_hold_over_a_horizon(case, seed):
             values = list(map(ours, q)) if now is None else [sum(w * one for w, one in m) for m in mixtures_of(q, now)]
         solution = case(model, objective, policy, radius=0.1)
         assert_between(solution.lower, values, solution.upper)
+        if policy is None:
+            found, exact = solution.q_values, [one for own in q for one in own]
+            assert_between(found.per_pair - found.error, exact, found.per_pair + found.error)
 
 
 @pytest.mark.parametrize("case", [worst_case, best_case])
@@ -287,3 +292,68 @@ def test_bounds_hold_over_a_horizon_where_a_huge_prize_is_all_but_ruled_out():
         truth = min(worth(corner, last, 1) for corner in options_of(model, radius)[0][0])
         solution = worst_case(model, bw.Horizon(1, 1, last), radius=radius)
         assert_between(solution.lower[:1], [truth], solution.upper[:1])
+
+
+def slow_walk(n, seed=0):
+    state, up = np.repeat(np.arange(n), 2), np.tile([0.44, 0.45], n)
+    successors = np.c_[np.minimum(state + 1, n - 1), np.maximum(state - 1, 0)].ravel()
+    rows = sparse.csr_array((np.c_[up, 1 - up].ravel(), successors, np.arange(0, 4 * n + 1, 2)), (2 * n, n))
+    costs = np.random.default_rng(seed).integers(0, 2, 2 * n) * 1.0
+    return bw.from_pairs(rows, None, state, np.tile([0, 1], n), costs=costs)
+
+
+@pytest.mark.parametrize(("case", "pick"), [(worst_case, np.maximum), (best_case, np.minimum)])
+def test_a_walk_that_mixes_slowly_converges_promptly(case, pick):
+    model, states = slow_walk(1000), np.arange(1000)
+    solution = case(model, bw.Discounted(0.99999), radius=0.1, max_rounds=2000)
+    values = solution.values
+    above, below = values[np.minimum(states + 1, 999), None], values[np.maximum(states - 1, 0), None]
+    ahead = pick(*(up * above + (1 - up) * below for up in np.array([[0.34, 0.35], [0.54, 0.55]])))
+    q = model.reward().per_pair.reshape(-1, 2) + 0.99999 * ahead
+    assert q.min(axis=1) == pytest.approx(values, abs=1e-7)
+    assert solution.gap <= 1e-6 * np.ptp(values)
+
+
+@pytest.mark.parametrize("case", [worst_case, best_case])
+@pytest.mark.parametrize("seed", range(9))
+def test_refined_bounds_hold_close_to_discount_1(case, seed):
+    model, discount = some_model(seed), 1 - 1e-10
+    options, policy = options_of(model, 0.05), bw.Policy.uniform(model)
+    assert_exact(however_far(case, model, bw.Discounted(discount), radius=0.05, tol=1e-30), options, case)
+    mixed = however_far(case, model, bw.Discounted(discount), policy, radius=0.05, tol=1e-30)
+    truth = extreme_values(mixtures_of(options, policy), discount, senses(model, case)[1])
+    assert_between(mixed.lower, truth, mixed.upper)
+
+
+def test_refinement_tells_states_apart_close_to_discount_1():
+    solution = worst_case(slow_walk(1000), bw.Discounted(1 - 1e-9), radius=0.1)
+    assert "refinement" in solution.method
+    assert solution.gap <= 1e-6 * np.ptp(solution.values)
+
+
+@pytest.mark.parametrize(("case", "word"), [(worst_case, "worst"), (best_case, "best")])
+def test_it_says_which_case_it_is_wherever_it_is_shown(case, word, tmp_path):
+    solution = case(bw.examples.maintenance().starting_at("new"), bw.Discounted(0.9), radius=0.01, trace=True)
+    assert f"{word}-case expected cost" in repr(solution)
+    assert f"{word}-case cost" in solution._repr_html_()
+    bw.write_solution(solution, tmp_path / "values.csv")
+    for table in (solution.table(), solution.q_values.table(), pd.read_csv(tmp_path / "values.csv")):
+        assert set(table["case"]) == {word}
+    assert dict(bw.read_policy(tmp_path / "values.csv", solution.model)) == dict(solution.policy)
+    plot = bw.plot
+    for draw in (plot.line, plot.bounds, plot.gap, plot.rounds, plot.diagram, partial(plot.cohort, steps=3)):
+        ax = draw(solution, ax=pytest.importorskip("matplotlib.figure").Figure().add_subplot())
+        assert f"{word}-case" in " ".join([ax.get_title("left"), ax.get_title(), ax.get_ylabel()]).lower()
+
+
+def test_changing_the_inputs_afterwards_changes_nothing():
+    model = bw.examples.maintenance()
+    limits = limits_of(("worn", "repair", "new", 0.6, 0.9), ("worn", "repair", "worn", 0.1, 0.4))
+    weights = bw.Policy.uniform(model).weights.copy()
+    first, second = (
+        worst_case(model, bw.Discounted(0.9), bw.Policy.from_weights(model, weights), intervals=limits) for _ in "12"
+    )
+    expected = first.policy_loss, first.table()
+    limits[["lower", "upper"]], weights[:] = [0.0, 1.0], 0
+    assert second.policy_loss == expected[0]
+    assert second.table().equals(expected[1])

@@ -16,7 +16,7 @@ from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel
 
 GOLDEN = 0.6180339887498949  # its multiples pick pivots that no ordinary order of the outcomes defeats
-LEAST_PROBABILITY = 1e-30  # stands for 0 in a corner, since kernels trust the probabilities of rows to be positive
+LEAST_PROBABILITY = 1e-30  # stands for 0 in a vertex, since kernels trust the probabilities of rows to be positive
 FEW = 12  # up to this many outcomes, comparing each with each is quicker than a selection that branches
 WORTH, FLOOR, ROOM, KEPT_WORTH, KEPT_ROOM = range(5)  # the rows of the scratch space
 
@@ -98,7 +98,7 @@ def _least(scratch: Vector, count: int, threshold: float) -> float:
 
 
 @kernel
-def expect_at_corners(
+def expect_at_vertices(
     start: int,
     stop: int,
     rows: Rows,
@@ -106,27 +106,27 @@ def expect_at_corners(
     outlook: Outlook,
     taken: Index,
     expected: Vector,
-    corner: Rows,
+    vertex: Rows,
 ) -> None:
-    """The expected worth of each row in `taken`. If `corner` has any rows, the distributions go there."""
+    """The expected worth of each row in `taken`. If `vertex` has any rows, the distributions go there."""
     scratch = np.empty((5, outlook.longest_row))
     for at in range(start, stop):
         fetch_row(rows, taken[min(at + ROWS_AHEAD, stop - 1)])
         count, spare = _load(rows, intervals, taken[at], outlook, scratch)
         threshold, left = _threshold(scratch, count, spare)
         expected[at] = outlook.side * _least(scratch, count, threshold)
-        if len(corner.probabilities):
-            source, target = np.uint64(rows.offsets[taken[at]]), np.uint64(corner.offsets[at])
+        if len(vertex.probabilities):
+            source, target = np.uint64(rows.offsets[taken[at]]), np.uint64(vertex.offsets[at])
             for i in range(np.uint64(count)):
                 share = min(scratch[ROOM, i], left) * (scratch[WORTH, i] == threshold)
                 left -= share
                 share += scratch[FLOOR, i] + scratch[ROOM, i] * (scratch[WORTH, i] < threshold)
-                corner.successors[target + i] = rows.successors[source + i]
-                corner.probabilities[target + i] = max(share, LEAST_PROBABILITY)
+                vertex.successors[target + i] = rows.successors[source + i]
+                vertex.probabilities[target + i] = max(share, LEAST_PROBABILITY)
 
 
 @kernel
-def choose_at_corners(
+def choose_at_vertices(
     start: int,
     stop: int,
     rows: Rows,

@@ -1,30 +1,86 @@
-"""Reading the limits of probabilities from a table or a `Fit`."""
+"""`worst_case` and `best_case`, with the limits of the probabilities read from a table or a `Fit`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from numbers import Real
+from typing import Any, Unpack
 
 import numpy as np
 
 from bellwright import experience
-from bellwright.model import NO_ACTION, Labels, Model, ModelError
+from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, PolicyLike
 from bellwright.model.errors import refuse
-from bellwright.runtime.arrays import Index, Vector, owners, positions
+from bellwright.runtime.arrays import Index, owners, positions
+from bellwright.runtime.messages import Option
+from bellwright.solvers.api import Options, check_types
+from bellwright.solvers.robust import ExtremeSolution, Limits, pair_name, solve_robust
 
 MOST_CELLS = 20_000_000  # a fit's intervals cover every pair and state, at about 100 bytes each while they are made
 
 
-class Limits(NamedTuple):
-    """The intervals that were given."""
+def worst_case(
+    model: Model,
+    objective: Objective,
+    policy: PolicyLike = None,
+    *,
+    radius: float | None = None,
+    intervals: Any = None,
+    confidence: float | None = None,
+    **options: Unpack[Options],
+) -> ExtremeSolution:
+    """The best policy and values if uncertain probabilities turn out as badly as they can, with proven bounds.
 
-    pairs: Index
-    successors: Index
-    lower: Vector
-    upper: Vector
+    Given a `policy`, it finds the worst values of that one. `objective` is `Discounted` or `Horizon`. Give one of:
+
+    - `radius`: each of the model's probabilities may be off by this much. What is impossible stays so.
+    - `intervals`: a frame or a file with the columns state, action, next_state, lower and upper. Transitions that it
+      leaves out keep their probability. Or the result of `fit`, whose intervals are taken at `confidence` (0.95).
+
+    Each row still sums to 1, and moves independently of the others. `options` are those of `solve`, but for `method`
+    and `device`. Returns an `ExtremeSolution`. Raises `ModelError` if no probabilities fit the intervals, and
+    `ConvergenceError` as `solve` does.
+    """
+    check_types(model, objective)
+    return solve_robust(model, objective, policy, _uncertainty(model, radius, intervals, confidence), "worst", options)
 
 
-def limits_of_fit(model: Model, fit: experience.Fit, confidence: float) -> Limits:
+def best_case(
+    model: Model,
+    objective: Objective,
+    policy: PolicyLike = None,
+    *,
+    radius: float | None = None,
+    intervals: Any = None,
+    confidence: float | None = None,
+    **options: Unpack[Options],
+) -> ExtremeSolution:
+    """The best policy and values if uncertain probabilities turn out as well as they can, with proven bounds.
+
+    Given a `policy`, it finds the best values of that one. The arguments, the `ExtremeSolution` that it returns and the
+    errors are those of `worst_case`.
+    """
+    check_types(model, objective)
+    return solve_robust(model, objective, policy, _uncertainty(model, radius, intervals, confidence), "best", options)
+
+
+def _uncertainty(model: Model, radius: float | None, intervals: Any, confidence: float | None) -> float | Limits:
+    """The radius, or the limits as they stand now."""
+    if (radius is None) == (intervals is None):
+        choices = Option("radius") + " or " + Option("intervals")
+        raise ModelError("say how uncertain the probabilities are: give either " + choices + ".")
+    if intervals is not None and isinstance(intervals, experience.Fit):
+        return _limits_of_fit(model, intervals, 0.95 if confidence is None else confidence)
+    if confidence is not None:
+        raise ModelError("confidence= applies only where intervals= is the result of bw.fit.")
+    if intervals is not None:
+        return _limits_in_table(model, intervals)
+    if not isinstance(radius, Real) or not 0 <= float(radius) <= 1:
+        raise ModelError(f"the radius must be a number from 0 to 1, such as 0.005, not {radius!r}.")
+    return float(radius)
+
+
+def _limits_of_fit(model: Model, fit: experience.Fit, confidence: float) -> Limits:
     """A transition that was never seen has an interval too, and leaving it out would feign certainty."""
     own = fit.logged_policy.model  # it has any unknown states too, whose intervals allow everything
     if own.n_pairs * own.n_states > MOST_CELLS:
@@ -44,7 +100,7 @@ def limits_of_fit(model: Model, fit: experience.Fit, confidence: float) -> Limit
     )
 
 
-def limits_in_table(model: Model, source: Any) -> Limits:
+def _limits_in_table(model: Model, source: Any) -> Limits:
     """From a frame or a file with a row for each transition that may move."""
     from bellwright.formats.policies import matched_labels
     from bellwright.tables import open_sheet
@@ -90,9 +146,3 @@ def _pairs(model: Model, states: Index, actions: Index, place: Callable[[int], s
         for row in positions(pairs < 0).tolist()
     )
     return pairs
-
-
-def pair_name(model: Model, pair: int) -> str:
-    """A pair as messages name it."""
-    state, action = f"state {model.states[model.dynamics.pair_state[pair]]!r}", model.action_of(pair)
-    return state if action is None else f"{state}, action {action!r}"

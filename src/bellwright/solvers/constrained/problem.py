@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.display.digits import proven
-from bellwright.explain.budgets.result import Budget, InfeasibleError
 from bellwright.explain.flow import visit_counts
 from bellwright.model import Discounted, Model, Policy, Reward
 from bellwright.model.start import start_weights
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import Solution, evaluate, solve
+from bellwright.solvers.constrained.result import Budget, InfeasibleError
 from bellwright.solvers.errors import best_effort
 
 SAMPLED_PAIRS = 10_000  # enough to tell the scale of a reward

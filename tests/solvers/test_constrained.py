@@ -6,9 +6,9 @@ from exact import however_far
 from scipy.optimize import linprog
 
 import bellwright as bw
-from bellwright.explain import InfeasibleError, solve_constrained
-from bellwright.explain.budgets.master import best_mixture
-from bellwright.explain.budgets.problem import BudgetedProblem
+from bellwright import InfeasibleError, solve_constrained
+from bellwright.solvers.constrained.master import best_mixture
+from bellwright.solvers.constrained.problem import BudgetedProblem
 
 
 def costly_model(seed, n=6, scale=1.0):

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.explain.budgets.master import Mixture, best_mixture
-from bellwright.explain.budgets.problem import BudgetedProblem, Column
 from bellwright.model.start import start_weights
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.solvers.constrained.master import Mixture, best_mixture
+from bellwright.solvers.constrained.problem import BudgetedProblem, Column
 from bellwright.solvers.driver import Progress, Run
 
 OVERRUN = 1e-9  # of a limit: a budget that is missed by no more counts as met, or none could be met exactly

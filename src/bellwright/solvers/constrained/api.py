@@ -12,15 +12,15 @@ import numpy as np
 
 from bellwright.certify import Interval
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.explain.budgets.generation import OVERRUN, Generation, GenerationResult
-from bellwright.explain.budgets.problem import BudgetedProblem
-from bellwright.explain.budgets.result import Budget, BudgetedSolution
 from bellwright.model import Discounted, Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import positions
 from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import ConvergenceError, evaluate
 from bellwright.solvers.api import Options, check_types, problem_for
+from bellwright.solvers.constrained.generation import OVERRUN, Generation, GenerationResult
+from bellwright.solvers.constrained.problem import BudgetedProblem
+from bellwright.solvers.constrained.result import Budget, BudgetedSolution
 from bellwright.solvers.errors import best_effort
 from bellwright.solvers.problem import Problem
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.display.digits import number
+from bellwright.display.sections import Section, as_html, as_text
 from bellwright.display.text import Bounded, TextTable
-from bellwright.explain.sections import Section, as_html, as_text
 from bellwright.model import ModelError
 from bellwright.solvers import Solution
 

@@ -4,18 +4,14 @@ from __future__ import annotations
 
 from dataclasses import replace
 from fractions import Fraction
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bellwright import experience
-from bellwright.explain.uncertainty.limits import Limits, limits_in_table, limits_of_fit, pair_name
-from bellwright.model import Dynamics, Model, ModelError, Reward, Rows
+from bellwright.model import Dynamics, Model, Reward, Rows
 from bellwright.model.errors import refuse
 from bellwright.operators.intervals import Intervals
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, owners, positions, sums_by
-from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 SUM_SLACK = 1e-12  # limits whose sum is on the wrong side of 1 by no more than this were merely rounded
@@ -33,33 +29,26 @@ class IntervalRows(NamedTuple):
         return IntervalRows(self.dynamics, -self.rewards, self.intervals._replace(extras=extras))
 
 
-class Uncertainty(NamedTuple):
-    """How far the probabilities may be off, as the user says it."""
+class Limits(NamedTuple):
+    """The interval of each transition that may move."""
 
-    radius: float | None
-    intervals: Any
-    confidence: float | None
+    pairs: Index
+    successors: Index
+    lower: Vector
+    upper: Vector
 
 
-def interval_rows(model: Model, reward: Reward, uncertainty: Uncertainty) -> IntervalRows:
-    radius, intervals, confidence = uncertainty
-    if (radius is None) == (intervals is None):
-        raise ModelError(
-            "say how uncertain the probabilities are: give either "
-            + Option("radius")
-            + " or "
-            + Option("intervals")
-            + "."
-        )
-    if intervals is not None and isinstance(intervals, experience.Fit):
-        return _within(model, reward, limits_of_fit(model, intervals, 0.95 if confidence is None else confidence))
-    if confidence is not None:
-        raise ModelError("confidence= applies only where intervals= is the result of bw.fit.")
-    if intervals is not None:
-        return _within(model, reward, limits_in_table(model, intervals))
-    if not isinstance(radius, Real) or not 0 <= float(radius) <= 1:
-        raise ModelError(f"the radius must be a number from 0 to 1, such as 0.005, not {radius!r}.")
-    room, extras = frozen(np.array([radius], np.float64)), np.zeros(0)
+def pair_name(model: Model, pair: int) -> str:
+    """A pair as messages name it."""
+    state, action = f"state {model.states[model.dynamics.pair_state[pair]]!r}", model.action_of(pair)
+    return state if action is None else f"{state}, action {action!r}"
+
+
+def interval_rows(model: Model, reward: Reward, uncertainty: float | Limits) -> IntervalRows:
+    """From the limits of some transitions, or a radius for all."""
+    if isinstance(uncertainty, Limits):
+        return _within(model, reward, uncertainty)
+    room, extras = frozen(np.array([uncertainty], np.float64)), np.zeros(0)
     if reward.per_entry is not None:
         extras = reward.per_entry - np.repeat(reward.per_pair, np.diff(model.dynamics.rows.offsets))
     return IntervalRows(model.dynamics, reward.per_pair, Intervals(room, room, frozen(extras)))
