@@ -32,7 +32,7 @@ class Inputs:
 
     words: tuple[str, ...] = ("",)  # the beginnings of the names of the features that are timed on this shape
     sizes: tuple[int, ...] = (30, 100_000, 1_000_000)  # states, with 12 transitions each
-    objective, radius, first_action, nudges = DISCOUNTED, 0.01, ACTIONS[0], (0, 1)  # of the what-if questions
+    objective, radius, nudged, nudges = DISCOUNTED, 0.01, ACTIONS[0], (0, 1)  # of the what-if questions
 
     def __init__(self, n: int, folder: Path) -> None:
         self.n, self.folder, self.steps = n, folder, 10 * n

@@ -385,9 +385,7 @@ EXPLAINING = [
     F("compare", lambda model, objective, policy: bw.compare(model, objective, {"push": policy})),
     F(
         "sweep",
-        lambda model, objective, nudges, first_action: bw.sweep(
-            model, objective, nudges, action=first_action, change="add"
-        ),
+        lambda model, objective, nudges, nudged: bw.sweep(model, objective, nudges, action=nudged, change="add"),
     ),
     F("worst_case", lambda model, objective, radius: bw.worst_case(model, objective, radius=radius)),
     F("best_case", lambda model, objective, radius: bw.best_case(model, objective, radius=radius)),

@@ -128,7 +128,7 @@ def protocol(n: int, folder: Path) -> bw.Model:
 class ModelFiles(Inputs):
     """Numbered states, as other tools' files have them."""
 
-    words = tuple(f"{verb} .{suffix}" for verb in ("read", "write") for suffix in ("drn", "umb", "npz", "tra", "mdp"))
+    words = tuple(f"{verb} .{suffix}" for verb in ("read", "write") for suffix in ("drn", "umb", "npz", "tra"))
     sizes = (MILLION,)
 
     def __init__(self, make: Callable[[int, Path], bw.Model], n: int, folder: Path) -> None:
@@ -155,7 +155,7 @@ class EventLog(Inputs):
 
 
 class Extreme(Inputs):
-    """One of the ring's inputs as the model, and a log of that model, with episodes of one step or just one episode."""
+    """One of the ring's inputs as the model, and a log of that model: `2 n` steps in episodes of this length."""
 
     words = (
         *("read_log, a frame", "Log.table", "fit", "Fit.table", "markov_test", "recommend", "first_visit_values"),
@@ -163,21 +163,22 @@ class Extreme(Inputs):
     )
     sizes = (100_000, MILLION)
 
-    def __init__(self, name: str, is_one_episode: bool, n: int, folder: Path) -> None:
+    def __init__(self, name: str, length: int, n: int, folder: Path) -> None:
         super().__init__(n, folder)
         self.model = getattr(self, name)
-        self._walks = {"episodes": 1, "steps": 2 * n} if is_one_episode else {"episodes": 2 * n, "steps": 1}
+        self.length = min(length, 2 * n)
 
     @cached_property
     def log(self) -> bw.Log:
-        return bw.simulate(self.model, bw.Policy.uniform(self.model), **self._walks, seed=0)
+        policy = bw.Policy.uniform(self.model)
+        return bw.simulate(self.model, policy, episodes=2 * self.n // self.length, steps=self.length, seed=0)
 
 
 class WhatIf(Inputs):
     """A family of `workloads.py` at `n` per cent of its size, with two budgets that bind."""
 
     words, sizes = ("solve, plain", "worst_case", "best_case", "solve_constrained", "compare", "sweep"), (100,)
-    radius, first_action, nudges = 0.005, 0, (-0.5, 0.5)
+    radius, nudged, nudges = 0.005, 0, (-0.5, 0.5)
     TIGHTNESS = 0.25  # each budget lies this far from what the best policy spends towards what a thrifty one does
 
     def __init__(self, family: str, n: int, folder: Path) -> None:
@@ -186,9 +187,8 @@ class WhatIf(Inputs):
         costs = {name: rng.random(len(w.rewards)) for name in ("fuel", "wear")}
         costs["both"] = costs["fuel"] + costs["wear"]
         start = np.full(w.transitions.shape[1], 1 / w.transitions.shape[1])
-        self.model = self.budgeted = bw.from_pairs(
-            w.transitions, w.rewards, w.state, w.action, costs=costs, start=start
-        )
+        self.model = bw.from_pairs(w.transitions, w.rewards, w.state, w.action, costs=costs, start=start)
+        self.budgeted = self.model
         self.objective = bw.Discounted(w.discount, reward="reward")
         self.policy = bw.solve(self.model, bw.Discounted(0, reward="reward")).policy
 
@@ -226,8 +226,8 @@ SHAPES: dict[str, partial[Inputs]] = {
     "file-protocol": partial(ModelFiles, protocol),
     "log-20": partial(EventLog, 20, 5),
     "log-2000": partial(EventLog, 2000, 30),
-    "extreme-states": partial(Extreme, "model", True),
-    "extreme-actions": partial(Extreme, "wide", False),
-    "extreme-successors": partial(Extreme, "fan", False),
+    "extreme-states": partial(Extreme, "model", 10 * MILLION),
+    "extreme-actions": partial(Extreme, "wide", 1),
+    "extreme-successors": partial(Extreme, "fan", 20),
     **{f"whatif-{family}": partial(WhatIf, family) for family in ("garnet", "dense", "inventory", "savings")},
 }

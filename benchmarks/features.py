@@ -113,11 +113,8 @@ def row(name: str, peer: str, cells: list[tuple[Cost | str, Cost | str | None]],
     texts += [""] * (2 + 2 * len(passes) - len(texts))
     *_, large, larger = [None, None, *(ours for ours, _ in cells)]
     if len(cells) == len(passes) and type(larger) is Cost:
-        texts += [f"{larger.seconds / passes[-1]:,.1f}"]
-        texts += (
-            [f"{larger.seconds / large.seconds:.0f}x", f"{large.peak / 1e6:,.0f}"] if type(large) is Cost else ["", ""]
-        )
-        texts += [f"{larger.peak / 1e6:,.0f}"]
+        growth = [f"{larger.seconds / large.seconds:.0f}x", f"{large.peak / 1e6:,.0f}"] if type(large) is Cost else None
+        texts += [f"{larger.seconds / passes[-1]:,.1f}", *(growth or ["", ""]), f"{larger.peak / 1e6:,.0f}"]
     return columns(texts)
 
 
