@@ -222,3 +222,44 @@ def test_one_bad_entry_of_a_full_array_is_found(entry, message):
     P[131, 7] = entry
     with pytest.raises(bw.ModelError, match=f"state 131.*{message}"):
         bw.from_arrays(P)
+
+
+def test_tensors_that_require_gradients_serve_wherever_arrays_do():
+    model, cut = bw.from_arrays(P, R), np.array([[0.0, 1.0]] * 3)
+    for policy in (Tensor(cut), list(map(Tensor, cut)), Tensor(np.ones(3, int)), lambda _: Tensor(np.array(1))):
+        assert bw.evaluate(model, bw.Discounted(0.9), policy).values == pytest.approx([0, 1, 2], abs=1e-5)
+    warm = bw.solve(model, bw.Discounted(0.9), warm_start=Tensor(np.ones(3)))
+    assert warm.values == pytest.approx(VALUES)
+    last = bw.solve(model, bw.Horizon(1, terminal_values=Tensor(np.full(3, 10.0))))
+    assert last.values == pytest.approx([10, 11, 14])
+    chain = bw.from_arrays(list(map(Tensor, P[0])), start=Tensor(np.array([0.0, 1, 0])))
+    assert (matrix_of(chain).tolist(), chain.start.tolist()) == (P[0].tolist(), [0, 1, 0])
+
+
+@pytest.mark.parametrize(("name", "sign"), [("R", 1), ("costs", -1)])
+def test_an_infinite_loss_leaves_a_pair_out(name, sign):
+    amounts = {"R": None} | {name: sign * np.array([5, -np.inf, -1])}
+    model = bw.from_pairs([[0.5, 0.5], [0, 0], [0, 1]], state=[0, 0, 1], action=["a", "b", "a"], **amounts)
+    assert (model.actions_at(0), model.reward().per_pair.tolist()) == (["a"], [5 * sign, -sign])
+
+
+@pytest.mark.parametrize("kind", ["csr", "csc"])
+def test_entries_at_one_place_of_a_sparse_matrix_add_up(kind):
+    places = ([0, 0, 1, 1], [0, 3, 4]) if kind == "csr" else ([0, 0, 0, 1], [0, 2, 4])
+    matrix = getattr(sparse, f"{kind}_array")(([0.75, -0.25, 0.5, 1], *places))
+    for model in (bw.from_arrays(matrix), bw.from_pairs(matrix, None, [0, 1], [0, 0])):
+        assert matrix_of(model).tolist() == [[0.5, 0.5], [0, 1]]
+    assert matrix.nnz == 4
+
+
+def test_a_frame_is_aligned_where_only_its_header_has_the_numbers_as_text():
+    model = bw.from_arrays(pd.DataFrame([[1, 0], [0.75, 0.25]], [2, 1], ["1", "2"]))
+    assert (model.states, matrix_of(model).tolist()) == ([2, 1], [[0, 1], [0.25, 0.75]])
+
+
+def test_a_start_may_be_head_counts_but_not_faulty_probabilities_or_a_list_of_the_states():
+    for start in ({0: 300, 1: 100}, [3, 1, 0], [37.5, 12.5, 0]):
+        assert bw.from_arrays(P[0], start=start).start.tolist() == [0.75, 0.25, 0]
+    for start in ([0.5, 0.6, 0], [0, 1, 2], [0, 0, 0]):
+        with pytest.raises(bw.ModelError, match="the probabilities of the start sum to"):
+            bw.from_arrays(P[0], start=start)

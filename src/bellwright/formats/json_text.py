@@ -12,6 +12,7 @@ import numpy as np
 
 from bellwright.formats.document import Document
 from bellwright.model import ModelError
+from bellwright.model.inputs import is_frame
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
 from bellwright.tables.spelling import spell, spellings
@@ -31,7 +32,7 @@ def json_pieces(value: Any) -> Iterator[str]:
         yield json.dumps(value)
     elif isinstance(value, float):
         yield _number(value)
-    elif isinstance(value, Mapping) or hasattr(value, "columns"):
+    elif isinstance(value, Mapping) or is_frame(value):
         yield "{"
         for i, (name, part) in enumerate(value.items()):
             yield f"{', ' * (i > 0)}{json.dumps(spell(name))}: "

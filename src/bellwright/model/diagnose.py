@@ -4,14 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from bellwright.model.draft import Draft
 from bellwright.model.model import NO_ACTION
-from bellwright.model.sums import unexplained_misses
-from bellwright.runtime.arrays import Index, Mask, positions
+from bellwright.model.sums import NEGATIVE_ROUNDING, unexplained_misses
+from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, owners, positions
 from bellwright.runtime.messages import Option
+
+NEAR_MISS = 0.015  # a sum within this share of its mark is taken as meant to meet it
+FAR_MISS = 0.15  # where most rows miss 1 by more, their numbers are hardly probabilities
+
+
+class Misreading(NamedTuple):
+    """What the numbers as a whole seem to be, if not probabilities by row."""
+
+    advice: str
+    forbids_rescaling: bool = False
+
+
+_SWAPPED = Misreading("The columns sum alike, so rows and columns seem to be swapped. Transpose the matrix.", True)
+_GENERATOR = "The diagonal is negative, as in a matrix of rates. Only probabilities for each step can be read."
+_PERCENTAGES = Misreading("If these are percentages, divide them by 100.")
+_COUNTS = Misreading("If these are counts, estimate the model with `fit`, or head their column 'count'.")
+_MERGED = "Several actions or groups seem to be merged. Give each an action of its own, or keep only one."
+_NO_STAYING = (
+    "No state leads to itself. If the chance of staying was left out, add it. Rates are no probabilities, and cannot "
+    "be read. If these are weights, divide each row by its sum."
+)
+_OTHER_SCALE = Misreading("Most rows are far from that. Add any missing outcomes, or divide weights by their sum.")
 
 
 def index_problems(draft: Draft) -> Iterator[str]:
@@ -33,6 +56,8 @@ def problems(draft: Draft, terminal: Mask, normalize: bool) -> Iterator[str]:
     rows = np.arange(len(live)) if draft.shared_row is None else draft.shared_row
     row_pair = np.full(draft.rows.n_rows, -1)
     row_pair[rows[live]] = positions(live)
+    if _is_generator(draft, row_pair):
+        return iter([draft.place() + "these are not probabilities.\n" + _GENERATOR])
     return chain(
         _entry_problems(draft, row_pair),
         _reward_problems(draft, rows, live),
@@ -49,12 +74,18 @@ def _entries(draft: Draft, row: int) -> Index:
 def _entry_problems(draft: Draft, row_pair: Index) -> Iterator[str]:
     offsets, successors, probabilities = draft.rows
     last = len(draft.states) - 1
+    are_sound = (probabilities >= -NEGATIVE_ROUNDING) & (probabilities < np.inf)
     faults = [
         ((successors < 0) | (successors > last), successors, "the successor", f"a state's number, 0 to {last}"),
-        (~((probabilities >= 0) & (probabilities < np.inf)), probabilities, "the probability", "from 0 to 1"),
+        (
+            ~are_sound,
+            probabilities,
+            "the probability",
+            "from 0 to 1",
+        ),
     ]
     for name, rewards in draft.entry_rewards.items():
-        faults.append((~np.isfinite(rewards) & (probabilities != 0), rewards, f"the {name}", "a finite number"))
+        faults.append((~np.isfinite(rewards) & (probabilities > 0), rewards, f"the {name}", "a finite number"))
     for faulty, numbers, what, needed in faults:
         entries = positions(faulty)
         pairs = row_pair[offsets.searchsorted(entries, "right") - 1]
@@ -75,15 +106,86 @@ def _reward_problems(draft: Draft, rows: Index, live: Mask) -> Iterator[str]:
 def _sum_problems(draft: Draft, row_pair: Index, normalize: bool) -> Iterator[str]:
     with np.errstate(all="ignore"):
         sums = draft.rows.sums(draft.rows.probabilities)
-    misses = (sums == 0) | np.isinf(sums) if normalize else unexplained_misses(draft.rows, sums)
-    for row in positions(misses & (row_pair >= 0)):
-        remedy = "Add the missing outcome" if sums[row] < 1 else "Correct them"
-        if 0 < sums[row] < np.inf:
-            remedy += ", or pass " + Option("normalize", True) + " to rescale the row"
+        misses = unexplained_misses(draft.rows, sums) & (row_pair >= 0)
+        is_scalable = (sums > 0) & (sums < np.inf)
+        misreading = _misreading(draft, row_pair, sums, misses & is_scalable) if (misses & is_scalable).any() else None
+    if normalize and not (misreading and misreading.forbids_rescaling):
+        misses &= ~is_scalable
+    can_move = mask_of(draft.pair_state[row_pair[(sums != 0) & (row_pair >= 0)]], len(draft.states))
+    for row in positions(misses):
+        entries, state = _entries(draft, row), int(draft.pair_state[row_pair[row]])
+        if not draft.rows.probabilities[entries].any():
+            remedy = "The row is all zeros. " + zero_row_remedy(draft.states[state], can_move[state])
+        elif misreading:
+            remedy = misreading.advice
+        else:
+            remedy = "Add the missing outcome" if sums[row] < 1 else "Correct them"
+            remedy += ", or pass " + Option("normalize", True) + " to rescale the row." if is_scalable[row] else "."
         yield (
-            f"{draft.place(_entries(draft, row))}the probabilities of {draft.name(row_pair[row])} "
-            f"sum to {sums[row]:.7g}, not 1.\n" + remedy + "."
+            f"{draft.place(entries)}the probabilities of {draft.name(row_pair[row])} "
+            f"sum to {sums[row] * draft.total:.7g}, not {draft.total}.\n" + remedy
         )
+
+
+def zero_row_remedy(state: object, has_other_actions: bool) -> str:
+    """A state that can move on must not be declared terminal, which would drop its other rows."""
+    if has_other_actions:
+        return "If the action is not available there, leave it out."
+    return "Add its outcomes, or declare that the process ends there with " + Option("terminal", [state]) + "."
+
+
+def _diagonal(draft: Draft, row_pair: Index) -> Vector:
+    """For each row, what leads back to its own state."""
+    offsets, successors, probabilities = draft.rows
+    stays = successors == np.append(draft.pair_state, -1)[row_pair][owners(offsets)]
+    return draft.rows.sums(np.where(stays, probabilities, 0))
+
+
+def _is_generator(draft: Draft, row_pair: Index) -> bool:
+    probabilities = draft.rows.probabilities
+    if not (probabilities < -NEGATIVE_ROUNDING).any():
+        return False
+    with np.errstate(all="ignore"):
+        leaving = draft.rows.sums(np.maximum(probabilities, 0))
+        moves = (row_pair >= 0) & (leaving > 0)
+        return bool(moves.any() and np.allclose(_diagonal(draft, row_pair)[moves], -leaving[moves], FAR_MISS, 0))
+
+
+def _misreading(draft: Draft, row_pair: Index, sums: Vector, misses: Mask) -> Misreading | None:
+    """Rescaling would make a valid model of any of these, but not always the one that was meant."""
+    live = (row_pair >= 0) & (sums > 0)
+    given = draft.rows.probabilities[live[owners(draft.rows.offsets)]]
+    is_table = draft.form == "table"  # whereas arrays often hold the weights of a graph
+    are_far = 2 * np.count_nonzero(np.abs(sums[live] - 1) > FAR_MISS) > max(np.count_nonzero(live), 2)
+    if draft.form and _is_transposed(draft, sums, misses):
+        return _SWAPPED
+    whole = np.rint(sums[misses])
+    if given.max() <= 1 and whole.min() > 1 and np.allclose(sums[misses], whole, NEAR_MISS / whole.max(), 0):
+        return Misreading(_MERGED, is_table)
+    if np.allclose(sums[misses], 100, NEAR_MISS, 0):
+        return _PERCENTAGES
+    if are_far and not _diagonal(draft, row_pair)[live & (misses | (np.diff(draft.rows.offsets) > 1))].any():
+        return Misreading(_NO_STAYING, is_table)
+    if (given == np.rint(given)).all():
+        return _COUNTS
+    return _OTHER_SCALE if are_far else None
+
+
+def _is_transposed(draft: Draft, sums: Vector, misses: Mask) -> bool:
+    """Whether the columns of some action's matrix sum to 1, or to 100, far more nearly than its rows do."""
+    offsets, successors, probabilities = draft.rows
+    action = draft.pair_action + 1
+    columns, column = np.unique(action[owners(offsets)] * np.int64(2**32) + successors + 2**31, return_inverse=True)
+    totals, count = np.bincount(column, probabilities), len(draft.actions) + 1
+    owner, totals = (columns >> 32)[totals > 0], totals[totals > 0]
+    is_square = (np.bincount(owner, minlength=count) > 1) & (np.bincount(action[sums > 0], minlength=count) > 1)
+    for unit in (1, 100):
+        by_column, by_row = np.zeros((2, count))
+        np.maximum.at(by_column, owner, np.abs(totals / unit - 1))
+        np.maximum.at(by_row, action[misses], np.abs(sums[misses] / unit - 1))
+        if (is_square & (by_column <= NEAR_MISS) & (by_row > 2 * by_column + NEAR_MISS / 3)).any():
+            return True
+    return False
 
 
 def _repeated_pairs(draft: Draft, rows: Index, live: Mask) -> Iterator[str]:
@@ -108,7 +210,7 @@ def _dead_ends(draft: Draft, terminal: Mask) -> Iterator[str]:
         cause = "appears only as a destination" if arrival[0] >= 0 else "has no action"
         # A near miss is slow to find, and means nothing among numbers.
         suggestion = draft.states.suggestion(state) if isinstance(state, str) and count < 5 else ""
-        yield (
-            f"{draft.place(arrival[arrival >= 0])}state {state!r} {cause}.{suggestion}\n"
-            "Add its transitions, or declare that the process ends there with " + Option("terminal", [state]) + "."
-        )
+        remedy = "Add its transitions, or declare that the process ends there with " + Option("terminal", [state]) + "."
+        if suggestion and repr(state).casefold() in suggestion.casefold():  # as an ending, the slip would pass
+            remedy = "Spell them alike, or add its transitions."
+        yield f"{draft.place(arrival[arrival >= 0])}state {state!r} {cause}.{suggestion}\n" + remedy

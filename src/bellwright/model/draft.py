@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from bellwright.model.dynamics import Rows
 from bellwright.model.labels import Labels
@@ -30,6 +30,8 @@ class Draft:
     sets: Mapping[str, Any] = field(default_factory=dict)
     discount: float | None = None
     notes: tuple[str, ...] = ()
+    form: Literal["table", "array"] | None = None  # these leave it to the user which numbers to put where
+    total: int = 1  # what each row was written to sum to, such as 100 for percentages
     origin: str = ""  # the name of the file
     locate: Callable[[Index], str] | None = None  # where these entries were written, such as "lines 12-14"
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from bellwright.display.text import counted, label_text
 from bellwright.model.errors import ModelError, check_count
+from bellwright.model.inputs import is_keyed, on_host
 from bellwright.model.model import Model
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.model.rewards import Reward, RewardLike, checked_weights
@@ -344,10 +345,11 @@ def _states_text(model: Model, given: Any) -> str:
 
 def _own_copy(given: Any) -> Any:
     """States, a mask or numbers by state, in a copy that means the same."""
-    if hasattr(given, "items"):
+    given = on_host(given)
+    if is_keyed(given):
         return dict(given.items()) if isinstance(given, Mapping) else given.copy()
     if getattr(given, "shape", ()):
-        return frozen(np.array(given.detach() if hasattr(given, "detach") else given))
+        return frozen(np.array(given))
     if isinstance(given, Iterator) or (isinstance(given, Iterable) and not isinstance(given, Hashable)):
         return set(given) if isinstance(given, Set) else list(given)
     return given

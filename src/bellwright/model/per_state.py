@@ -8,20 +8,21 @@ from typing import Any
 import numpy as np
 
 from bellwright.model.errors import ModelError
+from bellwright.model.inputs import as_numpy, is_array, is_keyed, on_host
 from bellwright.model.labels import Labels
-from bellwright.model.sums import is_rounded_distribution
+from bellwright.model.sums import NEGATIVE_ROUNDING, is_rounded_distribution
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of
 
 
 def numbers_over(states: Labels, given: Any, what: str) -> Vector:
     """Finite numbers from an array in the order of the states, or from a dict or Series (0 where left out)."""
     try:
-        if hasattr(given, "items"):
+        if is_keyed(given):
             given = dict(given.items())
             numbers = np.zeros(len(states))
-            numbers[states.indices(given)] = list(given.values())
+            numbers[states.indices(given)] = list(map(on_host, given.values()))
         else:
-            numbers = np.array(given, np.float64)
+            numbers = as_numpy(given, "it").astype(np.float64)
     except ModelError as error:
         raise ModelError(f"{what}: {error}") from None
     except (TypeError, ValueError) as error:
@@ -35,20 +36,30 @@ def numbers_over(states: Labels, given: Any, what: str) -> Vector:
 
 
 def distribution_over(states: Labels, given: Any, what: str = "the start") -> Vector:
-    """A distribution from one state, or from anything that `numbers_over` takes."""
+    """A distribution from one state, or from probabilities or head counts in any form that `numbers_over` takes."""
+    given = on_host(given)
     if given in states or isinstance(given, str) or not isinstance(given, Iterable):
         given = {given: 1.0}
     weights = numbers_over(states, given, what)
-    if weights.min() < 0:
+    if weights.min() < -NEGATIVE_ROUNDING:
         raise ModelError(f"{what} gives state {states[int(weights.argmin())]!r} the probability {weights.min():g}.")
-    if not is_rounded_distribution(weights):
+    weights = np.maximum(weights, 0)
+    if not is_rounded_distribution(weights) and not _are_amounts(states, given, weights):
         raise ModelError(f"the probabilities of {what} sum to {weights.sum():.7g}, not 1.")
     weights /= weights.sum()
     return frozen(weights)
 
 
+def _are_amounts(states: Labels, given: Any, weights: Vector) -> bool:
+    """Whether these are head counts or the like, and neither faulty probabilities nor a list of all the states."""
+    if not 0 < weights.sum() < np.inf or (not is_keyed(given) and set(weights.tolist()) == set(states)):
+        return False
+    return bool(weights.max() >= 2 or (weights == np.rint(weights)).all())
+
+
 def mask_over(states: Labels, given: Any, sets: Mapping[str, Mask] | None = None) -> Mask:
     """A mask from the name of one of `sets`, a mask, a state or a collection of states."""
+    given = on_host(given)
     if isinstance(given, str) and sets:
         if given in sets:
             return sets[given]
@@ -57,7 +68,7 @@ def mask_over(states: Labels, given: Any, sets: Mapping[str, Mask] | None = None
             raise ModelError(f"there is no set or state {given!r}.{states.suggestion(given)} The sets are {names}.")
     if given in states or isinstance(given, str) or not isinstance(given, Iterable):
         given = {given} if isinstance(given, bool | np.bool_) else [given]
-    is_set, given = isinstance(given, Set), np.asarray(given) if hasattr(given, "dtype") else list(given)
+    is_set, given = isinstance(given, Set), np.asarray(given) if is_array(given) else list(given)
     if len(given) and isinstance(given[0], bool | np.bool_) and not (is_set or _are_states(states, given)):
         if np.shape(given) != (len(states),):
             raise ModelError(f"a mask needs one flag for each of {len(states)} states, not shape {np.shape(given)}.")

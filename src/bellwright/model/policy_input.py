@@ -9,8 +9,9 @@ import numpy as np
 
 from bellwright.model.dynamics import Rows
 from bellwright.model.errors import ModelError, refuse
+from bellwright.model.inputs import as_floats, is_array, is_frame, is_keyed, on_host
 from bellwright.model.model import Model
-from bellwright.model.sums import unexplained_misses
+from bellwright.model.sums import NEGATIVE_ROUNDING, unexplained_misses
 from bellwright.runtime.arrays import Index, Mask, Vector, positions, spans, sums_by
 
 Triples = tuple[Index, Index, Vector]  # state, action and probability
@@ -26,7 +27,7 @@ def weights_of(model: Model, states: Index, actions: Index, probabilities: Vecto
     refuse(
         f"the policy gives state {model.states[states[i]]!r}, action {model.actions[actions[i]]!r} "
         f"the probability {probabilities[i]}."
-        for i in np.flatnonzero(~(probabilities >= 0))
+        for i in np.flatnonzero(~(probabilities >= -NEGATIVE_ROUNDING))
     )
     first_pair = model.dynamics.first_pair
     # Tables of probabilities usually have rows for terminal states too, where they mean nothing.
@@ -66,19 +67,20 @@ def _are_indifferent(model: Model, states: Index) -> Mask:
 
 
 def _triples(model: Model, policy: Any) -> Triples:
-    if hasattr(policy, "columns"):
+    policy = on_host(policy)
+    if is_frame(policy):
         return _from_frame(model, policy)
-    if hasattr(policy, "items"):
+    if is_keyed(policy):
         policy = dict(policy.items())
-        return _from_decisions(model, model.states.indices(policy), list(policy.values()))
+        return _from_decisions(model, model.states.indices(policy), list(map(on_host, policy.values())))
     if callable(policy):
         deciding = positions(np.diff(model.dynamics.first_pair) > 1)
-        return _from_decisions(model, deciding, [policy(model.states[state]) for state in deciding.tolist()])
+        return _from_decisions(model, deciding, [on_host(policy(model.states[state])) for state in deciding.tolist()])
     if hasattr(policy, "policy"):
         raise ModelError(f"a policy is needed, not a {type(policy).__name__}. Pass its .policy.")
     if isinstance(policy, str) or not isinstance(policy, Iterable):
         raise ModelError(f"a policy is a dict from states to actions or one action per state, not {policy!r}.")
-    decisions = np.asarray(policy) if hasattr(policy, "shape") else list(policy)
+    decisions = np.asarray(policy) if is_array(policy) else list(map(on_host, policy))
     if len(decisions) != model.n_states:
         raise ModelError(f"the policy has {len(decisions)} entries, but the model has {model.n_states} states.")
     if isinstance(decisions[0], list | np.ndarray):
@@ -96,10 +98,7 @@ def _from_frame(model: Model, frame: Any) -> Triples:
 
 
 def _from_matrix(model: Model, table: Any) -> Triples:
-    try:
-        matrix = np.asarray(table, np.float64)
-    except (TypeError, ValueError) as error:
-        raise ModelError(f"the policy is not a table of probabilities: {error}") from None
+    matrix = as_floats(table, "the policy")
     if matrix.shape != (shape := (model.n_states, len(model.actions))):
         raise ModelError(f"a policy's probabilities by state and action need shape {shape}, not {matrix.shape}.")
     states, actions = np.nonzero(matrix)
@@ -113,7 +112,7 @@ def _from_decisions(model: Model, states: Index, decisions: Any) -> Triples:
         return states, _positions(model, decisions), np.ones(len(states))
     spreads = [d if isinstance(d, Mapping) else {} if d is None else {d: 1.0} for d in decisions]
     try:
-        probabilities = np.array([p for spread in spreads for p in spread.values()], np.float64)
+        probabilities = np.array([on_host(p) for spread in spreads for p in spread.values()], np.float64)
     except (TypeError, ValueError) as error:
         raise ModelError(f"a probability in the policy is not a number: {error}") from None
     actions = _positions(model, [action for spread in spreads for action in spread])

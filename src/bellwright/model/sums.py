@@ -8,6 +8,7 @@ from bellwright.model.dynamics import Rows
 from bellwright.runtime.arrays import Mask, Vector, positions
 
 ROUNDING_MISS = 1e-5  # a sum that misses 1 by no more than this was merely rounded
+NEGATIVE_ROUNDING = 1e-12  # a probability no further below 0, as 1 less the others may be, is 0
 TYPED_MISS = 0.002  # the most by which typed decimals may explain a row's missing 1
 TYPED_DECIMALS = range(1, 7)
 

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError, assemble
+from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError
+from bellwright.model.inputs import as_numpy, is_keyed, is_pandas_frame, is_pandas_series, is_sparse
 from bellwright.model.per_state import numbers_over
+from bellwright.model.spelling import spellings
 from bellwright.runtime.arrays import Mask, Vector
-from bellwright.sources.convert import as_numpy, checked, is_sparse, joined, on_host
+from bellwright.sources.convert import assemble_summed, checked, joined
 from bellwright.sources.stack import ACTION_FIRST, Stack, gathered, parse_axes, shape_of
 
 
@@ -42,7 +44,8 @@ def from_arrays(
 
     `states` and `actions` give labels in place of numbers. `terminal` is a mask or states, which then earn nothing and
     stay put, and `sets` gives names to more of those. `start` is a state, a dict of probabilities or one for each
-    state. `normalize=True` rescales rows that do not sum to 1, which are otherwise a `ModelError`.
+    state, or head counts in their place. `normalize=True` rescales rows that do not sum to 1, which are otherwise a
+    `ModelError`. It does not rescale a matrix whose columns sum to 1.
 
     With `copy=False` the model may keep the memory of `P`, which must then never change.
 
@@ -82,11 +85,12 @@ def from_arrays(
         pair_rewards={name: r[offered] for name, r in rewards.items() if not isinstance(r, Stack)},
         entry_rewards={name: r.at(state, action, rows, name) for name, r in rewards.items() if isinstance(r, Stack)},
         costs=named_costs.keys(),
-        terminal=on_host(terminal),
-        start=on_host(start),
-        sets={name: on_host(members) for name, members in (sets or {}).items()},
+        terminal=terminal,
+        start=start,
+        sets=sets or {},
+        form="array",
     )
-    return assemble(draft, normalize=normalize)
+    return assemble_summed(draft, normalize)
 
 
 def _named(rewards: Any, default: str) -> dict[str, Any]:
@@ -99,9 +103,9 @@ def _named(rewards: Any, default: str) -> dict[str, Any]:
 def _laid_out(given: Any, what: str, stack: Stack, n_axes: int, states: Labels, actions: Labels) -> Vector | Stack:
     """Rewards by state and action, or a stack of them by transition."""
     by_pair = (stack.n_states, stack.n_actions)
-    if _is_frame(given) and n_axes == 3:
+    if is_pandas_frame(given) and n_axes == 3:
         given = _aligned(given, states, actions, what)
-    elif hasattr(given, "items") and not _is_frame(given) and not is_sparse(given) and not _is_numbered(given, states):
+    elif is_keyed(given) and not _is_numbered(given, states):
         given = numbers_over(states, given, what)
     array = gathered(_without_frames(given, states)[0], what)
     shape = shape_of(array)
@@ -131,13 +135,9 @@ def _offered(available: Any, stack: Stack) -> Mask:
     return offered
 
 
-def _is_frame(array: Any) -> bool:
-    return hasattr(array, "columns") and hasattr(array, "index")
-
-
 def _is_numbered(series: Any, labels: Labels) -> bool:
     """Whether a pandas Series has only its default index, which then names nothing."""
-    return hasattr(series, "index") and _positions(series.index, labels, "") is None
+    return is_pandas_series(series) and _positions(series.index, labels, "") is None
 
 
 def _without_frames(array: Any, states: Labels | None) -> tuple[Any, Labels | None]:
@@ -145,13 +145,14 @@ def _without_frames(array: Any, states: Labels | None) -> tuple[Any, Labels | No
     parts = (
         list(array.values()) if isinstance(array, Mapping) else array if isinstance(array, list | tuple) else [array]
     )
-    if not any(map(_is_frame, parts)) or any(_is_frame(part) and part.shape[0] != part.shape[1] for part in parts):
+    frames = list(filter(is_pandas_frame, parts))
+    if not frames or any(frame.shape[0] != frame.shape[1] for frame in frames):
         return array, states
     if states is None:
-        first = next(filter(_is_frame, parts))
+        first = frames[0]
         states = Labels(first.columns if Labels(first.index) == range(len(first)) else first.index)
-    aligned = [_aligned(part, states, states, "a frame") if _is_frame(part) else part for part in parts]
-    return aligned[0] if _is_frame(array) else aligned, states
+    aligned = [_aligned(part, states, states, "a frame") if is_pandas_frame(part) else part for part in parts]
+    return aligned[0] if is_pandas_frame(array) else aligned, states
 
 
 def _aligned(frame: Any, down: Labels, across: Labels, what: str) -> Any:
@@ -164,6 +165,10 @@ def _positions(index: Any, labels: Labels, what: str) -> Any:
     names = Labels(index)
     if len(names) == len(labels) and set(names) == set(labels):
         return names.indices(labels)
+    # A frame that was read from a file has its numbers as text in the header only.
+    spelled, wanted = Labels(spellings(names)), spellings(labels)
+    if sorted(spelled) == sorted(set(wanted)):
+        return spelled.indices(wanted)
     if names == range(len(names)):
         return None
     raise ModelError(f"{what or 'a Series'} has the labels {names}, but the {labels.kind}s are {labels}.")

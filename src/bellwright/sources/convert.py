@@ -1,64 +1,34 @@
-"""From the array types of NumPy, SciPy, pandas, torch and CuPy to ours, without importing any that is not in use."""
+"""From a dense or sparse matrix to rows, at the speed of memory."""
 
 from __future__ import annotations
 
-import sys
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bellwright.model import ModelError, Rows
-from bellwright.model.validate import are_offsets
-from bellwright.runtime.arrays import Index, Vector, frozen
-from bellwright.sources.dense import dense_rows
+from bellwright.model import Draft, Model, ModelError, Rows, assemble
+from bellwright.model.inputs import as_floats, is_sparse, on_host
+from bellwright.model.validate import RowSurvey, SurveyedRows, are_offsets, sum_of
+from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, owners
+from bellwright.runtime.jit import kernel
+from bellwright.runtime.threads import even_blocks, in_parallel
 
-
-def on_host(array: Any) -> Any:
-    """A torch or CuPy array as a NumPy or SciPy one. Anything else is returned as it is."""
-    if type(array).__module__.startswith("cupy"):
-        return array.get()
-    if not hasattr(array, "detach"):
-        return array
-    tensor = array.detach().cpu()
-    if "bfloat" in str(getattr(tensor, "dtype", "")):  # NumPy has no such type
-        tensor = tensor.float()
-    if "sparse" not in str(getattr(tensor, "layout", "")):
-        return tensor.numpy()
-    from scipy.sparse import coo_array
-
-    tensor = tensor.to_sparse_coo().coalesce()
-    return coo_array((tensor.values().numpy(), tuple(tensor.indices().numpy())), tuple(tensor.shape))
+SAMPLED_ROWS = 64  # if these have no zero, betting that no row has one saves the pass that counts
 
 
-def is_sparse(array: Any) -> bool:
-    """Whether this is one of SciPy's sparse types."""
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(array))
-
-
-def as_numpy(array: Any, what: str = "the array") -> NDArray[Any]:
-    """Any dense array-like as a NumPy array of its own element type, with no copy where none is needed."""
-    array = on_host(array)
-    if is_sparse(array):
-        raise ModelError(f"{what} must be a dense array, not a sparse one.")
-    if hasattr(array, "mask") and np.ma.is_masked(array):
-        raise ModelError(f"{what} has masked entries. Fill them in first, as with .filled(0).")
+def assemble_summed(draft: Draft, normalize: bool, copy: bool = False) -> Model:
+    """`assemble`, where entries at one place add up as SciPy's do. That matters only if some are negative."""
+    offsets, successors, probabilities = draft.rows
     try:
-        return np.asarray(array)
-    except ValueError:
-        raise ModelError(f"{what} has rows of different lengths.") from None
-
-
-def as_floats(array: Any, what: str = "the array") -> Vector:
-    """Any dense array-like of real numbers as float64."""
-    numbers = as_numpy(array, what)
-    if numbers.dtype.kind not in "biufO":
-        raise ModelError(f"{what} must hold real numbers, not {numbers.dtype.name} values.")
-    try:
-        return numbers.astype(np.float64, copy=False)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise ModelError(f"{what} must hold real numbers ({error}).") from None
+        return assemble(draft, normalize=normalize, copy=copy)
+    except ModelError:
+        if not (probabilities < 0).any():
+            raise
+    _, first, place = np.unique(owners(offsets) * np.int64(2**32) + successors, return_index=True, return_inverse=True)
+    summed = np.zeros(len(probabilities))
+    summed[first] = np.bincount(place, probabilities)
+    return assemble(replace(draft, rows=Rows.of(offsets, successors, summed)), normalize=normalize, copy=copy)
 
 
 def as_matrix(matrix: Any, what: str = "P") -> Any:
@@ -108,3 +78,74 @@ def checked(matrix: Any, what: str) -> Any:
     except ValueError as error:
         raise ModelError(f"{what} is a damaged sparse matrix: {error}.") from None
     return matrix
+
+
+def dense_rows(matrix: Vector, taken: Index | None = None, *, copy: bool = True) -> Rows:
+    """The nonzero entries of a matrix's rows, or of the rows `taken`, in that order.
+
+    Unless `copy` is set, a matrix that seems to have no zero is kept as it is. `assemble` drops any that it does have.
+    """
+    matrix = frozen(np.ascontiguousarray(matrix))
+    taken = np.arange(len(matrix)) if taken is None else taken.astype(np.int64)
+    width = matrix.shape[1]
+    blocks = even_blocks(len(taken), len(taken) * width)
+    lengths = np.full(len(taken), width)
+    if matrix[taken[:: len(taken) // SAMPLED_ROWS + 1]].all():
+        successors = np.empty(len(taken) * width, np.int32)
+        if not copy and np.array_equal(taken, np.arange(len(matrix))):
+            in_parallel(_count_up, blocks, successors.reshape(matrix.shape))
+            return Rows.of(offsets_of(lengths), successors, matrix.ravel())
+        probabilities = np.empty(len(taken) * width)
+        miss = max(in_parallel(_copy_full, blocks, matrix, taken, successors, probabilities))
+        if miss < np.inf:
+            rows = SurveyedRows.of(offsets_of(lengths), successors, probabilities)
+            rows.survey = RowSurvey(True, width, float(miss))
+            return rows
+    in_parallel(_count_nonzero, blocks, matrix, taken, lengths)
+    offsets = offsets_of(lengths).astype(np.int64)
+    successors, probabilities = np.empty(offsets[-1], np.int32), np.empty(offsets[-1])
+    in_parallel(_copy_nonzero, blocks, matrix, taken, offsets, successors, probabilities)
+    return Rows.of(offsets, successors, probabilities)
+
+
+def _count_up(start: int, stop: int, successors: Index) -> None:
+    successors[start:stop] = np.arange(successors.shape[1], dtype=np.int32)
+
+
+@kernel
+def _copy_full(start: int, stop: int, matrix: Vector, taken: Index, successors: Index, probabilities: Vector) -> float:
+    """Copy whole rows, and return by how much their sums miss 1: infinity at the first that is not all positive."""
+    width, miss = matrix.shape[1], 0.0
+    for i in range(start, stop):
+        row, first, full = matrix[taken[i]], np.uint64(i * width), True
+        for k in range(np.uint64(width)):
+            successors[first + np.uint64(k)] = k
+            probabilities[first + np.uint64(k)] = row[k]
+            full &= row[k] > 0
+        if not full:
+            return np.inf
+        miss = max(miss, abs(sum_of(row, np.uint64(0), np.uint64(width)) - 1))
+    return miss
+
+
+@kernel
+def _count_nonzero(start: int, stop: int, matrix: Vector, taken: Index, lengths: Index) -> None:
+    for i in range(start, stop):
+        row, count = matrix[taken[i]], 0
+        for k in range(np.uint64(len(row))):
+            count += row[k] != 0
+        lengths[i] = count
+
+
+@kernel
+def _copy_nonzero(
+    start: int, stop: int, matrix: Vector, taken: Index, offsets: Index, successors: Index, probabilities: Vector
+) -> None:
+    for i in range(start, stop):
+        row, entry, last = matrix[taken[i]], np.uint64(offsets[i]), np.uint64(offsets[i + 1])
+        for k in range(np.uint64(len(row))):
+            if entry == last:
+                break
+            # A zero is written and then overwritten, since a branch on it could not be predicted.
+            successors[entry], probabilities[entry] = k, row[k]
+            entry += np.uint64(row[k] != 0)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bellwright.model import Draft, Labels, Model, ModelError, assemble
-from bellwright.runtime.arrays import Index, Vector
-from bellwright.sources.convert import as_floats, as_numpy, as_rows, joined, on_host
+from bellwright.model import Draft, Labels, Model, ModelError
+from bellwright.model.inputs import as_floats, as_numpy
+from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.sources.convert import as_rows, assemble_summed, joined
 
 
 def from_pairs(
@@ -31,8 +33,8 @@ def from_pairs(
 
     `P` is a dense or sparse matrix with a column for each state, and the pairs may come in any order. Whole numbers in
     `state` and `action` are positions, which `states` and `actions` can name; anything else is a label. `R` may be
-    None or a dict of several named rewards, and `costs` takes the same forms. The other options are those of
-    `from_arrays`.
+    None or a dict of several named rewards, and `costs` takes the same forms. A pair is left out where its
+    reward is -inf or its cost is inf. The other options are those of `from_arrays`.
 
     With `copy=False` the model keeps the arrays of `P` and `R` where it can. They must not change afterwards.
 
@@ -54,11 +56,32 @@ def from_pairs(
         rows=rows,
         pair_rewards=joined(named_rewards, named_costs),
         costs=named_costs.keys(),
-        terminal=on_host(terminal),
-        start=on_host(start),
-        sets={name: on_host(members) for name, members in (sets or {}).items()},
+        terminal=terminal,
+        start=start,
+        sets=sets or {},
     )
-    return assemble(draft, normalize=normalize, copy=copy)
+    try:
+        return assemble_summed(draft, normalize, copy)
+    except ModelError:  # looking for infinities beforehand would slow every other model
+        if (feasible := _feasible(draft)) is draft:
+            raise
+    return assemble_summed(feasible, normalize, copy)
+
+
+def _feasible(draft: Draft) -> Draft:
+    """The draft without the pairs that an infinite loss rules out."""
+    rewards, count = draft.pair_rewards, draft.rows.n_rows
+    ruled_out = [numbers == (np.inf if name in draft.costs else -np.inf) for name, numbers in rewards.items()]
+    if any(len(each) != count for each in (draft.pair_state, draft.pair_action, *ruled_out)) or not np.any(ruled_out):
+        return draft
+    kept = positions(~np.any(ruled_out, axis=0))
+    return replace(
+        draft,
+        pair_state=draft.pair_state[kept],
+        pair_action=draft.pair_action[kept],
+        rows=draft.rows.take(kept),
+        pair_rewards={name: numbers[kept] for name, numbers in rewards.items()},
+    )
 
 
 def _column(given: Any, what: str) -> Index:

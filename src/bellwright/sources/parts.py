@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError, assemble
+from bellwright.model.inputs import as_floats, as_numpy
 from bellwright.operators.mpi import Team, with_ghosts
 from bellwright.runtime.arrays import Index
 from bellwright.solvers.cluster.parts import Part, Whole, block_of, part_of
-from bellwright.sources.convert import as_floats, as_numpy, as_rows
+from bellwright.sources.convert import as_rows
 
 
 def part_from_pairs(

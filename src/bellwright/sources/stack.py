@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import ModelError, Rows
+from bellwright.model.inputs import as_floats, is_sparse
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.sources.convert import as_floats, as_matrix, as_rows, checked, is_sparse
-from bellwright.sources.dense import dense_rows
+from bellwright.sources.convert import as_matrix, as_rows, checked, dense_rows
 
 Axes = tuple[str, ...]
 STATE_FIRST: Axes = ("state", "action", "next")

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import ModelError
+from bellwright.model.inputs import is_frame, is_lazy_frame, is_pandas_frame, on_host
 from bellwright.tables.cells import ArrowColumn, Column
 from bellwright.tables.grid import Grid, check_expansion
 from bellwright.tables.spelling import spell
@@ -20,20 +21,20 @@ def read_frame(frame: Any, origin: str = "") -> Grid:
     """The columns of a frame, mostly without a copy. Its rows count from 0."""
     if isinstance(frame, Sequence) and frame and all(isinstance(row, Mapping) for row in frame):
         frame = {name: [row.get(name) for row in frame] for name in {name: 0 for row in frame for name in row}}
-    if hasattr(frame, "collect") and hasattr(frame, "lazy"):
+    if is_lazy_frame(frame):
         frame = frame.collect()
-    if hasattr(frame, "iloc") and frame.ndim == 2:
+    if is_pandas_frame(frame):
         columns = [*_index_columns(frame), *frame.items()]
     elif isinstance(frame, Mapping):
         columns = list(frame.items())
-    elif hasattr(frame, "__arrow_c_stream__") and hasattr(frame, "columns"):
+    elif hasattr(frame, "__arrow_c_stream__") and is_frame(frame):
         table = frame.to_arrow() if hasattr(frame, "to_arrow") else frame
         columns = _arrow_columns(table)
     else:
         raise ModelError(
             f"a table is a file, a pandas or polars frame or a dict of columns, not a {type(frame).__name__}."
         )
-    cells = [_cells(column, name) for name, column in columns]
+    cells = [_cells(on_host(column), name) for name, column in columns]
     if len(lengths := set(map(len, cells))) > 1:
         raise ModelError(f"the columns have different lengths: {sorted(lengths)}.")
     rows = np.arange(max(lengths, default=0))
@@ -104,7 +105,7 @@ def _cells(column: Any, name: Any) -> Column:
     import pyarrow as pa
 
     if not isinstance(column, pa.ChunkedArray):
-        if hasattr(column, "columns"):
+        if is_frame(column):
             raise ModelError(f"{name!r} is a whole table, not a column. For all sheets of a workbook, pass its path.")
         if isinstance(column, str) or not hasattr(column, "__len__"):
             raise ModelError(f"the column {name!r} must be a list or an array, not {column!r}.")

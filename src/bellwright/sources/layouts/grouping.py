@@ -52,6 +52,7 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         sets=listing.sets,
         discount=listing.discount,
         notes=listing.notes + _unread_note(listing),
+        form="table",
         origin=listing.origin,
         locate=lambda entries: listing.locate(pairs.as_written(entries)),
     )
