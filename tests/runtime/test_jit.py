@@ -124,6 +124,25 @@ except SystemExit:
     assert printed_by(code, NUMBA_DISABLE_JIT="1") == ["True 42"]
 
 
+@pytest.mark.skipif(not compiler.IS_TESTED, reason="needs the cache")
+def test_a_signal_waits_while_a_kernel_from_disk_imports_blas(tmp_path):
+    code = """
+import signal, sys, numpy
+from bellwright.runtime.jit import kernel
+square = kernel(lambda x, is_wanted: (x @ x)[0, 0] if is_wanted else 0.0)
+square.compiled(numpy.ones((2, 2)), False)
+signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+sys.addaudithook(lambda event, of: event == "import" and "scipy.linalg" in of[0] and signal.raise_signal(15))
+try:
+    square.compiled(numpy.ones((2, 2)), True)
+except SystemExit:
+    print("stopped")
+print(square.compiled(numpy.ones((2, 2)), True))
+"""
+    printed = [printed_by(code, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2)]
+    assert printed == [["2.0"], ["stopped", "2.0"]]
+
+
 def test_functions_known_only_at_run_time_call_each_other_and_leave_no_file(any_numba, tmp_path, numba_setting):
     numba_setting("NUMBA_CACHE_DIR", tmp_path)
     share = compile_function(lambda x: 1 / x, error_model="python")

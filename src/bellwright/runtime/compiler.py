@@ -78,6 +78,8 @@ def _warn_of_untested_numba() -> None:
 class _PlainDispatcher:
     """Numba's own dispatcher. Any call may compile, or run Python code for its result, so all hold signals back."""
 
+    needs_guard = False  # it is its own
+
     def __init__(self, dispatcher: Any) -> None:
         self.dispatcher = dispatcher
 

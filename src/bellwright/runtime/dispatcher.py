@@ -48,10 +48,15 @@ class Dispatcher(CPUDispatcher):  # type: ignore[misc]
 class CachedDispatcher(Dispatcher):
     """One that keeps its machine code on disk."""
 
+    # Code from disk imports SciPy when it first reaches BLAS, and aborts the process if a handler raises in there.
+    # Importing it beforehand would slow the start of every run that never gets that far.
+    needs_guard = False
+
     def compile(self, argument_types: tuple[Any, ...]) -> Any:
         if argument_types not in self.overloads:
             entry = CacheEntry(self, argument_types, _GENERATORS)
             if (compiled := entry.load()) is not None:
+                self.needs_guard |= entry.calls_blas
                 self.add_overload(compiled)
             else:
                 log.info("compiling %s", self.__name__)

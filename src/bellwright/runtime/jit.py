@@ -39,7 +39,8 @@ class Kernel(Generic[P, R]):
     def __init__(self, function: Callable[P, R]) -> None:
         functools.update_wrapper(self, function)
         self._function = function
-        self._machine_code: Any = None
+        self._dispatcher: Any = None
+        self._machine_code: Any = None  # the dispatcher, once it is known to need no guard
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if self._machine_code is not None:
@@ -62,9 +63,18 @@ class Kernel(Generic[P, R]):
 
     def compiled(self, *args: P.args, **kwargs: P.kwargs) -> R:
         """Run the machine code, however small the arguments."""
-        if self._machine_code is None:
-            self._machine_code = _machine_code(self._function, {}, on_disk=True) or self.interpreted
-        return self._machine_code(*args, **kwargs)  # type: ignore[no-any-return]
+        if self._machine_code is not None:
+            return self._machine_code(*args, **kwargs)  # type: ignore[no-any-return]
+        if self._dispatcher is None:
+            self._dispatcher = _machine_code(self._function, {}, on_disk=True)
+        if self._dispatcher is None:
+            self._machine_code = self.interpreted
+            return self.interpreted(*args, **kwargs)
+        with HeldSignals():
+            result: R = self._dispatcher(*args, **kwargs)
+        if not self._dispatcher.needs_guard:
+            self._machine_code = self._dispatcher
+        return result
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -114,7 +124,7 @@ def are_same(array: NDArray[Any], one: Any, other: Any, length: Any) -> bool:
     return array[one : one + length].tobytes() == array[other : other + length].tobytes()
 
 
-def _machine_code(function: Callable[P, R], options: dict[str, Any], *, on_disk: bool) -> Callable[P, R] | None:
+def _machine_code(function: Callable[P, R], options: dict[str, Any], *, on_disk: bool) -> Any:
     with HeldSignals():  # Numba cannot be imported a second time, if the first was cut short
         from bellwright.runtime.compiler import machine_code
 

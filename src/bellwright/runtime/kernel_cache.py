@@ -13,6 +13,7 @@ import hashlib
 import logging
 import os
 import pickle
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -32,6 +33,7 @@ from bellwright.runtime.jit import HELPERS
 
 SEAL_BYTES = 32
 KEPT_VERSIONS = 16  # of one kernel: more take room, and fewer let installs that share a folder evict each other
+_BLAS_SYMBOL = re.compile(rb"numba_(x|ez_)")  # as in numba_xxgemm, Numba's ways into BLAS and LAPACK
 _LIBRARIES = {"llvmlite", "numba", "numpy", *sys.stdlib_module_names}  # their versions stand for their code
 
 
@@ -50,6 +52,7 @@ class CacheEntry:
         self._origin = _hash(variant, _toolchain(generators), dispatcher.targetoptions, *code)
         self._stem = f"{source.stem}.{function.__name__.strip('<>')}.{variant.hex()[:8]}"
         self._paths = [folder / f"{self._stem}.{self._origin.hex()[:16]}.kernel" for folder in _folders(source)]
+        self.calls_blas = False  # known once it is loaded
 
     def load(self) -> Any:
         """The compiled kernel, or None."""
@@ -58,6 +61,7 @@ class CacheEntry:
                 content = path.read_bytes()
                 seal, body = content[:SEAL_BYTES], content[SEAL_BYTES:]
                 if seal == self._seal(body):
+                    self.calls_blas = bool(_BLAS_SYMBOL.search(body))
                     rtsys.initialize(self._context)  # all that the code needs: Numba's tables take longer to fill
                     return CompileResult._rebuild(self._context, *pickle.loads(body))
         return None
