@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -13,7 +13,6 @@ from bellwright.certify import widths
 from bellwright.display.digits import at_most
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.deferred import Deferred
 from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF
 from bellwright.solvers import display
@@ -21,6 +20,24 @@ from bellwright.solvers.lookahead import Lookahead, QValues
 
 if TYPE_CHECKING:
     import pandas as pd
+
+T = TypeVar("T")
+
+
+class Deferred(Generic[T]):
+    """A field that takes a value, or a function to call when the value is first read. It defaults to None."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, instance: Any, value: T | Callable[[], T]) -> None:
+        instance.__dict__[self._name] = value
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        value = None if instance is None else instance.__dict__[self._name]
+        if callable(value):
+            value = instance.__dict__[self._name] = value()
+        return cast("T", value)
 
 
 class Round(NamedTuple):
