@@ -83,7 +83,7 @@ def test_a_slowly_mixing_chain_gets_a_preconditioner_on_each_rank():
     model, objective = ring(3000), bw.Discounted(0.9999)
     found = bw.evaluate(model, objective, [1] * 3000, comm=COMM)
     assert_overlap(found, bw.evaluate(model, objective, [1] * 3000))
-    assert "incomplete factors" in found.method
+    assert "ILU" in found.method
     assert found.rounds < 20
 
 
@@ -118,7 +118,7 @@ def test_ranks_precondition_on_the_gpu():
     model, objective = ring(3000), bw.Discounted(0.999)
     found = bw.solve(model, objective, method="policy_iteration", comm=COMM, device="cuda")
     assert_overlap(found, bw.solve(model, objective))
-    assert "runs of sweeps" in found.method
+    assert "Neumann series" in found.method
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=repr)

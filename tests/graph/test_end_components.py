@@ -3,7 +3,7 @@ import pytest
 from random_dynamics import closure, random_dynamics, successor_sets
 
 from bellwright.graph import end_components as module
-from bellwright.graph.end_components import end_components, surely_reaching
+from bellwright.graph.end_components import almost_sure_reach, end_components
 from bellwright.graph.reachability import Graph
 from bellwright.model.dynamics import Dynamics, Rows
 from bellwright.runtime.arrays import frozen, offsets_of
@@ -56,5 +56,5 @@ def test_a_ladder_of_small_components_takes_few_rounds(width, monkeypatch):
     monkeypatch.setattr(module, "_cut", lambda *args, **options: rounds.append(1) or cut(*args, **options))
     assert end_components(graph).size == 10_000
     top = np.arange(graph.dynamics.n_states) >= graph.dynamics.n_states - width
-    assert np.array_equal(surely_reaching(graph, top, graph.pairs_at(~top))[0].states, top)
+    assert np.array_equal(almost_sure_reach(graph, top, graph.pairs_at(~top))[0].states, top)
     assert len(rounds) < 25

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 from random_dynamics import closure, random_dynamics
 
-from bellwright.graph.end_components import surely_reaching
+from bellwright.graph.end_components import almost_sure_reach
 from bellwright.graph.reachability import Graph
 
 
@@ -27,7 +27,7 @@ def test_searches_agree_with_trying_every_policy():
         may, must = map(np.array, zip(*outcomes(dynamics, goal), strict=True))
         assert np.array_equal(graph.reaching(goal).states, may.any(axis=0))
         assert np.array_equal(graph.forced_towards(goal).states, may.all(axis=0))
-        sure, safe = surely_reaching(graph, goal, graph.pairs_at(~goal))
+        sure, safe = almost_sure_reach(graph, goal, graph.pairs_at(~goal))
         assert np.array_equal(sure.states, must.any(axis=0))
-        for policy in (sure.via, graph.heading(sure, safe)):
+        for policy in (sure.via, graph.attractor_policy(sure, safe)):
             assert np.array_equal(outcome(dynamics, goal, policy)[1], sure.states)

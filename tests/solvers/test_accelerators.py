@@ -1,6 +1,7 @@
 """Each accelerator of the default method, forced on against exact arithmetic, and broken to show its fallback."""
 
 from dataclasses import replace
+from functools import partial
 
 import exact
 import numpy as np
@@ -11,36 +12,38 @@ from scipy.sparse.linalg import spsolve
 from workloads import FAMILIES
 
 import bellwright as bw
-from bellwright.linear import core, multilevel, preconditioners
+from bellwright.linear import krylov, preconditioners, solver
 from bellwright.model import sharing
-from bellwright.operators.cpu import CpuBellman, screening, worklist
+from bellwright.operators.cpu import CpuBellman, screening
 from bellwright.runtime import threads
-from bellwright.solvers.methods import automatic, evaluation, ladder, ordered, pace
+from bellwright.solvers.driver import Proposal
+from bellwright.solvers.methods import AutoSettings
+
+ITERATING = AutoSettings().without("policy iteration")
+STAGES = [stage.name for stage in ITERATING.chain.stages]
 
 
-def only(name):
-    """Make this the one rung of the ladder above plain Krylov steps, and those hopeless."""
-    return [
-        (evaluation, "SLOW_CONTRACTION", 0),
-        (ladder, "SWEEPS", 1),
-        (ladder, "STEPS_PER_DIGIT", {ladder.PROBE: 0}),
-        (ladder, "rungs_for", lambda chain: [ladder.PROBE, name]),
-        (multilevel, "COARSEST_STATES", 2),
-        (ordered.OrderedSweeps, "would_settle", False),
-    ]
+def always(_):
+    return True
 
 
-FORCED = {
-    "modified policy iteration": [(threads, "WORK_PER_THREAD", 1), (threads, "_chosen", 3)],
-    "value iteration": [(automatic, "COPIED_ENTRIES", 0)],
-    "BiCGStab": [(evaluation, "SLOW_CONTRACTION", 0)],
-    "runs of sweeps": only("runs of sweeps"),
-    "incomplete factors": only("incomplete factors"),
-    "multilevel": only("multilevel"),
-    "elimination": only("elimination"),
-    "ordered Gauss-Seidel": [(pace, "IDLE_ROUNDS", 0)],
-    "local backups": [(pace.Pace, "is_creeping", True), (worklist, "UPDATED_SHARE", 5)],
-    "entered states first": [(evaluation, "CORE_STATES", 0), (core, "CORE_SHARE", 0.9)],
+def forced(name, **fields):
+    """Settings in which this accelerator is taken up at once, and nothing takes its place."""
+    if name == "policy iteration":
+        return AutoSettings().changing(name, **fields)
+    settings = ITERATING.changing(name, applies=always, setup=0, **fields)
+    if name == STAGES[0]:
+        return settings
+    if name not in (*STAGES, "topological Gauss-Seidel"):
+        return settings.changing(STAGES[0], setup=0)
+    hopeless = {"applies": always, "setup": 0, "run": lambda *args: lambda residual: 0 * residual}
+    return settings.without(*{"topological Gauss-Seidel", *STAGES[1:-1]} - {name}).changing(STAGES[0], **hopeless)
+
+
+NAMES = [accelerator.name for accelerator in AutoSettings().accelerators]
+FORCED = {name: forced(name) for name in NAMES if name != "pointer jumping"} | {
+    "multigrid": forced("multigrid", run=partial(preconditioners.multigrid, coarsest=2)),
+    "entered states first": forced("entered states first", run=partial(solver.by_entered_states, most=0.9)),
 }
 SHARING = [(sharing, "SHARED_ENTRIES", 0), (sharing, "SHARED_ROW_LENGTH", 0), (sharing, "_sample_has_twins", bool)]
 SCREENING = [(screening, "SCREENED_ENTRIES", 0), (screening, "SKIPPED_ENTRIES", 0), (screening, "SCATTER_COST", -1e9)]
@@ -49,36 +52,41 @@ SCREENING = [(screening, "SCREENED_ENTRIES", 0), (screening, "SKIPPED_ENTRIES", 
 @pytest.fixture
 def force(monkeypatch):
     def force(settings):
-        for setting in [(automatic, "DENSE_STATES", 0), *settings]:
+        for setting in settings:
             monkeypatch.setattr(*setting)
 
     return force
 
 
-def solved_exactly():
+def solved_exactly(method=ITERATING):
     for seed in range(60):
         model, discount = exact.random_model(seed, 6, 2), exact.DISCOUNTS[seed % len(exact.DISCOUNTS)]
         truth = exact.best_values(model, discount)
-        exact.assert_proven(exact.however_far(bw.solve, model, bw.Discounted(discount), max_rounds=2), truth)
-        solution = bw.solve(model, bw.Discounted(discount))
+        exact.assert_proven(
+            exact.however_far(bw.solve, model, bw.Discounted(discount), method=method, max_rounds=2), truth
+        )
+        solution = bw.solve(model, bw.Discounted(discount), method=method)
         exact.assert_proven(solution, truth)
         yield solution
 
 
 @pytest.mark.parametrize("name", FORCED)
-def test_bounds_hold_with_an_accelerator_forced_on(name, force):
-    force(FORCED[name])
-    assert sum(name in solution.method for solution in solved_exactly()) >= 5
+def test_bounds_hold_with_an_accelerator_forced_on(name):
+    assert sum(name in solution.method for solution in solved_exactly(FORCED[name])) >= 5
 
 
-def test_bounds_hold_without_chance(force):
-    force([])
+def test_bounds_hold_on_several_threads(force):
+    force([(threads, "WORK_PER_THREAD", 1), (threads, "_chosen", 3)])
+    assert sum("modified policy iteration" in solution.method for solution in solved_exactly()) >= 5
+
+
+def test_bounds_hold_without_chance():
     for seed, discount in enumerate(exact.DISCOUNTS * 2):
         rng = np.random.default_rng(seed)
         model = bw.from_arrays(np.eye(6)[rng.integers(6, size=(6, 2))], rng.normal(size=(6, 2)))
-        solution = bw.solve(model, bw.Discounted(discount))
+        solution = bw.solve(model, bw.Discounted(discount), method=ITERATING)
         exact.assert_proven(solution, exact.best_values(model, discount))
-        assert "path doubling" in solution.method or solution.rounds == 1
+        assert "pointer jumping" in solution.method or solution.rounds == 1
         assert solution.rounds < 12
 
 
@@ -93,7 +101,7 @@ def test_a_random_policy_over_shared_rows_is_evaluated_within_its_bounds(force):
     assert len(models) >= 10
     for model in models:
         policy = bw.Policy.uniform(model)
-        solution = bw.evaluate(model, bw.Discounted(0.99), policy)
+        solution = bw.evaluate(model, bw.Discounted(0.99), policy, method=ITERATING)
         exact.assert_between(solution.lower, exact.chain_values(exact.chain_of(policy), 0.99), solution.upper)
 
 
@@ -138,35 +146,53 @@ def test_each_family_is_solved_however_it_is_numbered_and_discounted(name):
         assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6), w)
 
 
-def nonsense(self, *args):
-    return np.random.default_rng(0).normal(size=len(args[0].image))
+def noise(size):
+    return np.random.default_rng(0).normal(size=size)
 
 
-BROKEN = {
-    "Krylov steps break down": [(evaluation, "bicgstab", lambda *args: iter(()))],
-    "no preconditioner can be had": [(preconditioners.Preconditioners, "make", lambda *args: None)],
-    "preconditioners give NaN": [(preconditioners.Preconditioners, "make", lambda *args: lambda r: r * np.nan)],
-    "ordered sweeps give nonsense": [
-        (ordered.OrderedSweeps, "would_settle", True),
-        (ordered.OrderedSweeps, "settle", nonsense),
-    ],
-    "local backups give nonsense": [(pace, "CREEPING_SHARE", 1), (ordered.OrderedSweeps, "follow", nonsense)],
-    "the entered states' values are wrong": [
-        (evaluation, "CORE_STATES", 0),
-        (evaluation, "core_of", lambda chain: (np.arange(chain.space.size), chain.with_rewards(0 * chain.rewards))),
-        (evaluation.Evaluator, "exactly", lambda self, chain, values: values),
-    ],
+def wrong_opening(operator, start):
+    yield Proposal(operator.backup(noise(operator.space.size)))
+    return start._replace(values=noise(operator.space.size))
+
+
+def wrong_values(ordered, backup, *args):
+    return noise(len(backup.image))
+
+
+def wrong_sweep(solver, chain, values, goal):
+    return chain.with_rewards(1.01 * chain.rewards).sweep(values, 50)
+
+
+FAULTS = {
+    **{one.name: [wrong_opening] for one in AutoSettings().openings},
+    **{one.name: [wrong_values] for one in (*ITERATING.pushes, *ITERATING.bypasses)},
+    **{name: [lambda *args: lambda r: r * np.nan, lambda *args: lambda r: noise(len(r))] for name in STAGES},
 }
 
 
-@pytest.mark.parametrize("fault", BROKEN)
-def test_plain_sweeps_finish_the_job_when(fault, force):
-    force(BROKEN[fault])
-    w = FAMILIES["queues"](0.01)
-    assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), max_rounds=2000), w)
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_job_is_finished_although_an_accelerator_gives_nonsense(name):
+    w = FAMILIES["queues"](0.001 if name == "policy iteration" else 0.01)
+    for fault in FAULTS[name]:
+        solution = bw.solve(model_of(w), bw.Discounted(w.discount), method=forced(name, run=fault), max_rounds=2000)
+        assert name in solution.method
+        assert_optimal(solution, w)
 
 
-def test_a_wrong_answer_for_a_small_model_is_put_right(monkeypatch):
-    monkeypatch.setattr(automatic, "solve_small", lambda bellman, choice: np.arange(bellman.space.size, dtype=float))
-    w = FAMILIES["queues"](0.001)
-    assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount)), w)
+@pytest.mark.parametrize("name", [one.name for one in ITERATING.chain.shortcuts])
+def test_bounds_hold_although_a_shortcut_is_one_percent_off(name):
+    for seed in range(10):
+        model, method = exact.random_model(seed, 6, 2), forced(name, run=wrong_sweep)
+        solution = exact.however_far(bw.solve, model, bw.Discounted(0.9), method=method, max_rounds=20)
+        exact.assert_proven(solution, exact.best_values(model, 0.9))
+
+
+@pytest.mark.parametrize("fault", ["Krylov steps break down", "no preconditioner can be had"])
+def test_plain_sweeps_finish_the_job_when(fault, monkeypatch):
+    w, method = FAMILIES["queues"](0.01), ITERATING
+    if fault == "Krylov steps break down":
+        monkeypatch.setattr(krylov, "bicgstab", lambda *args: iter(()))
+    else:
+        for name in STAGES[1:]:
+            method = method.changing(name, run=lambda *args: None)
+    assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), method=method, max_rounds=2000), w)

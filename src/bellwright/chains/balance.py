@@ -16,7 +16,7 @@ from bellwright.chains.enclosure import TINY, Enclosure
 from bellwright.chains.inflow import ROUNDINGS, Inflow, precise_residual
 from bellwright.chains.structure import breadth_first
 from bellwright.linear.krylov import bicgstab
-from bellwright.linear.multilevel import Multilevel
+from bellwright.linear.multigrid import Multigrid
 from bellwright.model import Rows
 from bellwright.operators.cpu.space import HostSpace
 from bellwright.runtime.arrays import Vector
@@ -164,11 +164,11 @@ class Balance:
         return best * unit if least < first / 4 else None
 
     @cached_property
-    def _multilevel(self) -> Multilevel:
+    def _multilevel(self) -> Multigrid:
         offsets, successors, probabilities = self.rows
         jumps = np.maximum(probabilities / np.repeat(np.maximum(self.jump.moving, TINY), np.diff(offsets)), TINY)
         order, _ = breadth_first(self.rows, np.array([self.flows.argmax()]))
-        return Multilevel(Rows.of(offsets, successors, jumps), 1 - LEAK, order, is_deep=True, is_transposed=True)
+        return Multigrid(Rows.of(offsets, successors, jumps), 1 - LEAK, order, transposed=True)
 
     def _residual(self, x: Vector, source: Vector | float) -> Vector:
         residual = self.jump(x)

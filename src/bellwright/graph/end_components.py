@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from bellwright.graph.components import strong_components
 from bellwright.graph.groups import OUTSIDE, ranges_by
 from bellwright.graph.predecessors import Predecessors, begin_walk, pairs_into
-from bellwright.graph.reachability import NO_PAIR, Basin, Graph
+from bellwright.graph.reachability import NO_PAIR, Attractor, Graph
 from bellwright.model.dynamics import Rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
@@ -78,14 +78,14 @@ def end_components(graph: Graph, allowed: Mask | None = None) -> EndComponents:
     return EndComponents(gather(numbers, components.of_state), inner, int(is_end.sum()))
 
 
-def surely_reaching(graph: Graph, goal: Mask, allowed: Mask) -> tuple[Basin, Mask]:
+def almost_sure_reach(graph: Graph, goal: Mask, allowed: Mask) -> tuple[Attractor, Mask]:
     """The states from which `via` reaches the goal with probability 1, and the pairs that stay among them."""
     safe = allowed.copy()
     for limit in _search_limits(graph):
-        basin = graph.reaching(goal, safe)
-        if basin.states.all() or not _cut(graph, safe, basin.states.astype(np.int32) - 1, goal, limit):
+        attractor = graph.reaching(goal, safe)
+        if attractor.states.all() or not _cut(graph, safe, attractor.states.astype(np.int32) - 1, goal, limit):
             break
-    return basin, safe
+    return attractor, safe
 
 
 def pairs_within(graph: Graph, states: Mask) -> Mask:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.model.dynamics import Dynamics
-from bellwright.runtime.arrays import Index, Mask, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import allocating_helper, helper, kernel
 
 _NOTHING: Index = np.empty(0, np.int32)
@@ -27,8 +27,9 @@ class Predecessors(NamedTuple):
         rows, users = dynamics.rows, (_NOTHING, _NOTHING)
         if dynamics.shared_row is not None:
             one_each = frozen(np.arange(dynamics.n_pairs + 1, dtype=np.int32))
-            users = _transpose(one_each, dynamics.shared_row, rows.n_rows)
-        return cls(*_transpose(rows.offsets, rows.successors, dynamics.n_states), *users, dynamics.pair_state)
+            users = transpose(one_each, dynamics.shared_row, rows.n_rows, None)[:2]
+        offsets, sources, _ = transpose(rows.offsets, rows.successors, dynamics.n_states, None)
+        return cls(offsets, sources, *users, dynamics.pair_state)
 
 
 @allocating_helper
@@ -59,15 +60,21 @@ def pairs_into(back: Predecessors, state: np.uint32, listed: Index, is_read: Mas
 
 
 @kernel
-def _transpose(offsets: Index, ends: Index, n_ends: int) -> tuple[Index, Index]:
-    starts, sources = np.zeros(n_ends + 2, offsets.dtype), np.empty(len(ends), np.int32)
+def transpose(offsets: Index, ends: Index, n_ends: int, weights: Vector | None) -> tuple[Index, Index, Vector]:
+    """Compressed rows as compressed columns, each in rising order. Of any `weights`, those that are 0 are left out."""
+    starts = np.zeros(n_ends + 2, offsets.dtype)
     for k in range(len(ends)):
-        starts[np.uint32(ends[k] + 2)] += 1
+        starts[np.uint32(ends[k] + 2)] += 1 if weights is None else int(weights[k] != 0)
     for end in range(n_ends):
         starts[end + 2] += starts[end + 1]
+    sources, moved = np.empty(starts[-1], np.int32), np.empty(0 if weights is None else starts[-1])
     for source in range(len(offsets) - 1):
         for k in range(np.uint64(offsets[source]), np.uint64(offsets[source + 1])):
             slot = np.uint32(ends[k] + 1)
+            if weights is not None:
+                if weights[k] == 0:
+                    continue
+                moved[np.uint64(starts[slot])] = weights[k]
             sources[np.uint64(starts[slot])] = source
             starts[slot] += 1
-    return starts[:-1], sources
+    return starts[:-1], sources, moved

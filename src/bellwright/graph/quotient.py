@@ -42,7 +42,7 @@ class Quotient:
         graph, inner = self.graph, self.merged.inner
         has_exit = np.zeros(len(self.node), np.bool_)
         has_exit[gather(graph.dynamics.pair_state, chosen[chosen != STOP])] = True
-        walk = graph.heading(graph.reaching(has_exit & self.merged.states, inner), inner)
+        walk = graph.attractor_policy(graph.reaching(has_exit & self.merged.states, inner), inner)
         lifted = np.where(walk == NO_PAIR, graph.first_of(inner), walk)
         return np.where(has_exit | ~self.merged.states, gather(chosen, self.node), lifted)
 

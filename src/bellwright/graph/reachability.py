@@ -17,7 +17,7 @@ from bellwright.runtime.threads import gather
 NO_PAIR = -1
 
 
-class Basin(NamedTuple):
+class Attractor(NamedTuple):
     """The outcome of a backward search from some seeds."""
 
     states: Mask  # the seeds included
@@ -57,26 +57,28 @@ class Graph:
         """The states that have one of these pairs."""
         return self.first_of(pairs) != NO_PAIR  # type: ignore[no-any-return]
 
-    def reaching(self, seeds: Mask, allowed: Mask | None = None) -> Basin:
+    def reaching(self, seeds: Mask, allowed: Mask | None = None) -> Attractor:
         """The states from which some policy of allowed pairs may reach a seed."""
         return self._search(seeds, allowed, np.ones(self.dynamics.n_states, np.int32))
 
-    def forced_towards(self, seeds: Mask, allowed: Mask | None = None) -> Basin:
+    def forced_towards(self, seeds: Mask, allowed: Mask | None = None) -> Attractor:
         """The states from which every policy may reach a seed by allowed pairs."""
         return self._search(seeds, allowed, self.dynamics.first_pair[1:] - self.dynamics.first_pair[:-1])
 
-    def heading(self, basin: Basin, allowed: Mask) -> Index:
-        """Of each state's pairs that may lead to an earlier state of the basin, the one that gets furthest on average.
+    def attractor_policy(self, attractor: Attractor, allowed: Mask) -> Index:
+        """Of each state's pairs that may lead to an earlier state of the attractor, the one with most mean progress.
 
         Any of those pairs arrives in the end, but one that mostly drifts away can take astronomically long.
         """
         dynamics = self.dynamics
-        return _heading(dynamics.first_pair, dynamics.pair_row, dynamics.rows, frozen(allowed), basin.order, basin.via)
+        return _attractor_policy(
+            dynamics.first_pair, dynamics.pair_row, dynamics.rows, frozen(allowed), attractor.order, attractor.via
+        )
 
-    def _search(self, seeds: Mask, allowed: Mask | None, needed: Index) -> Basin:
+    def _search(self, seeds: Mask, allowed: Mask | None, needed: Index) -> Attractor:
         clear = np.ones(self.dynamics.n_pairs, np.bool_) if allowed is None else allowed.copy()
         states = seeds.copy()
-        return Basin(states, *_spread(self.predecessors, states, clear, needed), clear)
+        return Attractor(states, *_spread(self.predecessors, states, clear, needed), clear)
 
 
 @kernel
@@ -116,7 +118,7 @@ def _first_of(first_pair: Index, marked: Mask) -> Index:
 
 
 @kernel
-def _heading(first_pair: Index, pair_row: Index, rows: Rows, allowed: Mask, order: Index, via: Index) -> Index:
+def _attractor_policy(first_pair: Index, pair_row: Index, rows: Rows, allowed: Mask, order: Index, via: Index) -> Index:
     rank, choice = np.full(len(via), len(order), np.int32), via.copy()
     for i in range(len(order)):
         rank[order[i]] = i

@@ -1,13 +1,59 @@
-"""Van der Vorst's BiCGStab, for the value of a chain."""
+"""Van der Vorst's BiCGStab, and the rule that ends it."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol
 
 from bellwright.operators import Preconditioner, Space
 from bellwright.operators.vectors import combine
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.limits import Limits
+
+
+class Equations(Protocol):
+    """A square matrix, and the norm in which residuals are judged."""
+
+    @property
+    def space(self) -> Space: ...
+
+    def apply(self, vector: Vector) -> Vector: ...
+
+    def norm(self, residual: Vector) -> float: ...
+
+
+class Correction(NamedTuple):
+    solution: Vector
+    error: float  # the norm of its residual
+
+
+def correction(
+    equations: Equations,
+    precondition: Preconditioner,
+    residual: Vector,
+    *,
+    goal: float,
+    is_slow: Callable[[float], bool],
+    most_steps: int,
+    limits: Limits,
+) -> Correction:
+    """The best solution of `equations.apply(x) = residual`, by the time that it is within the goal or is too slow.
+
+    `is_slow` judges the steps that each digit has taken. One digit is granted, since BiCGStab starts slowly.
+    """
+    first = equations.norm(residual)
+    best = Correction(equations.space.zeros(), first)
+    for step, (solution, rest) in enumerate(bicgstab(equations.space, equations.apply, precondition, residual), 1):
+        error = equations.norm(rest)
+        if error < best.error:
+            best = Correction(solution, error)
+        if not best.error > goal or step > most_steps or not limits.seconds_left():
+            break
+        digits = math.log10(first / best.error)
+        if is_slow((step - 1) / (digits + 1)):
+            break
+    return best
 
 
 def bicgstab(
@@ -34,9 +80,8 @@ def bicgstab(
         yield solution, residual
 
         previous, alignment = alignment, space.dot(shadow, residual)
-        direction = combine(
-            _ratio(alignment * length, previous * weight), combine(-weight, effect, direction), residual
-        )
+        momentum = _ratio(alignment * length, previous * weight)
+        direction = combine(momentum, combine(-weight, effect, direction), residual)
 
 
 def _ratio(numerator: float, denominator: float) -> float:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, index_type, mask_of, owners, spans
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, index_type, mask_of, offsets_of, owners, spans
 from bellwright.runtime.jit import helper, kernel, prefetch
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.runtime.rounding import roundings
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 
 if TYPE_CHECKING:
@@ -115,7 +115,7 @@ class Dynamics:
     @property
     def row_error(self) -> float:
         """A bound on how far any row's exact sum is from 1."""
-        return self.row_miss + 1.01 * self.longest_row * UNIT_ROUNDOFF
+        return self.row_miss + roundings(self.longest_row)
 
     @cached_property
     def pair_state(self) -> Index:
@@ -151,6 +151,21 @@ class Dynamics:
         used = mask_of(rows, self.rows.n_rows)
         renumbered = frozen((np.cumsum(used, dtype=np.int32) - 1)[rows])
         return Dynamics(first_pair, self.rows.take(np.flatnonzero(used)), renumbered, self.longest_row, self.row_miss)
+
+    def pairs_of(self, states: Index) -> Index:
+        """The pairs of these states, in turn."""
+        return states if self.n_pairs == self.n_states else spans(self.first_pair, states)
+
+    def restrict(self, states: Index, pairs: Index | None = None) -> Dynamics:
+        """The model in which `states[i]` is state `i`. They keep all their pairs or these, which lead to no others."""
+        if pairs is None:
+            pairs, counts = self.pairs_of(states), self.first_pair[states + 1] - self.first_pair[states]
+        else:
+            counts = np.bincount(self.pair_state[pairs], minlength=self.n_states)[states]
+        kept = self.select(pairs, offsets_of(counts))
+        number = np.empty(self.n_states, np.int32)  # only the pages that these states touch cost anything
+        number[states] = np.arange(len(states), dtype=np.int32)
+        return replace(kept, rows=kept.rows._replace(successors=frozen(number.take(kept.rows.successors))))
 
 
 @kernel

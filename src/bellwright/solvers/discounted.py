@@ -13,7 +13,7 @@ from bellwright.model import Discounted
 from bellwright.operators import Operator, Space
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal
-from bellwright.solvers.methods.ordered import OrderedSweeps
+from bellwright.solvers.methods.in_place import OrderedSweeps
 from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.solution import Round
 
@@ -24,7 +24,9 @@ WIDENING = 8  # how much wider the bounds may become, at the rounding floor, for
 def solve_discounted(objective: Discounted, problem: Problem) -> Answer:
     equation = problem.process.equation(objective.discount)
     operator, method = equation.operator, problem.process.method(problem.method)
-    start = methods.Start.on(operator.space, problem.start_values, problem.start_choice, problem.techniques)
+    start = methods.Start.on(
+        operator.space, problem.start_values, problem.start_choice, problem.techniques, problem.run
+    )
     verdict = _solved(problem, equation, problem.tolerance, method, start)
     (interval, choice), is_accurate = verdict.certificate(), verdict.is_accurate
     if not is_accurate and equation.error.rows and not problem.run.is_over():
@@ -86,7 +88,7 @@ def _with_small_values_resolved(problem: Problem, equation: Equation, best: Verd
     from 0 give each its own digits.
     """
     operator, (lower, upper) = equation.operator, interval
-    ordered = OrderedSweeps.of(operator, problem.techniques)
+    ordered = OrderedSweeps.of(operator, problem.techniques, problem.run)
     is_lost = (upper - lower > RELATIVE_WIDTH * np.abs(upper)).any()
     if ordered is None or not (is_lost and problem.process.has_choices) or _has_both_signs(operator):
         return best
@@ -107,7 +109,7 @@ def _narrowed_state_by_state(problem: Problem, equation: Equation, interval: Int
     run, (lower, upper) = problem.run, interval
 
     def bounds_of(exact: Equation) -> Interval:
-        start = methods.Start(None, None, methods.Techniques())
+        start = methods.Start(None, None, methods.Techniques(), run)
         return _solved(problem, exact, problem.tolerance.share(0.25), methods.auto, start).certificate().interval
 
     with run.aside():

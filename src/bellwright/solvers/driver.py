@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from bellwright.solvers.checkpoints import Checkpoint
 
 PATIENCE = 20  # rounds in which a gap that may be down to rounding has to halve
+HEARTBEAT_SECONDS = 0.1  # between two reports from within a long step
 
 
 class Proposal(NamedTuple):
@@ -57,6 +58,7 @@ class Run:
     stopped: str | None = None  # why the run may not go on
     was_interrupted: bool = False
     started: float = field(default_factory=time.monotonic)
+    reported: Progress = Progress(0, 0.0, math.inf)
 
     def drive(
         self,
@@ -115,7 +117,17 @@ class Run:
     def report(self, gap: float) -> None:
         """Show progress."""
         if self.progress:
-            self.progress(Progress(self.rounds, time.monotonic() - self.started, gap))
+            self.reported = Progress(self.rounds, time.monotonic() - self.started, gap)
+            self.progress(self.reported)
+
+    def seconds_left(self) -> float:
+        """For a long step to ask now and then, which also shows progress. Unlike `is_over`, it waits for no rank."""
+        seconds = time.monotonic() - self.started
+        if seconds >= self.reported.seconds + HEARTBEAT_SECONDS:
+            self.report(self.reported.gap)
+        if seconds >= self.time_limit:
+            self._stop_for_time()
+        return 0.0 if self.was_interrupted else max(self.time_limit - seconds, 0.0)
 
     def interrupt(self) -> None:
         self.stopped, self.was_interrupted = "interrupted", True
@@ -128,5 +140,8 @@ class Run:
         elif self.rounds >= self.max_rounds:
             self.stopped = self.stopped or "stopped at " + Option("max_rounds", self.max_rounds)
         elif self.time_limit < math.inf and greatest(time.monotonic() - self.started) >= self.time_limit:
-            self.stopped = self.stopped or "stopped at " + Option("time_limit", self.time_limit) + " s"
+            self._stop_for_time()
         return self.stopped is not None
+
+    def _stop_for_time(self) -> None:
+        self.stopped = self.stopped or "stopped at " + Option("time_limit", self.time_limit) + " s"

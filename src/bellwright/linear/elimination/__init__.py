@@ -3,7 +3,24 @@
 docs/elimination.md proves the error bound.
 """
 
-from bellwright.linear.elimination.factors import SWEEPS, Factors, eliminate, factorize, plan_elimination
+from bellwright.linear.elimination.factors import (
+    SWEEPS,
+    Factors,
+    FaultyElimination,
+    Solved,
+    eliminate,
+    factorize,
+    plan_elimination,
+)
 from bellwright.linear.elimination.policies import PolicyEliminator
 
-__all__ = ["SWEEPS", "Factors", "PolicyEliminator", "eliminate", "factorize", "plan_elimination"]
+__all__ = [
+    "SWEEPS",
+    "Factors",
+    "FaultyElimination",
+    "PolicyEliminator",
+    "Solved",
+    "eliminate",
+    "factorize",
+    "plan_elimination",
+]

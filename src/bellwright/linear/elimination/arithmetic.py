@@ -69,10 +69,12 @@ def split_transitions(
 
 
 @kernel
-def fill_factors(plan: Plan, within: Weights, exits: Vector, lower: Vector, upper: Vector, pivots: Vector) -> bool:
+def fill_factors(
+    plan: Plan, within: Weights, exits: Vector, lower: Vector, upper: Vector, pivots: Vector, halt: Mask
+) -> bool:
     """Fill in what enters and what leaves each place when its turn comes, and the sum of the latter with its exit.
 
-    It fails if nothing leaves some place.
+    It fails if nothing leaves some place, or once it is told to `halt`.
     """
     first, offsets, members, n_children = plan.fronts
     width = plan.widest + 1
@@ -97,6 +99,8 @@ def fill_factors(plan: Plan, within: Weights, exits: Vector, lower: Vector, uppe
             top = _add_child(plan.fronts, waiting[depth], pending, top, matrix, local, size)
 
         for start in range(0, count, PANEL):
+            if halt[0]:
+                return False
             stop = min(start + PANEL, count)
             for k in range(start, stop):
                 row, slot, rest = k * width + k + 1, (k - start) * width + k + 1, size - k - 1

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,30 @@ from bellwright.linear.elimination.arithmetic import Weights, fill_factors, spli
 from bellwright.linear.elimination.fronts import Plan, make_plan
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Mask, Vector, frozen
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.runtime.jit import kernel
+from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
+from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, roundings
 
 SWEEPS = 2000  # enough for a grid of a million states; a larger default would take longer to give up
 FREE_WORK = 2e6  # entries of a sweep that pass unnoticed
 LEAK = 1e-250  # a chance of giving up in each step that keeps every count of steps within floating point
-SMALLEST = 2.0**-1022  # no underflow loses more, even where subnormal results are flushed to zero
+LONG_WORK = 2_000_000  # with less, the factors are done before anyone could want to stop them
+
+
+class FaultyElimination(RuntimeError):
+    """A solve contradicts the model, which no rounding can make it do."""
+
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "elimination gave a result that does not satisfy the model's equations, so no bounds are given. "
+            "This is a fault in Bellwright or in the machine. Please report it, with the model."
+        )
+
+
+class Solved(NamedTuple):
+    values: Vector
+    error: Vector  # how far each can be from the exact one: infinite after an overflow
+    sizes: Vector  # the result for `abs(b)`
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,8 +47,24 @@ class Factors:
     lower: Vector
     upper: Vector
     pivots: Vector
-    n_transitions: int
-    leak: float  # what was added to the diagonal
+    rows: Rows
+    discount: float
+    leak: float  # the killing rate, which was added to the diagonal
+
+    def bounded(self, b: Vector, *, transposed: bool = False) -> Solved:
+        """A solve for a bound to rest on. Its error comes from the count of roundings, and it is checked for faults.
+
+        Both checks follow from that error, so no correct solve fails them, however stiff the chain. They prove nothing.
+        """
+        b, solve = np.asarray(b, np.float64), self.solve_transposed if transposed else self.solve
+        values = solve(b)
+        sizes = values if b.min() >= 0 else 0.0 - values
+        if b.min() < 0 < b.max():
+            sizes = solve(np.abs(b))
+        solved = Solved(values, self.error(sizes, transposed=transposed), sizes)
+        if solved.error[0] != np.inf:
+            self._check(b, solved, transposed)
+        return solved
 
     def solve(self, b: Vector) -> Vector:
         """The expected discounted sum of `b` along the path from each state, up to and including an absorbing one."""
@@ -53,19 +88,39 @@ class Factors:
     @property
     def relative_error(self) -> float:
         """The share of each entry that rounding can change, with room for forming `x - error` and `x + error`."""
-        roundings = 16 * self.plan.entries + 8 * self.n_transitions + 24 * len(self.pivots)
-        return 1.01 * roundings * UNIT_ROUNDOFF
+        return roundings(16 * self.plan.entries + 8 * len(self.rows.successors) + 24 * len(self.pivots))
 
     @cached_property
     def underflow_error(self) -> float:
         """What underflow can add to the error of an entry, for each unit of the size of the result."""
-        operations = (self.plan.widest + 8) * (self.plan.entries + self.n_transitions + len(self.pivots))
-        return 64 * operations * SMALLEST * float(self.steps.max())
+        operations = (self.plan.widest + 8) * (self.plan.entries + len(self.rows.successors) + len(self.pivots))
+        return 64 * operations * SMALLEST_NORMAL * float(self.steps.max())
 
     @cached_property
     def steps(self) -> Vector:
         """The result for `b = 1`."""
         return frozen(self.solve(np.ones(len(self.pivots))))
+
+    def _check(self, b: Vector, solved: Solved, transposed: bool) -> None:
+        """The residual must be within what the error allows.
+
+        In a stiff chain that allows much, so a law that stiffness does not blunt has to hold too: all mass stops.
+        """
+        values, error = frozen(solved.values), frozen(solved.error)
+        stopping = frozen(np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak)
+        chain = self.rows, self.plan.absorbing, self.discount, stopping
+        is_sound = _satisfies(*chain, frozen(b), values, error, transposed)
+        if transposed:
+            underflow = len(b) * SMALLEST_NORMAL
+            is_sound &= abs((values * stopping).sum() - b.sum()) <= 2 * (error * stopping).sum() + underflow
+        if not (is_sound and self._always_stops):
+            raise FaultyElimination
+
+    @cached_property
+    def _always_stops(self) -> bool:
+        """Whether the factors give each state the probability 1 of stopping."""
+        chance = self.solve(np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak)
+        return bool(np.abs(chance - 1).max() <= 2 * (self.relative_error + UNIT_ROUNDOFF))
 
     def _substitute(self, b: Vector, forward: Vector, backward: Vector, is_transposed: bool) -> Vector:
         x = np.asarray(b, np.float64).take(self.plan.order)
@@ -74,36 +129,85 @@ class Factors:
 
 
 def eliminate(
-    rows: Rows, absorbing: Mask | None = None, discount: float = 1.0, *, sweeps: float = SWEEPS, may_leak: bool = False
+    rows: Rows,
+    absorbing: Mask | None = None,
+    discount: float = 1.0,
+    *,
+    sweeps: float = SWEEPS,
+    may_leak: bool = False,
+    limits: Limits = UNLIMITED,
 ) -> Factors | None:
     """Factorise the chain that has one of `rows` for each state, and that stops in the `absorbing` states.
 
-    The result is None if that would take longer than about `sweeps` passes over the rows or more than 2 GB. It is also
-    None if some state never stops, or takes so many steps (about 1e280) that underflow could matter, unless the chain
-    `may_leak`: then the factors are those of a chain that gives up with the chance `LEAK` in each step.
+    The result is None if that would take longer than about `sweeps` passes over the rows, or more than 2 GB, or if time
+    runs out. It is also None if some state never stops, or takes so many steps (about 1e280) that underflow could
+    matter, unless the chain `may_leak`: then the factors are those of a chain that is killed at the rate `LEAK`.
     """
-    plan = plan_elimination(rows, absorbing, sweeps)
-    return None if plan is None else factorize(plan, rows, discount, may_leak=may_leak)
+    plan = plan_elimination(rows, absorbing, sweeps, limits=limits)
+    return None if plan is None else factorize(plan, rows, discount, may_leak=may_leak, limits=limits)
 
 
-def plan_elimination(rows: Rows, absorbing: Mask | None, sweeps: float = SWEEPS) -> Plan | None:
-    """The half of `eliminate` that depends only on where the transitions are. None means that it costs too much."""
+def plan_elimination(
+    rows: Rows, absorbing: Mask | None, sweeps: float = SWEEPS, *, limits: Limits = UNLIMITED
+) -> Plan | None:
+    """The half of `eliminate` that depends only on where the transitions are."""
     absorbing = frozen(np.zeros(rows.n_rows, np.bool_) if absorbing is None else absorbing)
-    return make_plan(rows, absorbing, FREE_WORK + sweeps * (len(rows.successors) + rows.n_rows))
+    return make_plan(rows, absorbing, FREE_WORK + sweeps * (len(rows.successors) + rows.n_rows), limits)
 
 
-def factorize(plan: Plan, rows: Rows, discount: float = 1.0, *, may_leak: bool = False) -> Factors | None:
-    """The other half, for rows with some or all of the planned transitions. None means that stopping takes too long."""
-    return _factorize(plan, rows, discount, 0.0) or (_factorize(plan, rows, discount, LEAK) if may_leak else None)
+def factorize(
+    plan: Plan, rows: Rows, discount: float = 1.0, *, may_leak: bool = False, limits: Limits = UNLIMITED
+) -> Factors | None:
+    """The other half, for rows with some or all of the planned transitions."""
+    factors = _factorize(plan, rows, float(discount), 0.0, limits)
+    return _factorize(plan, rows, float(discount), LEAK, limits) if factors is None and may_leak else factors
 
 
-def _factorize(plan: Plan, rows: Rows, discount: float, leak: float) -> Factors | None:
-    within, across, exits = split_transitions(rows, plan.absorbing, float(discount), plan.component, plan.place)
+def _factorize(plan: Plan, rows: Rows, discount: float, leak: float, limits: Limits) -> Factors | None:
+    within, across, exits = split_transitions(rows, plan.absorbing, discount, plan.component, plan.place)
     exits += leak
     lower, upper, pivots = np.empty(plan.entries), np.empty(plan.entries), np.empty(rows.n_rows)
-    if not fill_factors.for_work(rows.n_rows + plan.entries * plan.widest // 5)(
-        plan, within, exits, lower, upper, pivots
-    ):
+    work = rows.n_rows + plan.entries * plan.widest // 5
+    fill = partial(fill_factors.for_work(work), plan, within, exits, lower, upper, pivots)
+    if not stoppably(fill, limits, is_long=work > LONG_WORK):
         return None
-    factors = Factors(plan, across, lower, upper, pivots, len(rows.successors), leak)
+    factors = Factors(plan, across, lower, upper, pivots, rows, discount, leak)
     return factors if factors.underflow_error < UNIT_ROUNDOFF else None
+
+
+@kernel
+def _satisfies(
+    rows: Rows,
+    absorbing: Mask,
+    discount: float,
+    stopping: Vector,
+    b: Vector,
+    x: Vector,
+    error: Vector,
+    is_transposed: bool,
+) -> bool:
+    """Whether `|b - A x| <= 2 |A| error` in each entry. Half of that covers the rounding here.
+
+    It reads the model's own rows, and shares no code with the elimination.
+    """
+    offsets, successors, probabilities = rows
+    residual, allowed = b - stopping * x, stopping * error + SMALLEST_NORMAL
+    for i in range(len(x)):
+        if absorbing[i]:
+            continue
+        total = 0.0
+        for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+            total += probabilities[k]
+        for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
+            j, weight = successors[k], discount * probabilities[k] / total
+            if j == i:
+                continue
+            target, source = (np.int64(j), np.int64(i)) if is_transposed else (np.int64(i), np.int64(j))
+            residual[i] -= weight * x[i]
+            allowed[i] += weight * error[i]
+            residual[target] += weight * x[source]
+            allowed[target] += weight * error[source]
+    for i in range(len(x)):  # noqa: SIM110 (Numba has no generators here)
+        if abs(residual[i]) > 2 * allowed[i] or error[i] < 0:
+            return False
+    return True

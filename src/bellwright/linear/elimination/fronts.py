@@ -12,18 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.graph.components import strong_components
-from bellwright.linear.elimination.ordering import NONE, minimum_degree, neighbours
+from bellwright.linear.elimination.ordering import NONE, PRODUCT_COST, minimum_degree, neighbours
 from bellwright.model import Dynamics, Rows
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.limits import Limits
 
-# What the work costs, in entries of a sweep.
-PRODUCT_COST = 0.1  # a multiply-add within a front
-ENTRY_COST = 8.0  # storing a pair of entries of the factors
-
+ENTRY_COST = 8.0  # what storing a pair of entries of the factors costs, in entries of a sweep
 MOST_ENTRIES = 130_000_000  # pairs of entries, 2 GB: more would risk the machine's memory
 DENSE_STATES = 64  # up to here, one front of all states is eliminated sooner than a plan is found
-PADDING = 0.1  # the share of zeros that a front may store, to be copied less often
+STORED_ZEROS = 0.1  # the share of zeros that a front may store, to be copied less often
 
 
 class Fronts(NamedTuple):
@@ -46,15 +44,15 @@ class Plan(NamedTuple):
     pending: int  # the most numbers that wait for their parent at one time
 
 
-def make_plan(rows: Rows, absorbing: Mask, budget: float) -> Plan | None:
-    """How to eliminate each component in turn, or None if that would cost more than `budget`."""
+def make_plan(rows: Rows, absorbing: Mask, budget: float, limits: Limits) -> Plan | None:
+    """How to eliminate each component in turn, or None if that would cost more than `budget` or time runs out."""
     n = rows.n_rows
     if n <= DENSE_STATES:
         return Plan(absorbing, *_one_front(n))
     graph = Dynamics(frozen(np.arange(n + 1, dtype=np.int32)), rows, None, longest_row=n, row_miss=np.inf)
     components = strong_components(graph, ~absorbing)
     offsets, links = neighbours(rows.offsets, rows.successors, components.of_state, absorbing)
-    order = minimum_degree(offsets, links, budget, PRODUCT_COST)
+    order = minimum_degree(offsets, links, budget, limits)
     if order is None:
         return None
     order, place, n_children = _postorder(offsets, links, order, components.of_state, components.offsets)
@@ -133,7 +131,7 @@ def _find_fronts(
                         mark[i], border[count], count = front, i, count + 1
             pivots = k - int(first[front])
             zeros += pivots * (count - known)
-            if zeros > PADDING * pivots * count:
+            if zeros > STORED_ZEROS * pivots * count:
                 for i in border[known:count]:
                     mark[i] = NONE
                 count = known
@@ -153,12 +151,9 @@ def _find_fronts(
             waiting[depth], depth, pending = front, depth + 1, pending + (count - pivots) * (count - pivots + 1)
         stored = pivots * (2 * count - pivots - 1) // 2
         budget -= ENTRY_COST * stored + PRODUCT_COST * (float(count) ** 3 - float(count - pivots) ** 3) / 3
-        front, entries, widest, most_pending = (
-            front + 1,
-            entries + stored,
-            max(widest, count),
-            max(most_pending, pending),
-        )
+        front += 1
+        entries += stored
+        widest, most_pending = max(widest, count), max(most_pending, pending)
         if budget < 0 or entries + (widest * widest + most_pending) // 2 > MOST_ENTRIES:
             widest = 0
             break

@@ -1,20 +1,25 @@
 """An order of elimination that creates few new transitions: leaves first, then approximate minimum degree.
 
-An eliminated state joins its neighbours into a clique. As in the method of Amestoy, Davis and Duff, a clique is kept
-as a list of members under that state's number, and states with the same neighbours merge into one of a larger size.
+An eliminated state joins its neighbours into a clique. A clique is kept as a list of members under that state's
+number, and states with the same neighbours merge into one of a larger size. See Amestoy, Davis and Duff, An
+Approximate Minimum Degree Ordering Algorithm (1996).
 """
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.runtime.arrays import Index
+from bellwright.runtime.arrays import Index, Mask
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.limits import Limits, stoppably
 
 HUB_DEGREE = 10  # times the root of the number of states: a state with more neighbours goes last, unexamined
 SCAN_COST = 6.0  # what following one link costs, in entries of a sweep
+PRODUCT_COST = 0.1  # and a multiply-add within a front
+LONG_SEARCH = 30_000  # links: with fewer, the search is over before anyone could want to stop it
 NONE = -1
 
 
@@ -89,8 +94,8 @@ def peel_leaves(offsets: Index, links: Index, degree: Index, order: Index) -> in
     return count
 
 
-def minimum_degree(offsets: Index, links: Index, budget: float, product_cost: float) -> Index | None:
-    """The states in order, or None once finding the order and the products that it implies cost more than `budget`."""
+def minimum_degree(offsets: Index, links: Index, budget: float, limits: Limits) -> Index | None:
+    """The states in order, or None once time runs out, or the search and the products it implies pass `budget`."""
     n = len(offsets) - 1
     order, n_links = np.empty(n, np.int32), np.diff(offsets).astype(np.int32)
     degree = n_links.copy()
@@ -105,12 +110,12 @@ def minimum_degree(offsets: Index, links: Index, budget: float, product_cost: fl
     mark, after, before, head = np.full((4, n), NONE, np.int32)
     ring = np.arange(n, dtype=np.int32)
     graph = CliqueGraph(offsets, links.copy(), n_cliques, n_links, size, ring, weight, mark, outside, degree)
-    is_done = _search(graph, Buckets(head, after, before), order[placed : n - len(hubs)], budget, product_cost)
-    return order if is_done else None
+    search = partial(_search, graph, Buckets(head, after, before), order[placed : n - len(hubs)], budget)
+    return order if stoppably(search, limits, is_long=len(links) > LONG_SEARCH) else None
 
 
 @kernel
-def _search(graph: CliqueGraph, buckets: Buckets, order: Index, budget: float, product_cost: float) -> bool:
+def _search(graph: CliqueGraph, buckets: Buckets, order: Index, budget: float, stop: Mask) -> bool:
     size, degree = graph.size, graph.degree
     n, placed, least, used = len(size), 0, 0, 0
     members, spans = np.empty(len(graph.links) + n, np.int32), np.empty((n, 2), np.int64)
@@ -149,9 +154,9 @@ def _search(graph: CliqueGraph, buckets: Buckets, order: Index, budget: float, p
                 _insert(buckets, state, degree[state])
                 members[used], least, used = state, min(least, int(degree[state])), used + 1
         spans[pivot, 1] = used
-        budget -= product_cost * (placed - already) * float(weight) ** 2
+        budget -= PRODUCT_COST * (placed - already) * float(weight) ** 2
         # No state that is left has a lower degree, so this much work is all but certain.
-        if product_cost * (len(order) - placed) * float(least) ** 2 / 3 > budget:
+        if PRODUCT_COST * (len(order) - placed) * float(least) ** 2 / 3 > budget or stop[0]:
             return False
     return True
 
@@ -219,14 +224,20 @@ def _prune(graph: CliqueGraph, state: int, pivot: int) -> int:
     for k in range(first, split):
         link = links[k]
         if graph.weight[link] and graph.outside[link] > 0:
-            links[kept], kept, degree, total = link, kept + 1, degree + int(graph.outside[link]), total + int(link)
+            links[kept] = link
+            kept += 1
+            degree += int(graph.outside[link])
+            total += int(link)
         else:
             graph.weight[link] = 0
     cliques = kept
     for k in range(split, first + graph.n_links[state]):
         link = links[k]
         if graph.size[link] and graph.mark[link] != pivot:
-            links[kept], kept, degree, total = link, kept + 1, degree + int(graph.size[link]), total + int(link)
+            links[kept] = link
+            kept += 1
+            degree += int(graph.size[link])
+            total += int(link)
     # There is room, since the link that led here from the pivot has gone.
     links[kept] = links[cliques]
     links[cliques] = pivot

@@ -6,6 +6,7 @@ from bellwright.linear.elimination.factors import Factors, factorize, plan_elimi
 from bellwright.linear.elimination.fronts import Plan
 from bellwright.model import Dynamics, Rows
 from bellwright.runtime.arrays import Index, Mask
+from bellwright.runtime.limits import UNLIMITED, Limits
 
 OWN_PLANS = 3  # after this many policies, it is worth looking for a plan that serves them all
 COMMON_SWEEPS = 100  # what following such a plan may cost: beyond this, the arithmetic outweighs the planning anyway
@@ -15,8 +16,8 @@ COMMON_FILL = 3  # times the entries of a policy's own factors: more would cost 
 class PolicyEliminator:
     """Planning takes longer than the arithmetic on thin chains, and a plan for all pairs at once suits every policy."""
 
-    def __init__(self, dynamics: Dynamics, absorbing: Mask | None) -> None:
-        self._dynamics, self._absorbing = dynamics, absorbing
+    def __init__(self, dynamics: Dynamics, absorbing: Mask | None, limits: Limits = UNLIMITED) -> None:
+        self._dynamics, self._absorbing, self._limits = dynamics, absorbing, limits
         self._common: Plan | None = None
         self._planned = 0
 
@@ -25,15 +26,15 @@ class PolicyEliminator:
         dynamics = self._dynamics
         rows = (dynamics if dynamics.n_pairs == dynamics.n_states else dynamics.select(choice)).pair_rows()
         if (plan := self._common) is None:
-            if (plan := plan_elimination(rows, self._absorbing)) is None:
+            if (plan := plan_elimination(rows, self._absorbing, limits=self._limits)) is None:
                 return None
             self._planned += 1
             if self._planned == OWN_PLANS and dynamics.shared_row is None:
                 self._common = self._plan_for_all(COMMON_FILL * (plan.entries + rows.n_rows))
-        return factorize(plan, rows, discount, may_leak=may_leak)
+        return factorize(plan, rows, discount, may_leak=may_leak, limits=self._limits)
 
     def _plan_for_all(self, most_entries: int) -> Plan | None:
         offsets, successors, probabilities = self._dynamics.rows
         merged = Rows.of(offsets[self._dynamics.first_pair], successors, probabilities)
-        plan = plan_elimination(merged, self._absorbing, COMMON_SWEEPS)
+        plan = plan_elimination(merged, self._absorbing, COMMON_SWEEPS, limits=self._limits)
         return plan if plan is not None and plan.entries <= most_entries else None

@@ -8,6 +8,7 @@ from bellwright.model import Dynamics
 from bellwright.operators.cpu import precise, sweeps
 from bellwright.operators.cpu.screening import Screen, suits_screening
 from bellwright.operators.cpu.space import HostSpace
+from bellwright.operators.cpu.transposed import TransposedChain
 from bellwright.operators.protocol import Backup, Bellman, Preconditioner, PreconditionerFactory, Range, Sweep
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.threads import WORK_PER_THREAD, balanced_blocks, gather, in_parallel
@@ -69,6 +70,10 @@ class CpuBellman(Bellman):
 
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         return make(self.dynamics, self.discount, values, None)
+
+    def transposed(self) -> TransposedChain:
+        """The map from the mass on each pair to the mass that arrives in each state, without the discount."""
+        return TransposedChain(self.dynamics)
 
     @property
     def explicit(self) -> CpuBellman:

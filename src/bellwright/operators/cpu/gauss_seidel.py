@@ -6,14 +6,18 @@ its own size, so that a probability of 1e-100 gets as many digits as one of 0.5.
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Dynamics, Rows
-from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
 
 SWEEPS = 400  # over the whole model: about what a few rounds of policy iteration cost
 FREE_ENTRIES = 100_000  # so few cost less than one elimination, however small the model
+LONG_BUDGET = 100_000_000  # entries: with fewer, the sweeps are over before anyone could want to stop them
 SWEEPS_PER_FORECAST = 32
 WAVE = 0.98  # if fewer than this share of the moving states still move, they are settling one after another
 IMPURITY = 0.3  # a leap is made when it should shrink the error to this share
@@ -23,7 +27,7 @@ POLICY_SWEEPS = 5  # that many: they cost less, but are wasted on a policy that 
 Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
 
 
-def settle(
+def topological_gauss_seidel(
     dynamics: Dynamics,
     rewards: Vector,
     start: Vector | None,
@@ -31,16 +35,20 @@ def settle(
     allowed: Vector | None,
     discount: float = 1.0,
     sweeps: int = SWEEPS,
+    limits: Limits = UNLIMITED,
 ) -> tuple[Vector, bool]:
     """Sweep until no value moves by more than `share` of itself plus `allowed`. Say whether that was reached."""
     values, entries = np.zeros(dynamics.n_states) if start is None else start.copy(), len(dynamics.rows.successors)
     allowed = frozen(np.zeros(len(values)) if allowed is None else allowed)
     equation, budget = (dynamics.first_pair, dynamics.rows, frozen(rewards), discount), sweeps * entries + FREE_ENTRIES
-    return values, bool(_settle.for_work(entries * 10)(equation, values, share, allowed, budget, start is None))
+    sweep = partial(_by_components.for_work(entries * 10), equation, values, share, allowed, budget, start is None)
+    return values, bool(stoppably(sweep, limits, is_long=budget > LONG_BUDGET))
 
 
 @kernel
-def _settle(equation: Equation, values: Vector, share: float, allowed: Vector, budget: int, is_cold: bool) -> bool:
+def _by_components(
+    equation: Equation, values: Vector, share: float, allowed: Vector, budget: int, is_cold: bool, halt: Mask
+) -> bool:
     first_pair, rows, rewards, discount = equation
     changes, choice = np.zeros(len(values)), np.empty(len(values), np.int32)
     is_settled, start = True, int(discount == 1)
@@ -48,7 +56,7 @@ def _settle(equation: Equation, values: Vector, share: float, allowed: Vector, b
         stop, entries, worst_exit = _next_component(first_pair, rows, start, values)
         n_pairs = int(first_pair[stop] - first_pair[start])
         has_choices = n_pairs > stop - start
-        # From 0, many sweeps would go on counting up to what every exit is worth. From higher up, they dawdle.
+        # From 0, many sweeps would go on counting up to what every exit is worth. From higher up, they linger.
         if is_cold and stop > start + 1:
             worst_exit += (stop - start) * _worst_step(start, stop, first_pair, rewards) if has_choices else 0.0
             for state in range(start, stop):
@@ -66,13 +74,15 @@ def _settle(equation: Equation, values: Vector, share: float, allowed: Vector, b
                 rounds, forecast = budget / entries / SWEEPS_PER_FORECAST, budget - SWEEPS_PER_FORECAST * entries
                 is_hopeful = rounds > 20 or moving < WAVE * were_moving or not (square / milestone) ** rounds > 1e-4
                 is_settled, milestone, were_moving = is_settled and bool(rounds > 0 and is_hopeful), square, moving
+            if halt[0]:
+                return False
             if not is_settled:
                 break
             rate = overlap / before
             is_pure = 0 < rate < 1 and square - rate * overlap < (IMPURITY * (1 - rate)) ** 2 * square
             if is_pure and moving >= were_moving:
                 # The changes repeat in one shape and none has settled, so the rest is a geometric series (Aitken).
-                # A leap too far would make dawdling look best, so with choices the quickest state sets the rate.
+                # A leap too far would make lingering look best, so with choices the quickest state sets the rate.
                 rate = max(min(rate, least) if has_choices else rate, 0.0) ** (1 / (1 + between))
                 for state in range(start, stop):
                     values[state] += changes[state] * (rate / (1 - rate))

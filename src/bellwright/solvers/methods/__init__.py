@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
+from bellwright.linear.accelerator import Techniques
 from bellwright.model import ModelError
 from bellwright.operators import Operator
 from bellwright.solvers.driver import Proposals
-from bellwright.solvers.methods.automatic import auto
+from bellwright.solvers.methods.automatic import AutoSettings, auto
 from bellwright.solvers.methods.enumeration import enumeration
 from bellwright.solvers.methods.iteration import gauss_seidel, modified_policy_iteration, value_iteration
 from bellwright.solvers.methods.linear_program import linear_program
 from bellwright.solvers.methods.policy_iteration import direct, policy_iteration
-from bellwright.solvers.methods.start import Start, Techniques
+from bellwright.solvers.methods.start import Start
 
-__all__ = ["METHODS", "Method", "Start", "Techniques", "auto", "named"]
+__all__ = ["METHODS", "AutoSettings", "Method", "Start", "Techniques", "auto", "named"]
 
 Method: TypeAlias = Callable[[Operator, Start], Proposals]
 
@@ -32,7 +34,10 @@ METHODS: dict[str, Method] = {
 }
 
 
-def named(name: str) -> Method:
+def named(name: str | AutoSettings) -> Method:
+    """The method of this name, or `auto` with other settings."""
+    if isinstance(name, AutoSettings):
+        return partial(auto, settings=name)
     if name not in METHODS:
         cause = "is for a Horizon" if name == "backward_induction" else "does not exist"
         raise ModelError(f"the method {name!r} {cause}. Choose one of {', '.join(METHODS)}.")

@@ -1,82 +1,259 @@
-"""The default method: it watches how the model behaves, and chooses."""
+"""The default method: inexact policy iteration, and a list of accelerators that it takes up as it sees the need."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Generator
+from collections import deque
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
-from bellwright.linear.direct import DENSE_STATES, solve_small
-from bellwright.operators import Operator
-from bellwright.runtime.arrays import Vector
+from bellwright.linear.accelerator import Accelerator
+from bellwright.linear.dense import DENSE_STATES, solve_small
+from bellwright.linear.preconditioners import MODERATE_DISCOUNT
+from bellwright.linear.solver import ChainSettings, ChainSolver
+from bellwright.linear.stagnation import Stagnation
+from bellwright.linear.systems import centred, is_within, less_common_part
+from bellwright.operators import Backup, Bellman, Operator, Space
+from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers.driver import Proposal, Proposals
-from bellwright.solvers.methods.evaluation import SLOW_CONTRACTION, Evaluator, centred, is_within, less_common_part
-from bellwright.solvers.methods.ladder import MODERATE_DISCOUNT
-from bellwright.solvers.methods.ordered import OrderedSweeps
-from bellwright.solvers.methods.pace import Pace
-from bellwright.solvers.methods.start import Start
+from bellwright.solvers.methods.in_place import GAUSS_SEIDEL, OrderedSweeps
+from bellwright.solvers.methods.start import Start, on_host
 from bellwright.solvers.methods.sweeping import sweeping
 
 COPIED_ENTRIES = 100_000_000  # a policy with more takes gigabytes to copy, so that is put off until it is needed
-MOVING_SWEEPS = 0.3  # of a policy that is still moving, for each of 1 / (1 - discount),
-SWEEPS_PER_BACKUP = 3  # but at least this many times the work of choosing it
+QUICK_CONTRACTION = 0.7  # per sweep: beyond this, it is needed
+FORCING = 0.1  # a policy that may yet change is evaluated until this share of the residual is left, or less
+CHEAP_BACKUP = 50  # sweeps of the policy: a backup that costs more makes that share smaller in proportion
+CHANGING_SWEEPS = 0.3, 10  # the least and the most for a policy that is still changing, for each of 1 / (1 - discount),
+SWEEPS_PER_BACKUP = 3  # and between those, this many times the work of choosing it
+LOOKAHEAD_SWEEPS = 25  # for each stage that evaluation has passed: about a quarter of what it then costs
+# Shares of the states that change their action in a round.
+FEW_CHANGES = 1e-4  # up to here they are best followed up one by one
+SOME_CHANGES = 1e-3  # from here the policy is unlikely to be among the last
+MANY_CHANGES = 0.03  # from here, looking several steps ahead saves more rounds than it costs
+ROUND_SWEEPS = 10  # what a round costs at least
+FUTILE_ROUNDS = 40  # after so many in which the residual has not halved, what was meant to help is given up
+RUNAWAY = 1000  # sweeping in place may raise the residual this many times over and still be progress
 
 
-def auto(bellman: Operator, start: Start) -> Proposals:
+class ConvergenceMonitor:
+    """How the residual and the policy move from round to round."""
+
+    def __init__(self, space: Space) -> None:
+        self._space, self.stagnation = space, Stagnation()
+        self.choice: Index | None = None
+        self.changes = 0.0  # the share of the states that changed action in the last round
+        self._earlier_changes = deque([0.0], maxlen=4)
+        self._span, self._ratio = math.inf, 1.0
+
+    def observe(self, backup: Backup) -> None:
+        span = backup.residual.span
+        self.changed = backup.choice != (-1 if self.choice is None else self.choice)
+        self.changes = self._space.sum(self.changed) / self._space.size
+        self._earlier_changes.append(self.changes)
+        self._ratio = span / self._span if 0 < self._span < math.inf else 1.0
+        self.stagnation.observe(span)
+        self.choice, self._span = backup.choice, span
+
+    def adopt(self, later: Backup, backup: Backup) -> Backup:
+        """Take a later backup as this round's, unless it has run away, as rounding can make it do near discount 1."""
+        backup = later if later.residual.span <= RUNAWAY * self.stagnation.milestone else backup
+        self.choice = backup.choice
+        return backup
+
+    def has_few_changes(self) -> bool:
+        """Whether a very few changes of action, one step further each round, are what keeps the residual up."""
+        return 0 < self.changes <= FEW_CHANGES and self._ratio > 0.5
+
+    def has_steady_changes(self) -> bool:
+        """Whether the policy goes on changing, undiminished."""
+        return self.changes > self._earlier_changes[0] / 2
+
+    def tolerance(self, forcing: float) -> float:
+        """The residual down to which a policy that may yet change is worth evaluating.
+
+        Policy iteration is Newton's method, so the next ratio of residuals is about the square of the last.
+        It halves in every idle round, so that at worst this becomes exact policy iteration, which cannot cycle.
+        """
+        return self._span * min(forcing, self._ratio**2) * 0.5**self.stagnation.rounds
+
+
+# It comes before policy iteration, and returns where that should start.
+Opening: TypeAlias = Accelerator[Operator, Callable[[Operator, Start], Generator[Proposal, float, Start]]]
+# It comes between a backup and the evaluation, and gives better values. Its last argument is the goal.
+Push: TypeAlias = Accelerator[ConvergenceMonitor, Callable[[OrderedSweeps, Backup, ConvergenceMonitor, float], Vector]]
+# It takes the place of the first evaluation that would need a preconditioner.
+Bypass: TypeAlias = Accelerator[OrderedSweeps, Callable[[OrderedSweeps, Backup, float], Vector]]
+
+
+def _by_sweeping(operator: Operator, start: Start) -> Generator[Proposal, float, Start]:
+    return sweeping(operator, start, may_give_up=operator.can_precondition)
+
+
+def _in_one_call(operator: Operator, start: Start) -> Generator[Proposal, float, Start]:
+    backup = operator.backup(solve_small(on_host(operator, "auto"), start.choice))
+    yield Proposal(backup)
+    return start._replace(values=centred(operator, backup))
+
+
+def _while_contracting(operator: Operator, start: Start) -> Generator[Proposal, float, Start]:
+    """Value iteration, which copies no rows, for as long as it is quick."""
+    values, before = start.first_values(operator), math.inf
+    while True:
+        backup = operator.backup(values)
+        yield Proposal(backup, is_relative=True)
+        values = centred(operator, backup)
+        if not backup.residual.span < QUICK_CONTRACTION * before:
+            return start._replace(values=values)
+        before = backup.residual.span
+
+
+def _is_tiny(operator: Operator) -> bool:
+    return operator.explicit is not None and operator.space.size <= DENSE_STATES and operator.discount < 1
+
+
+def _has_huge_policies(operator: Operator) -> bool:
+    explicit = operator.explicit
+    return explicit is not None and operator.entries * operator.space.size > COPIED_ENTRIES * len(explicit.rewards)
+
+
+OPENINGS: tuple[Opening, ...] = (
+    Accelerator("modified policy iteration", lambda operator: not operator.is_local, _by_sweeping),
+    Accelerator("policy iteration", _is_tiny, _in_one_call),
+    Accelerator("value iteration", _has_huge_policies, _while_contracting),
+)
+PUSHES: tuple[Push, ...] = (
+    Accelerator(
+        "prioritised backups",
+        ConvergenceMonitor.has_few_changes,
+        lambda ordered, backup, monitor, goal: ordered.follow(backup, monitor.changed, goal),
+    ),
+    Accelerator(
+        "Gauss-Seidel between policies",
+        ConvergenceMonitor.has_steady_changes,
+        lambda ordered, backup, monitor, goal: ordered.advance(backup, goal),
+        setup=70,
+    ),
+)
+BYPASSES: tuple[Bypass, ...] = (Accelerator(GAUSS_SEIDEL, OrderedSweeps.has_quick_exits, OrderedSweeps.to_goal),)
+
+
+@dataclass(frozen=True)
+class AutoSettings:
+    """Of each list, the first that applies and is due is taken. As the `method` of a solve, it stands for `auto`."""
+
+    openings: tuple[Opening, ...] = OPENINGS
+    pushes: tuple[Push, ...] = PUSHES
+    bypasses: tuple[Bypass, ...] = BYPASSES
+    chain: ChainSettings = ChainSettings()
+
+    @property
+    def accelerators(self) -> tuple[Accelerator[Any, Any], ...]:
+        return *self.openings, *self.pushes, *self.bypasses, *self.chain.shortcuts, *self.chain.stages
+
+    def without(self, *names: str) -> AutoSettings:
+        return self._edited(lambda listed: tuple(one for one in listed if one.name not in names))
+
+    def changing(self, name: str, **fields: Any) -> AutoSettings:
+        """With other fields for the accelerator of this name."""
+        if name not in (one.name for one in self.accelerators):
+            raise KeyError(name)
+        return self._edited(lambda listed: tuple(replace(one, **fields) if one.name == name else one for one in listed))
+
+    def _edited(self, edit: Callable[[Any], Any]) -> AutoSettings:
+        chain = replace(self.chain, shortcuts=edit(self.chain.shortcuts), stages=edit(self.chain.stages))
+        return AutoSettings(edit(self.openings), edit(self.pushes), edit(self.bypasses), chain)
+
+    def __str__(self) -> str:
+        return "auto"
+
+
+DEFAULT = AutoSettings()
+
+
+def auto(operator: Operator, start: Start, settings: AutoSettings = DEFAULT) -> Proposals:
     """Begin in the way that suits the device and the size. Inexact policy iteration does whatever is left."""
     if start.values is not None:
-        start = start._replace(values=less_common_part(bellman, start.values, bellman.space.range(start.values)))
-    explicit = bellman.explicit
-    if not bellman.is_local:
-        start = yield from sweeping(bellman, start, may_give_up=bellman.can_precondition)
-    elif explicit and bellman.space.size <= DENSE_STATES and bellman.discount < 1:
-        start.techniques.add("policy iteration")
-        backup = bellman.backup(solve_small(explicit, start.choice))
-        yield Proposal(backup)
-        start = start._replace(values=centred(bellman, backup))
-    elif explicit and bellman.entries * bellman.space.size > COPIED_ENTRIES * len(explicit.rewards):
-        start.techniques.add("value iteration")
-        start = start._replace(values=(yield from _while_contracting(bellman, start)))
+        start = start._replace(values=less_common_part(operator, start.values, operator.space.range(start.values)))
+    for opening in settings.openings:
+        if opening.applies(operator):
+            start.techniques.add(opening.name)
+            start = yield from opening.run(operator, start)
+            break
     start.techniques.add("modified policy iteration")
-    yield from _inexact_policy_iteration(bellman, start)
-
-
-def _while_contracting(bellman: Operator, start: Start) -> Generator[Proposal, float, Vector]:
-    """Value iteration, which copies no rows, for as long as it is quick."""
-    values, span = start.first_values(bellman), math.inf
+    iteration, values = InexactPolicyIteration(operator, start, settings), start.first_values(operator)
     while True:
-        backup = bellman.backup(values)
-        yield Proposal(backup, is_relative=True)
-        values, span, before = centred(bellman, backup), backup.residual.span, span
-        if not span < SLOW_CONTRACTION * before:
-            return values
-
-
-def _inexact_policy_iteration(bellman: Operator, start: Start) -> Proposals:
-    """Evaluate each policy just well enough, and sweep in place where improving one step at a time would be slow."""
-    evaluator, ordered = Evaluator(start.techniques), OrderedSweeps.of(bellman, start.techniques)
-    values, pace, chain, has_settled = start.first_values(bellman), Pace(bellman.space), None, False
-    while True:
-        backup = bellman.backup(values)
+        backup = operator.backup(values)
         goal = yield Proposal(backup, is_relative=True)
-        pace.observe(backup)
-        if ordered and pace.is_creeping:
-            backup = pace.adopt(bellman.backup(ordered.follow(backup, pace.changed, goal)), backup)
-        elif ordered and pace.is_idle:
-            backup = pace.adopt(bellman.backup(ordered.advance(backup, goal)), backup)
-        if chain is None or pace.changes:
-            chain = None  # so that the next can take its memory
-            chain = bellman.linearize(backup.values, backup.choice)
-        if evaluator.has_only_sweeps and pace.is_moving and bellman.discount <= MODERATE_DISCOUNT:
+        values = iteration.next_values(backup, goal)
+
+
+class InexactPolicyIteration:
+    """Evaluates each policy just well enough."""
+
+    def __init__(self, operator: Operator, start: Start, settings: AutoSettings) -> None:
+        self._operator, self._settings, self._techniques = operator, settings, start.techniques
+        self._solver = ChainSolver(start.techniques, start.limits, settings.chain)
+        self._ordered = OrderedSweeps.of(operator, start.techniques, start.limits)
+        self._monitor, self._bypasses = ConvergenceMonitor(operator.space), settings.bypasses
+        self._chain: Bellman | None = None
+        self._is_convex = True  # as a maximum is, hard or soft, until it shows otherwise
+
+    def next_values(self, backup: Backup, goal: float) -> Vector:
+        operator, monitor = self._operator, self._monitor
+        monitor.observe(backup)
+        if monitor.stagnation.rounds < FUTILE_ROUNDS:
+            backup = self._pushed(backup, goal)
+        elif not self._is_convex:
+            # Against an opponent Newton's method can cycle, but value iteration always converges.
+            return centred(operator, backup)
+        is_new = self._is_outdated(backup)
+        if is_new or self._chain is None:
+            self._chain = None  # so that the next can take its memory
+            self._solver.forget_chain()
+            self._chain = operator.linearize(backup.values, backup.choice)
+        backup_cost = operator.entries / self._chain.entries
+        if self._solver.has_only_sweeps and monitor.changes > SOME_CHANGES and operator.discount <= MODERATE_DISCOUNT:
             # Krylov steps would cost far more than these, and bring the best policy no nearer.
-            count = max(MOVING_SWEEPS / (1 - bellman.discount), SWEEPS_PER_BACKUP * bellman.entries / chain.entries)
-            values = centred(bellman, chain.sweep(backup.image, round(count)))
-            continue
-        tolerance = max(goal / 2, pace.tolerance)
-        sweep = evaluator.cheaply(chain, backup.image, tolerance)
-        if ordered and not has_settled and not is_within(chain, sweep, tolerance) and ordered.would_settle:
-            values, has_settled = ordered.settle(backup, goal), True
-        else:
-            sweep = evaluator.thoroughly(chain, sweep, tolerance)
-            if pace.is_unsettled and evaluator.effort:
-                sweep = bellman.sweep(sweep.image, 1 + evaluator.effort * chain.entries // bellman.entries)
-            values = centred(bellman, sweep)
+            least, most = (share / (1 - operator.discount) for share in CHANGING_SWEEPS)
+            count = math.ceil(min(max(least, SWEEPS_PER_BACKUP * backup_cost), most))
+            return centred(operator, self._chain.sweep(backup.image, count))
+        tolerance = monitor.tolerance(FORCING * min(1, CHEAP_BACKUP / backup_cost)) if is_new else 0.0
+        return self._evaluated(self._chain, backup, max(goal / 2, tolerance), goal)
+
+    def _pushed(self, backup: Backup, goal: float) -> Backup:
+        """Sweep in place where improving the policy one step at a time would be slow."""
+        monitor = self._monitor
+        for push in self._settings.pushes:
+            if self._ordered and push.is_due(ROUND_SWEEPS * monitor.stagnation.rounds) and push.applies(monitor):
+                self._techniques.add(push.name)
+                values = push.run(self._ordered, backup, monitor, goal)
+                return monitor.adopt(self._operator.backup(values), backup)
+        return backup
+
+    def _is_outdated(self, backup: Backup) -> bool:
+        """Whether the last chain is not the linearisation here. Unless it is tabular, that goes beyond the choices."""
+        operator = self._operator
+        if self._chain is None or operator.tabular:
+            return self._monitor.changes > 0
+        sweep = self._chain.sweep(backup.values)
+        gain = operator.space.range(backup.image - sweep.image)
+        noise = 2 * (operator.rounding.of(backup) + self._chain.rounding.of(sweep))
+        self._is_convex &= gain.low >= -noise
+        return gain.magnitude > noise or self._monitor.changes > 0
+
+    def _evaluated(self, chain: Bellman, backup: Backup, tolerance: float, goal: float) -> Vector:
+        operator, solver = self._operator, self._solver
+        sweep = solver.by_sweeps(chain, backup.image, tolerance)
+        if self._ordered and not is_within(chain, sweep, tolerance):
+            bypasses, self._bypasses = self._bypasses, ()
+            for bypass in bypasses:
+                if bypass.applies(self._ordered):
+                    self._techniques.add(bypass.name)
+                    return bypass.run(self._ordered, backup, goal)
+        sweep = solver.by_krylov(chain, sweep, tolerance)
+        lookahead = LOOKAHEAD_SWEEPS * solver.stages_passed * chain.entries / operator.entries
+        if self._monitor.changes >= MANY_CHANGES and lookahead > 0.25:
+            sweep = operator.sweep(sweep.image, 1 + int(lookahead))
+        return centred(operator, sweep)

@@ -7,12 +7,12 @@ from itertools import pairwise, product
 
 import numpy as np
 
-from bellwright.linear.direct import DENSE_STATES, solve_densely
+from bellwright.linear.dense import DENSE_STATES, dense_matrix
+from bellwright.linear.solver import ChainSolver
 from bellwright.model import ModelError
 from bellwright.operators import Operator
 from bellwright.operators.cpu import CpuBellman
 from bellwright.solvers.driver import Proposal, Proposals
-from bellwright.solvers.methods.evaluation import Evaluator
 from bellwright.solvers.methods.start import Start, on_host
 
 MOST_POLICIES = 1_000_000
@@ -24,15 +24,15 @@ def enumeration(operator: Operator, start: Start) -> Proposals:
     bellman = on_host(operator, "enumeration")
     count, size = _count_policies(bellman), bellman.space.size
     start.techniques.add(f"{count:,} {'policy' if count == 1 else 'policies'}")
-    evaluator, per_round = Evaluator(start.techniques), max(1, POLICIES_PER_ROUND // (size + 30) ** 2)
+    solver, per_round = ChainSolver(start.techniques, start.limits), max(1, POLICIES_PER_ROUND // (size + 30) ** 2)
     best, best_choice, best_total = bellman.space.zeros(), None, -math.inf
     options = (range(*ends) for ends in pairwise(bellman.dynamics.first_pair.tolist()))
     for tried, pairs in enumerate(product(*options), 1):
         choice = np.array(pairs, np.int32)
-        # Copying the rows of each policy would cost as much again as solving a small one.
-        values = (
-            solve_densely(bellman, choice) if size <= DENSE_STATES else evaluator.exactly(bellman.fix(choice), best)
-        )
+        if size <= DENSE_STATES:  # copying the rows of each policy would cost as much again
+            values = np.linalg.solve(dense_matrix(bellman, choice), bellman.rewards[choice]).astype(np.float64)
+        else:
+            values = solver.to_precision(bellman.fix(choice), best)
         if (total := values.sum()) > best_total:
             best, best_choice, best_total = values, choice, total
         if tried % per_round == 0 or tried == count:

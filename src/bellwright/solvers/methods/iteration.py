@@ -7,8 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bellwright.operators import Operator
+from bellwright.runtime.limits import most_sweeps
 from bellwright.solvers.driver import Proposal, Proposals
-from bellwright.solvers.methods.start import Start, most_sweeps, on_host
+from bellwright.solvers.methods.start import Start, on_host
 
 SINGLE_SWEEPS = 1000  # after this many, a round grows to a share of the sweeps so far, as checking each is wasteful
 EVALUATION_SWEEPS = 20
@@ -45,6 +46,6 @@ def _growing(bellman: Operator, least: int) -> Iterator[int]:
     """The number of sweeps in each round."""
     total = 0
     while True:
-        count = least if total < SINGLE_SWEEPS else max(least, min(total // 20, most_sweeps(bellman)))
+        count = least if total < SINGLE_SWEEPS else max(least, min(total // 20, most_sweeps(bellman.entries)))
         total += count
         yield count

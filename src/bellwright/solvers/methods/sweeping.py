@@ -11,10 +11,10 @@ from collections.abc import Generator
 
 import numpy as np
 
+from bellwright.linear.systems import is_within
 from bellwright.operators import Operator, Space
 from bellwright.runtime.arrays import Vector
 from bellwright.solvers.driver import Proposal
-from bellwright.solvers.methods.evaluation import is_within
 from bellwright.solvers.methods.start import Start
 
 FIRST_SWEEPS = 4  # doubled for as long as a round's sweeps gain less than a digit
@@ -34,17 +34,19 @@ def sweeping(bellman: Operator, start: Start, may_give_up: bool = False) -> Gene
     while True:
         backup = bellman.backup(values)
         goal = yield Proposal(backup, is_relative=True)
-        if changes := space.size if choice is None else space.sum(backup.choice != choice):
+        changes = space.size if choice is None else space.sum(backup.choice != choice)
+        if changes or not bellman.tabular:
             chain, choice = bellman, backup.choice  # lets go of the old rows first
             chain = bellman.linearize(values, choice)
         sweep = chain.sweep(backup.image, count)
         # A constant changes no discounted bound, and is the slowest of all to settle.
         image = sweep.image - space.sum(sweep.image) / space.size if bellman.discount < 1 else sweep.image
+        is_slow = sweep.residual.span > SLOW_ROUND * backup.residual.span
         if count < MOST_SWEEPS:
-            values, count = image, count if is_within(chain, sweep, max(goal, backup.residual.span / 10)) else 2 * count
-        elif (
-            may_give_up and sweep.residual.span > SLOW_ROUND * backup.residual.span and changes <= SETTLED * space.size
-        ):
+            values = image
+            if not is_within(chain, sweep, max(goal, backup.residual.span / 10)):
+                count *= 2
+        elif may_give_up and is_slow and changes <= SETTLED * space.size:
             return start._replace(values=image, choice=None)
         elif trial.allows(backup.residual.span):
             start.techniques.add("Anderson")

@@ -40,7 +40,7 @@ def find_cycles(job: Job, graph: Graph, rewards: Vector, allowed: Mask) -> Cycle
     if (free.inner & is_paid).any():
         idle, paying = end_components(graph, allowed & (rewards == 0)), graph.first_of(free.inner & is_paid)
         basin = graph.reaching(paying != NO_PAIR, free.inner)
-        is_gaining, choice = basin.states, np.maximum(paying, graph.heading(basin, free.inner))
+        is_gaining, choice = basin.states, np.maximum(paying, graph.attractor_policy(basin, free.inner))
     if is_paid.any() and is_costly.any():
         classes = end_components(graph, allowed)
         is_mixed = classes.holding(graph.states_with(classes.inner & is_paid)) & ~classes.holding(is_gaining)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bellwright.graph.end_components import EndComponents, end_components, surely_reaching
+from bellwright.graph.end_components import EndComponents, almost_sure_reach, end_components
 from bellwright.graph.reachability import Graph
 from bellwright.runtime.arrays import Index, Mask
 from bellwright.solvers.undiscounted.job import Job, Outcome
@@ -35,8 +35,8 @@ def at_best(graph: Graph, target: Mask, going: Mask) -> tuple[Mask, Mask, Index,
     """Where some policy may arrive, where one must, that policy, and the pairs that always leave a chance."""
     may = graph.reaching(target, going).states
     riskless = going if may.all() else graph.forced_towards(~may, going).clear
-    sure, safe = surely_reaching(graph, target, riskless)
-    return may, sure.states, graph.heading(sure, safe), riskless
+    sure, safe = almost_sure_reach(graph, target, riskless)
+    return may, sure.states, graph.attractor_policy(sure, safe), riskless
 
 
 def whatever_the_policy(graph: Graph, target: Mask, going: Mask) -> tuple[Mask, Mask, Index]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from bellwright.graph.end_components import EndComponents, end_components, pairs_within, surely_reaching
+from bellwright.graph.end_components import EndComponents, almost_sure_reach, end_components, pairs_within
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.model import ModelError
 from bellwright.operators.cpu import CpuBellman
@@ -27,7 +27,7 @@ def solve_total(job: Job, graph: Graph, rewards: Vector) -> Outcome:
     cycles = find_cycles(job, graph, rewards, everything)
     if cycles.is_cancelling.any() and job.problem.run.is_over():
         return _unknown(graph)
-    sure, safe = surely_reaching(graph, cycles.idle.states | cycles.is_gaining, everything)
+    sure, safe = almost_sure_reach(graph, cycles.idle.states | cycles.is_gaining, everything)
     if (stuck := cycles.is_cancelling & ~sure.states).any():
         if (stuck & cycles.is_unclear).any():
             return _unknown(graph)
@@ -35,7 +35,7 @@ def solve_total(job: Job, graph: Graph, rewards: Vector) -> Outcome:
     is_plus, choice = cycles.is_gaining, graph.or_first(cycles.choice)
     if is_plus.any():
         rising = graph.reaching(is_plus, safe)
-        is_plus, choice = rising.states, np.maximum(choice, graph.heading(rising, safe))
+        is_plus, choice = rising.states, np.maximum(choice, graph.attractor_policy(rising, safe))
         if ((may_rise := graph.reaching(is_plus).states) & ~is_plus).any():
             settling = Settling(job.aside(), graph, job.equation(rewards), end_components(graph))
             lower, upper, choice = settling.solve().bounds
@@ -62,7 +62,7 @@ def solve_until(job: Job, graph: Graph, rewards: Vector, target: Mask) -> Outcom
         _, arrives, choice = whatever_the_policy(graph, target, going)
         idle, cycles = EndComponents.none(graph), None
     else:
-        sure, going = surely_reaching(graph, target, going)
+        sure, going = almost_sure_reach(graph, target, going)
         cycles = find_cycles(job, graph, rewards, going)
         arrives, choice, idle = sure.states, sure.via, cycles.idle
         if cycles.is_gaining.any():
@@ -94,9 +94,9 @@ def _gathering(
     if is_free.any():
         is_calm = ~graph.reaching(graph.states_with(kept & (rewards > 0)), kept).states
         ends = idle.states & is_open & is_calm if target is None else target
-        worthless, free = surely_reaching(graph, ends, is_free & graph.pairs_at(is_calm))
+        worthless, free = almost_sure_reach(graph, ends, is_free & graph.pairs_at(is_calm))
         is_open = is_open & ~worthless.states
-        choice = np.where(worthless.via == NO_PAIR, choice, graph.heading(worthless, free))
+        choice = np.where(worthless.via == NO_PAIR, choice, graph.attractor_policy(worthless, free))
     may_stop = idle.states if target is None else None
     return Stopping(
         graph=graph,

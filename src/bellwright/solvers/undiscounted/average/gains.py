@@ -68,7 +68,9 @@ class Gains:
         best, taken = part.ranges(earned)[1], graph.pairs_among(choice)
         leads_there = graph.reaching(earned == best[part.label], taken).states
         if not leads_there.all():
-            choice = np.where(leads_there, choice, graph.heading(graph.reaching(leads_there), np.ones_like(taken)))
+            choice = np.where(
+                leads_there, choice, graph.attractor_policy(graph.reaching(leads_there), np.ones_like(taken))
+            )
         self.adopt(part, best, choice)
 
     def use_fractions(self, needed: Mask) -> bool:
@@ -111,7 +113,9 @@ class Gains:
         low, high = part.ranges(gain[choice])
         depth = np.minimum(WELL * (high - low), np.maximum(high - self.lower[part.numbers], 0) / 4)
         is_good = gain[choice] >= part.per_state(high - depth)
-        choice = np.where(is_good, choice, graph.heading(graph.reaching(is_good), np.ones(len(gain), np.bool_)))
+        choice = np.where(
+            is_good, choice, graph.attractor_policy(graph.reaching(is_good), np.ones(len(gain), np.bool_))
+        )
         classes = strong_components(graph.dynamics, graph.pairs_among(choice))
         is_recurrent = classes.is_closed[classes.of_state]
         pairs, label = choice[is_recurrent], (np.cumsum(classes.is_closed) - 1)[classes.of_state[is_recurrent]]

@@ -155,7 +155,7 @@ class Settling:
             noise = (dynamics.row_error + 4 * UNIT_ROUNDOFF) * 2 * np.abs(ahead)
             kept = (ahead + noise >= top.lower[dynamics.pair_state]) | graph.pairs_among(top.choice)
         if (choice := self._on_the_way(gain, stays, kept)) is None:
-            choice = graph.heading(graph.reaching(self.classes.spread(stays), kept), kept)
+            choice = graph.attractor_policy(graph.reaching(self.classes.spread(stays), kept), kept)
         return np.where(choice == NO_PAIR, gains.choice, choice)
 
     def _earned(self, choice: Index) -> Vector:

@@ -11,15 +11,15 @@ import numpy as np
 from bellwright.graph.quotient import SINK
 from bellwright.graph.reachability import Graph
 from bellwright.linear.elimination import Factors, PolicyEliminator
+from bellwright.linear.solver import ChainSolver
 from bellwright.operators import Backup, Bellman
-from bellwright.operators.cpu.gauss_seidel import settle
+from bellwright.operators.cpu.gauss_seidel import topological_gauss_seidel
 from bellwright.operators.devices import OperatorFactory
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods import Start, Techniques
-from bellwright.solvers.methods.evaluation import Evaluator
 from bellwright.solvers.undiscounted.equation import Equation
 
 SWEEPING = ("value_iteration", "modified_policy_iteration", "gauss_seidel", "iteration")
@@ -79,7 +79,7 @@ class Search:
             if self.is_slow or dynamics.shared_row is not None:
                 break
             self.techniques.add("ordered sweeps")
-            values, is_settled = settle(dynamics, equation.rewards, values, share, allowed)
+            values, is_settled = topological_gauss_seidel(dynamics, equation.rewards, values, share, allowed)
             self.is_slow, choice = not is_settled, None
             if is_settled:
                 yield Proposal(bellman.backup(values))
@@ -96,10 +96,10 @@ class Search:
             seen.add(key)
             if (factors := self.factorize(choice)) is None:
                 # From the values of a policy that ends, the greedy ones end too.
-                chain, evaluator = bellman.fix(space.put(choice)), Evaluator(self.techniques)
+                chain, evaluator = bellman.fix(space.put(choice)), ChainSolver(self.techniques)
                 start = space.zeros() if values is None else space.put(values)
                 goal = SETTLED * float(np.abs(equation.rewards[choice]).max())
-                start = evaluator.thoroughly(chain, evaluator.cheaply(chain, start, goal), goal).image
+                start = evaluator.solve(chain, start, goal).image
                 yield from methods.auto(bellman, Start(start, None, self.techniques))
                 return
             values = factors.solve(equation.rewards[choice])
@@ -118,7 +118,7 @@ class Search:
         ends = self.graph.reaching(np.arange(dynamics.n_states) == SINK, taken).states
         if ends.all():
             return choice
-        return np.where(ends, choice, self.graph.heading(self.graph.reaching(ends), np.ones_like(taken)))
+        return np.where(ends, choice, self.graph.attractor_policy(self.graph.reaching(ends), np.ones_like(taken)))
 
     def factorize(self, choice: Index) -> Factors | None:
         """The factors of a policy that ends, unless they would fill in."""

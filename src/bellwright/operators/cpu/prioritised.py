@@ -14,7 +14,7 @@ UPDATED_SHARE = 0.02  # of the states: a change that spreads further is left to 
 HUB_PREDECESSORS = 100  # and so is the rise of a state with more predecessors than this
 
 
-def carry(
+def prioritised_backups(
     graph: Graph, rewards: Vector, discount: float, values: Vector, seeds: Index, gain: float, least: float
 ) -> Vector:
     """Pass on every rise of more than `least`, from the seeds backwards, with `gain` taken off each reward."""
@@ -22,12 +22,12 @@ def carry(
     queue = np.empty(len(seeds) + int(UPDATED_SHARE * len(values)), np.int32)
     queue[: len(seeds)] = seeds
     problem = dynamics.first_pair, dynamics.rows, rewards, gain, discount
-    _carry(*problem, back.row_offsets, back.rows, back.pair_state, queue, len(seeds), least, values)
+    _pass_on(*problem, back.row_offsets, back.rows, back.pair_state, queue, len(seeds), least, values)
     return values
 
 
 @kernel
-def _carry(
+def _pass_on(
     first_pair: Index,
     rows: Rows,
     rewards: Vector,

@@ -8,18 +8,20 @@ import numpy as np
 
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.reachability import Graph
+from bellwright.linear.accelerator import Techniques
+from bellwright.linear.preconditioners import HEAVY_DISCOUNT, MODERATE_DISCOUNT
 from bellwright.model import Dynamics
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
-from bellwright.operators.cpu.gauss_seidel import SWEEPS, settle
-from bellwright.operators.cpu.ordering import flow_order, renumbered
-from bellwright.operators.cpu.worklist import carry
+from bellwright.operators.cpu.gauss_seidel import SWEEPS, topological_gauss_seidel
+from bellwright.operators.cpu.ordering import flow_order
+from bellwright.operators.cpu.prioritised import prioritised_backups
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
+from bellwright.runtime.limits import UNLIMITED, Limits, most_sweeps
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
-from bellwright.solvers.methods.ladder import HEAVY_DISCOUNT, MODERATE_DISCOUNT
-from bellwright.solvers.methods.start import Techniques, most_sweeps
 
-CARRYING_SWEEPS = 30  # about the cost of the evaluation that follows them
+GAUSS_SEIDEL = "topological Gauss-Seidel"
+FRONT_SWEEPS = 30  # about the cost of the evaluation that follows them
 SMALL_SHARE = 0.1  # of the states
 RESOLVED_SHARE = 1e-12  # of each value: the change at which it has its digits
 LEAST_RISE = 1e-3  # of the residual: a smaller rise is not followed up
@@ -28,21 +30,20 @@ LEAST_RISE = 1e-3  # of the residual: a smaller rise is not followed up
 class OrderedSweeps:
     """Each takes a backup and returns better values, which like its own are right only up to a constant."""
 
-    def __init__(self, bellman: CpuBellman, techniques: Techniques) -> None:
-        self._bellman, self._techniques = bellman, techniques
+    def __init__(self, bellman: CpuBellman, techniques: Techniques, limits: Limits = UNLIMITED) -> None:
+        self._bellman, self._techniques, self._limits = bellman, techniques, limits
         self._graph = Graph(bellman.dynamics)
         self._renumbered: tuple[Index, Dynamics, Vector] | None = None
 
     @classmethod
-    def of(cls, operator: Operator, techniques: Techniques) -> OrderedSweeps | None:
+    def of(cls, operator: Operator, techniques: Techniques, limits: Limits = UNLIMITED) -> OrderedSweeps | None:
         """None where they do not apply. A shared row would have to be read again for each of its pairs."""
         bellman = operator.explicit
         if bellman and bellman.discount < 1 and bellman.dynamics.shared_row is None:
-            return cls(bellman, techniques)
+            return cls(bellman, techniques, limits)
         return None
 
-    @property
-    def would_settle(self) -> bool:
+    def has_quick_exits(self) -> bool:
         """Whether sweeps from the exits will beat Krylov steps.
 
         They converge whatever the discount if most states are left for good. Under a moderate discount Krylov steps are
@@ -55,7 +56,7 @@ class OrderedSweeps:
         has_exits = 2 * sizes[self._components.is_closed].sum() < size
         return bool(has_exits and (discount > MODERATE_DISCOUNT or sizes.max() <= SMALL_SHARE * size))
 
-    def settle(self, backup: Backup, goal: float, sweeps: int = SWEEPS) -> Vector:
+    def to_goal(self, backup: Backup, goal: float, sweeps: int = SWEEPS) -> Vector:
         """Sweep component after component, nearest to the best state first, until the goal or the budget is met."""
         return self._sweep(backup.image, self._gain(backup), 4 * UNIT_ROUNDOFF, goal / 2, sweeps)
 
@@ -65,26 +66,33 @@ class OrderedSweeps:
 
     def advance(self, backup: Backup, goal: float) -> Vector:
         """A few such sweeps, to move a whole front of changes a long way."""
-        return self.settle(backup, goal, CARRYING_SWEEPS)
+        return self.to_goal(backup, goal, FRONT_SWEEPS)
 
     def follow(self, backup: Backup, changed: Mask, goal: float) -> Vector:
         """Follow up a few changes of action through their predecessors only."""
-        self._techniques.add("local backups")
         problem = self._graph, self._bellman.rewards, self._bellman.discount
         least = max(goal, backup.residual.span * LEAST_RISE)
-        return carry(*problem, backup.image, positions(changed), self._gain(backup), least)
+        return prioritised_backups(*problem, backup.image, positions(changed), self._gain(backup), least)
 
     def _sweep(self, start: Vector, gain: float, share: float, allowed: float, sweeps: int) -> Vector:
         bellman = self._bellman
-        self._techniques.add("ordered Gauss-Seidel")
+        self._techniques.add(GAUSS_SEIDEL)
         if self._renumbered is None:
             order = flow_order(bellman.dynamics, self._components, start)
-            dynamics, pairs = renumbered(bellman.dynamics, order)
-            self._renumbered = order, dynamics, bellman.rewards.take(pairs)
+            rewards = bellman.rewards.take(bellman.dynamics.pairs_of(order))
+            self._renumbered = order, bellman.dynamics.restrict(order), rewards
         order, dynamics, rewards = self._renumbered
-        limits = share, np.full(len(order), allowed), bellman.discount, min(sweeps, 20 * most_sweeps(bellman))
         values = np.empty(len(order))
-        values[order] = settle(dynamics, rewards - gain, start.take(order), *limits)[0]
+        values[order], _ = topological_gauss_seidel(
+            dynamics,
+            rewards - gain,
+            start.take(order),
+            share,
+            np.full(len(order), allowed),
+            discount=bellman.discount,
+            sweeps=min(sweeps, 20 * most_sweeps(bellman.entries)),
+            limits=self._limits,
+        )
         return values
 
     def _gain(self, backup: Backup) -> float:

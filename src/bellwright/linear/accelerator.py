@@ -1,0 +1,35 @@
+"""A way to go faster, as data, and the one rule for taking it up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+Subject = TypeVar("Subject")
+Work = TypeVar("Work")
+
+
+@dataclass(frozen=True)
+class Accelerator(Generic[Subject, Work]):
+    """No bound rests on one. Costs are in sweeps."""
+
+    name: str
+    applies: Callable[[Subject], bool]
+    run: Work
+    setup: float = 0.0
+    step: float = 1.0  # for a preconditioner: one Krylov step with it
+
+    def is_due(self, sweeps: float) -> bool:
+        """The rule: move on to it once the present way spends more sweeps on one digit than it costs to set up."""
+        return sweeps >= self.setup
+
+
+class Techniques(dict[str, None]):
+    """The techniques that a solve has used, in order."""
+
+    def add(self, technique: str) -> None:
+        self[technique] = None
+
+    def describe(self, method: object) -> str:
+        return f"{method} ({', '.join(self)})" if self else str(method)
