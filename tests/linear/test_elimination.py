@@ -6,7 +6,8 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 import bellwright as bw
-from bellwright.linear.elimination import PolicyEliminator, eliminate, fronts
+from bellwright.linear.elimination import Factors, FaultyElimination, PolicyEliminator, eliminate, fronts
+from bellwright.linear.elimination import factors as factors_module
 from bellwright.model import Rows
 
 
@@ -66,7 +67,7 @@ def assert_encloses(values, errors, exact):
         assert Fraction(value - error) <= truth <= Fraction(value + error)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(150))
 def test_the_error_bound_holds_against_exact_arithmetic(seed):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(1, 10))
@@ -86,6 +87,9 @@ def test_the_error_bound_holds_against_exact_arithmetic(seed):
     assert_encloses(x, factors.error(x), inverse @ [Fraction(v) for v in b])
     assert_encloses(y, factors.error(y, transposed=True), inverse.T @ [Fraction(v) for v in b])
     assert_encloses(factors.solve(signed), factors.error(x), inverse @ [Fraction(v) for v in signed])
+    for transposed, matrix in (False, inverse), (True, inverse.T):
+        for right in b, -b, signed:
+            assert_encloses(*factors.bounded(right, transposed=transposed)[:2], matrix @ [Fraction(v) for v in right])
 
 
 SHAPES = {
@@ -167,3 +171,69 @@ def test_policies_that_share_one_plan_get_their_own_values():
         expected = spsolve((sparse.eye_array(n) - 0.9 * rows[choice]).tocsc(), rewards)
         np.testing.assert_allclose(factors.solve(rewards), expected, rtol=1e-12)
     assert plans[-1] is plans[-2]
+
+
+def spoiling(original, pick):
+    """A function that makes one of the arrays of its arguments or its result 1% too large."""
+
+    def spoiled(*args):
+        result = original(*args)
+        pick(args, result)[...] *= 1.01
+        return result
+
+    spoiled.for_work = lambda work: spoiled
+    return spoiled
+
+
+FAULTS = {
+    "inner weights": ("split_transitions", lambda args, result: result[0].weights[::2]),
+    "outer weights": ("split_transitions", lambda args, result: result[1].weights),
+    "exits": ("split_transitions", lambda args, result: result[2]),
+    "lower factor": ("fill_factors", lambda args, result: args[3]),
+    "upper factor": ("fill_factors", lambda args, result: args[4]),
+    "pivots": ("fill_factors", lambda args, result: args[5]),
+    "substitution": ("substitute", lambda args, result: args[5]),
+    "one entry of a solution": ("substitute", lambda args, result: args[5][150:151]),
+}
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("up", [0.5, 0.75], ids=["fair", "stiff"])
+@pytest.mark.parametrize("fault", [*FAULTS, "result"])
+def test_a_fault_of_one_percent_is_caught(fault, up, transposed, monkeypatch):
+    def solve():
+        return eliminate(rows_of(path(300, up)), only(300, 0)).bounded(~only(300, 0), transposed=transposed)
+
+    assert np.isfinite(solve().error).all()
+    if fault == "result":
+        name = "solve_transposed" if transposed else "solve"
+        monkeypatch.setattr(Factors, name, spoiling(getattr(Factors, name), lambda args, result: result))
+    else:
+        name, pick = FAULTS[fault]
+        monkeypatch.setattr(factors_module, name, spoiling(getattr(factors_module, name), pick))
+    with pytest.raises(FaultyElimination):
+        solve()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_chain_that_has_to_leak_passes_the_check(transposed):
+    factors = eliminate(rows_of(path(2000, up=0.75)), only(2000, 0), may_leak=True)
+    assert factors.bounded(~only(2000, 0), transposed=transposed).values.max() > 1e200
+
+
+class AfterLooks:
+    """Limits that run out once they have been asked so many times."""
+
+    def __init__(self, looks):
+        self.looks = looks
+
+    def seconds_left(self):
+        self.looks -= 1
+        return float(self.looks > 0)
+
+
+def test_the_ordering_and_the_arithmetic_both_stop_when_time_runs_out():
+    rows = rows_of(scattered(8000, 5, np.random.default_rng(0)))
+    assert factors_module.plan_elimination(rows, None, np.inf, limits=AfterLooks(1)) is None
+    plan = factors_module.plan_elimination(rows, None, np.inf)
+    assert factors_module.factorize(plan, rows, 0.5, limits=AfterLooks(3)) is None

@@ -11,13 +11,13 @@ from collections.abc import Generator, Iterator
 from contextlib import suppress
 from itertools import islice
 
+from bellwright.linear.solver import centred, is_within, less_common_part
 from bellwright.linear.stagnation import Stagnation
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.intervals import IntervalBellman
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal, Proposals
-from bellwright.solvers.methods.evaluation import centred, is_within, less_common_part
 
 NEWTON_GAIN = 0.5  # a round of Newton's method that leaves more of the residual than this is its last
 NEWTON_ACCURACY = 0.02  # of the residual: how closely a chain is evaluated
