@@ -13,7 +13,7 @@ from bellwright.runtime.messages import ColumnOption, Message, Option
 
 PACKAGE = Path(bw.__file__).parent
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-OTHER_PROGRAMS = {"--python"}  # of uv, in the advice on installing an extra
+OTHER_PROGRAMS = {("extras.py", "--python"), ("team.py", "--mpi")}  # of uv and of srun
 KINDS = {"Option": Option, "ColumnOption": ColumnOption}
 
 
@@ -31,7 +31,7 @@ def is_option(node):
 def test_no_flag_is_spelled_below_the_command_line(library):
     texts = [(path, node.value) for path, node in library if isinstance(node, ast.Constant)]
     flags = [(path, flag) for path, text in texts if isinstance(text, str) for flag in FLAG.findall(text)]
-    assert [(path, flag) for path, flag in flags if flag not in OTHER_PROGRAMS] == []
+    assert [(path, flag) for path, flag in flags if (path.name, flag) not in OTHER_PROGRAMS] == []
 
 
 def test_no_option_is_flattened_by_an_f_string(library):

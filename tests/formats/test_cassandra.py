@@ -50,7 +50,7 @@ def test_random_entries_overwrite_as_they_would_in_dense_tables(tmp_path, is_pom
         moves /= moves.sum(2, keepdims=True)
         if is_pomdp:
             earned = np.einsum("ato,asto->ast", seen / seen.sum(2, keepdims=True), earned)
-        model = read(tmp_path, text, normalize=True)
+        model = read(tmp_path, text, normalize=True, fully_observed=True)
         assert model.dynamics.pair_rows().matrix(3).toarray() == pytest.approx(moves.swapaxes(0, 1).reshape(6, 3)), text
         assert model.reward().per_pair == pytest.approx((moves * earned).sum(2).T.ravel()), text
         compared += 1
@@ -98,8 +98,29 @@ def test_the_last_discount_and_kind_of_values_count(tmp_path):
     assert (model.discount, model.reward().is_cost) == (0.9, False)
 
 
-def test_a_pomdp_says_that_its_values_are_only_a_bound(tmp_path):
-    assert "fully observed" in read(tmp_path, "observations: 2\n" + MDP).notes[0]
+def test_a_pomdp_is_refused_unless_its_state_is_said_to_be_seen(tmp_path):
+    with pytest.raises(bw.ModelError, match=r"(?s)\(POMDP\).*fully_observed=True"):
+        read(tmp_path, "observations: 2\n" + MDP)
+    assert "only a bound" in read(tmp_path, "observations: 2\n" + MDP, fully_observed=True).notes[0]
+
+
+def test_a_comment_may_be_in_any_encoding_but_a_name_must_be_utf_8(tmp_path):
+    (path := tmp_path / "model.mdp").write_bytes(f"# Größe\n{MDP}# Größe".encode("cp1252"))
+    assert bw.read(path).n_states == 3
+    path.write_bytes(MDP.replace("a b", "a Größe").encode("utf-8-sig"))
+    assert bw.read(path).states == ["a", "Größe", "T"]
+    for encoding, place in ("cp1252", "line 3: the byte 0xF6"), ("utf-16", "line 1: the byte 0xFF"):
+        path.write_bytes(MDP.replace("a b", "a Größe").encode(encoding))
+        with pytest.raises(bw.ModelError, match=f"{place} is not UTF-8"):
+            bw.read(path)
+
+
+def test_a_model_without_rewards_is_written_with_the_entry_that_pomdp_solve_needs(tmp_path):
+    bw.write(bw.from_arrays(np.eye(2)), path := tmp_path / "model.mdp")
+    assert "\nR: * : * : * 0\n" in path.read_text()
+    assert not bw.read(path).rewards
+    path.write_text(path.read_text().replace("* : * : * 0", "* : 1 : * 3"))
+    assert bw.read(path).reward().per_pair.tolist() == [0, 3]
 
 
 @pytest.mark.parametrize(
@@ -128,7 +149,7 @@ def test_a_pomdp_says_that_its_values_are_only_a_bound(tmp_path):
 )
 def test_a_fault_is_named(tmp_path, text, message):
     with pytest.raises(bw.ModelError, match=message):
-        read(tmp_path, text)
+        read(tmp_path, text, fully_observed=True)
 
 
 def test_a_model_that_the_format_cannot_hold_is_refused(tmp_path):

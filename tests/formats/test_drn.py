@@ -132,3 +132,40 @@ def test_a_windows_line_end_counts_once(tmp_path):
 def test_utf_16_is_refused_by_name(tmp_path):
     with pytest.raises(bw.ModelError, match="save it again as UTF-8"):
         read(tmp_path, TEXT.encode("utf-16"))
+
+
+@pytest.mark.parametrize(("old", "line"), [("go [0, 3", 15), ("energy", 6)], ids=["body", "header"])
+def test_a_name_in_another_encoding_is_refused_by_its_line(tmp_path, old, line):
+    with pytest.raises(bw.ModelError, match=f"line {line}: the byte 0xE9 is not UTF-8"):
+        read(tmp_path, TEXT.replace(old, f"é{old}").encode("cp1252"))
+
+
+@pytest.mark.parametrize("name", ["1,2", "0,0,1", "-1,x", "1:2", "a,b", "(1,2)"])
+def test_an_action_s_name_runs_to_the_next_space(tmp_path, name):
+    model = read(tmp_path, TEXT.replace("go [0.5", f"{name} [0.5").replace("007", name))
+    assert (model.actions_at(0), model.actions_at(1)) == ([name, "go", 2], [name])
+    assert rewards(model, "energy")[0, name] == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [("  ", {"reward1": 1, "reward2": 2, "reward3": 3}), ("c  a", {"a": 1, "reward": 2, "c": 3})],
+)
+def test_prism_lists_its_rewards_from_the_last_to_the_first(tmp_path, names, expected):
+    header = f"// Exported by prism\n@type: DTMC\n@parameters\n\n@reward_models\n{names}\n@nr_states\n1\n@model\n"
+    model = read(tmp_path, header + "state 0 [3, 2, 1] init\n\taction 0 [0, 0, 0]\n\t\t0 : 1\n")
+    assert [(name, reward.per_pair[0]) for name, reward in model.rewards.items()] == list(expected.items())
+
+
+def test_a_pomdp_is_read_without_its_observations_on_request(tmp_path):
+    text = TEXT.replace("MDP", "POMDP").replace("0 [1, 0]", "0 {3} [1, 0]").replace("state 2", "state 2 {0}")
+    model, plain = read(tmp_path, text, fully_observed=True), read(tmp_path, TEXT)
+    assert (members(model), rewards(model, "time")) == (members(plain), rewards(plain, "time"))
+    assert "only a bound" in model.notes[0]
+
+
+def test_what_is_left_out_is_listed(tmp_path):
+    assert read(tmp_path, TEXT).notes == ("Not read: the values of the states' variables.",)
+    body = "".join(f"state {state}\n\taction {'go' if state == 5 else 0}\n\t\t0 : 1\n" for state in range(13))
+    assert read(tmp_path, HEADER + body).notes == ("Not read: the names of the chain's actions.",)
+    assert read(tmp_path, HEADER + body.replace("go", "0")).notes == ()

@@ -86,7 +86,7 @@ def assert_sound(dynamics, pair_action, rewards, n_states, n_actions):
 
 
 def read_whole(path):
-    model = bw.read(path)
+    model = bw.read(path, **({"fully_observed": True} if path.suffix == ".pomdp" else {}))
     assert_sound(model.dynamics, model.pair_action, model.rewards, len(model.states), len(model.actions))
     per_state = [model.terminal, *model.sets.values(), *([] if model.start is None else [model.start])]
     assert {len(array) for array in per_state} == {len(model.states), model.n_states}
@@ -113,7 +113,9 @@ def sample(name, seed, folder):
         if seed % 2:
             path.with_suffix(".bellwright").unlink()
         path.with_suffix(".sta").write_text("(x,b)\n" + "".join(f"{i}:({i},true)\n" for i in range(model.n_states)))
-        path.with_suffix(".srew").write_text(f'# Reward structure "own"\n{model.n_states} 1\n0 2.5\n')
+        own = path.with_suffix(".srew")
+        comment = own.read_text().splitlines()[0] if own.exists() else '# Reward structure "own"'
+        own.write_text(f"{comment}\n{model.n_states} 1\n0 2.5\n")
     return path
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 from file_models import assert_same, members, random_model, rewards, transitions
+from scipy import sparse
 
 import bellwright as bw
-from bellwright.formats import npz
 from bellwright.formats.native import NativeFile
 
 
@@ -89,13 +89,33 @@ def test_numpy_reads_the_file_and_writes_one_that_opens(tmp_path):
     assert_same(model, bw.read(rewritten(path)))
 
 
-def test_a_mapped_model_outlives_the_replacement_of_its_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(npz, "MAPPED_BYTES", 0)
+def test_a_mapped_model_outlives_the_replacement_of_its_file(tmp_path):
     model = bw.from_pairs(np.full((4, 2), 0.5), [1, 2, 3, 4], [0, 0, 1, 1], [0, 1, 0, 1])
     bw.write(model, path := tmp_path / "model.npz")
-    mapped = bw.read(path)
+    mapped = bw.read(path, memory_map=True)
     bw.write(random_model(1), path)
     assert_same(model, mapped)
+
+
+@pytest.mark.parametrize("memory_map", [False, True])
+def test_only_a_model_that_is_mapped_on_request_depends_on_its_file(tmp_path, memory_map):
+    n_states = 1_000_000  # a large file is what one would be tempted to map
+    rows, states = sparse.eye_array(n_states, format="csr"), np.arange(n_states)
+    bw.write(bw.from_pairs(rows, np.full(n_states, 1234.5), states, 0 * states), path := tmp_path / "model.npz")
+    model = bw.read(path, memory_map=memory_map)
+    with path.open("rb+") as file:
+        file.seek(path.read_bytes().index(np.float64(1234.5).tobytes()))
+        file.write(np.float64(7).tobytes())
+    assert model.reward().per_pair[0] == (7 if memory_map else 1234.5)
+
+
+def test_a_block_of_a_file_that_has_been_overwritten_is_refused(tmp_path):
+    bw.write(bw.from_arrays(np.eye(4)), path := tmp_path / "model.npz")
+    file = NativeFile(path)
+    file.block(0, 2)
+    path.write_bytes(b"")
+    with pytest.raises(bw.ModelError, match="changed since it was opened"):
+        file.block(2, 4)
 
 
 def test_a_changed_byte_in_a_reward_is_noticed(tmp_path):

@@ -1,10 +1,12 @@
 import json
 import os
+from functools import partial
 
 import pytest
 from file_models import random_model
 
 import bellwright as bw
+from bellwright.formats import prism_reader
 
 
 def test_a_missing_file_an_unknown_extension_and_a_foreign_option_are_named(tmp_path):
@@ -49,7 +51,7 @@ def test_cassandra_s_files_give_their_known_values(corpus):
     answers = json.loads((corpus / "answers.json").read_text())
     for name in (name for name in answers if name.startswith("cassandra/")):
         (query,) = answers[name]["queries"]
-        solution = bw.solve(bw.read(corpus / name), bw.Discounted(query["discount"]))
+        solution = bw.solve(bw.read(corpus / name, fully_observed=True), bw.Discounted(query["discount"]))
         assert solution.start_value == pytest.approx(query["value"], rel=2e-6), name
 
 
@@ -58,3 +60,32 @@ def test_models_of_other_kinds_are_refused_by_name(corpus):
         if "refuse" in entry:
             with pytest.raises(bw.ModelError, match=f"this is .*{entry['refuse']}"):
                 bw.read(corpus / name)
+
+
+def test_a_file_that_is_replaced_while_it_is_read_is_refused(tmp_path, monkeypatch):
+    def rewrite_first(*arguments):
+        bw.write(bw.from_arrays([[1.0]], [2]), path)
+        read_rewards(*arguments)
+
+    bw.write(bw.from_arrays([[1.0]], [1]), path := tmp_path / "model.tra")
+    read_rewards = prism_reader._read_rewards
+    monkeypatch.setattr(prism_reader, "_read_rewards", rewrite_first)
+    with pytest.raises(bw.ModelError, match="changed while it was being read"):
+        bw.read(path)
+
+
+@pytest.mark.parametrize("extension", [".npz", ".umb", ".drn", ".tra", ".mdp", ".csv", ".parquet", ".json"])
+def test_a_file_that_grows_past_the_system_s_limit_is_named(extension, tmp_path):
+    resource = pytest.importorskip("resource")
+    model, path = bw.examples.garnet(30), tmp_path / f"model{extension}"
+    solution = bw.solve(model, bw.Discounted(0.5))
+    write = partial(bw.write_solution, solution) if extension == ".json" else partial(bw.write, model)
+    write(path)  # so that all is imported and compiled
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="File too large") as caught:
+            write(path)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert caught.value.filename == str(path)

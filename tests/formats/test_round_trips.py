@@ -78,7 +78,8 @@ def test_pairs_that_share_rows_read_back(extension, tmp_path, monkeypatch):
 @pytest.mark.parametrize("extension", [".npz", ".umb", ".drn", ".tra"])
 def test_other_people_s_models_survive_a_round_trip(extension, corpus, tmp_path):
     for name in ("qvbs/firewire_abst_delay3.drn", "prism/robot.tra", "prism/dice.tra", "cassandra/4x3_95.pomdp"):
-        model, path = bw.read(corpus / name), (tmp_path / name.replace("/", "-")).with_suffix(extension)
+        model = bw.read(corpus / name, fully_observed=True)
+        path = (tmp_path / name.replace("/", "-")).with_suffix(extension)
         bw.write(model, path)
         assert_same(model, bw.read(path))
 
@@ -113,3 +114,10 @@ def test_the_space_before_the_metadata_may_be_any(space, tmp_path):
     bw.write(model := random_model(1), path := tmp_path / "model.drn")
     path.write_text(path.read_text().replace("bellwright: ", f"bellwright:{space}"), "utf-8")
     assert_same(model, bw.read(path))
+
+
+def test_the_advice_to_delete_the_metadata_says_that_costs_become_rewards(tmp_path):
+    bw.write(bw.examples.maintenance(), path := tmp_path / "model.drn")
+    path.write_text(path.read_text().replace('"new",', ""))
+    with pytest.raises(bw.ModelError, match=r"The costs \['cost'\] then count as rewards, so pass minimize=True"):
+        bw.read(path)

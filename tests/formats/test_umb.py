@@ -34,7 +34,7 @@ MEMBERS = {
 }
 
 
-def read(tmp_path, system=None, files=MEMBERS, annotations=ANNOTATIONS, pack=bytes):
+def read(tmp_path, system=None, files=MEMBERS, annotations=ANNOTATIONS, pack=bytes, **options):
     index = {"format-version": 1, "transition-system": SYSTEM | (system or {}), "annotations": annotations}
     with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as archive:
         for name, content in {"index.json": json.dumps(index).encode(), **files}.items():
@@ -42,7 +42,7 @@ def read(tmp_path, system=None, files=MEMBERS, annotations=ANNOTATIONS, pack=byt
             member.size = len(bytes(content))
             archive.addfile(member, io.BytesIO(content))
     (tmp_path / "model.umb").write_bytes(pack(packed.getvalue()))
-    return bw.read(tmp_path / "model.umb")
+    return bw.read(tmp_path / "model.umb", **options)
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress, lzma.compress])
@@ -145,3 +145,22 @@ def test_an_archive_that_expands_hugely_is_refused_before_it_is_unpacked(tmp_pat
         assert tracemalloc.get_traced_memory()[1] < 1 << 24
     finally:
         tracemalloc.stop()
+
+
+def test_members_that_are_left_out_are_listed(tmp_path):
+    extra = dict.fromkeys(["valuations/states/valuations.bin", "annotations/colours/c/states/values.bin"], bytes(8))
+    assert read(tmp_path, files=MEMBERS | extra).notes[-1] == (
+        "Not read: the values of the variables; annotations/colours/c/states/values.bin."
+    )
+    assert not any("Not read" in note for note in read(tmp_path).notes)
+
+
+def test_a_pomdp_is_read_without_its_observations_on_request(tmp_path):
+    model = read(tmp_path, {"#observations": 2}, fully_observed=True)
+    assert transitions(model) == transitions(read(tmp_path))
+    assert "only a bound" in model.notes[0]
+
+
+def test_a_name_that_is_not_utf_8_is_refused(tmp_path):
+    with pytest.raises(bw.ModelError, match=r"strings\.bin has .* not UTF-8"):
+        read(tmp_path, files=MEMBERS | {"actions/choices/strings.bin": "aéb".encode("cp1252")})

@@ -1,9 +1,11 @@
+import functools
 from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import wrappers
+from gymnasium.envs.toy_text import FrozenLakeEnv
 
 import bellwright as bw
 
@@ -121,3 +123,57 @@ def test_spaces_need_not_start_at_0(start):
     model = bw.from_gymnasium(SimpleNamespace(P=P, initial_state_distrib=np.array(start)))
     assert (repr(model.states), model.actions, model.start.tolist()) == ("[3, 4]", [-1, 1], [0.25, 0.75])
     assert bw.solve(model, bw.Discounted(0.5)).values == pytest.approx([6, 8])
+
+
+class Toll(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 0.1, *rest
+
+
+class Anywhere(FrozenLakeEnv):
+    def reset(self, **options):
+        super().reset(**options)
+        self.s = 6
+        return self.s, {}
+
+
+def with_own_step(env):
+    env.step = functools.wraps(env.step)(lambda action: (0, 1.0, False, False, {}))
+    return env
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (Toll, "Toll overrides step"),
+        (lambda: wrappers.TimeLimit(Anywhere(), 5), "Anywhere overrides reset"),
+        (lambda: with_own_step(FrozenLakeEnv()), "FrozenLakeEnv overrides step"),
+        (lambda: with_own_step(gymnasium.make("FrozenLake-v1")), "the wrapper TimeLimit may change"),
+    ],
+)
+def test_an_environment_that_overrides_its_steps_or_its_start_is_refused(make, message):
+    with pytest.raises(bw.ModelError, match=message):
+        bw.from_gymnasium(env := make())
+    assert bw.from_gymnasium(env.unwrapped.P).n_states == 16
+
+
+def test_a_patched_class_is_refused(monkeypatch):
+    monkeypatch.setattr(FrozenLakeEnv, "step", Toll.step)
+    with pytest.raises(bw.ModelError, match="overrides step"):
+        bw.from_gymnasium("FrozenLake-v1")
+
+
+def test_an_environment_of_one_s_own_and_a_subclass_that_only_changes_p_are_read():
+    class Own(gymnasium.Env):
+        def __init__(self):
+            self.P = {0: {0: [(1, 0, 3, False)]}}
+
+        def step(self, action):
+            return 0, 3, False, False, {}
+
+    class Dearer(Own):
+        def __init__(self):
+            self.P = {0: {0: [(1, 0, 4, False)]}}
+
+    assert [bw.from_gymnasium(kind()).reward().per_pair[0] for kind in (Own, Dearer)] == [3, 4]

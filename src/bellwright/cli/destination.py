@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import bellwright as bw
+from bellwright.cli.builders import literal
 from bellwright.cli.files import file_and_sheet, is_same_file
 from bellwright.runtime.extras import require
 
@@ -33,12 +37,59 @@ def _check(out: Path, arguments: Mapping[str, Any]) -> None:
         raise bw.ModelError(f"{out}: there is no folder {out.parent} to write it in.")
     if out.suffix.lower() == ".xlsx":
         require("openpyxl", "excel", "Writing an Excel file")
-    for name, given in arguments.items():
-        for other in given if isinstance(given, list) else [given]:
-            if name != "out" and isinstance(other, str | Path) and is_same_file(out, file_and_sheet(str(other))[0]):
-                raise bw.ModelError(
-                    f"{out} is an input of this command, which writing would replace. Name another file."
-                )
+    for written in _files_of(out):
+        if any(is_same_file(written, file) for file in _inputs(arguments)):
+            raise _refusal(written)
+    if arguments.get("checkpoint") and os.path.realpath(out) == os.path.realpath(arguments["checkpoint"]):
+        raise _refusal(out)
+
+
+def _refusal(out: Path) -> bw.ModelError:
+    return bw.ModelError(f"{out} is an input of this command, which writing would replace. Name another file.")
+
+
+def _inputs(arguments: Mapping[str, Any]) -> Iterator[Path]:
+    """Whatever in the arguments may be the name of a file, with the files that are read along with it."""
+    settings = [literal(text.partition("=")[2]) for text in arguments.get("settings") or ()]
+    for text in _texts([settings, {name: given for name, given in arguments.items() if name != "out"}]):
+        for name in {text, text.rpartition(":")[0], file_and_sheet(text)[0]}:  # also model.py:name, book.xlsx:SHEET
+            yield from _files_of(Path(os.path.expanduser(name)))
+
+
+def _texts(given: Any) -> Iterator[str]:
+    if isinstance(given, str | Path):
+        yield str(given)
+    elif isinstance(given, list | tuple | set | dict):
+        for part in given.values() if isinstance(given, dict) else given:
+            yield from _texts(part)
+
+
+def _files_of(path: Path) -> list[Path]:
+    if path.suffix.lower() != ".tra":  # the only model of several files, and the library takes time to import
+        return [path]
+    from bellwright.formats import files_of
+
+    return files_of(path)
+
+
+@contextmanager
+def unread_destination(arguments: Mapping[str, Any]) -> Iterator[None]:
+    """Refuse `out` as soon as the user's own code opens it, since no argument tells which files that code reads."""
+    out = arguments.get("out")
+    is_watching = out is not None and os.path.isfile(out) and ".py:" in str(arguments.get("model")).lower()
+
+    def watch(event: str, details: tuple[Any, ...]) -> None:
+        if is_watching and event == "open" and isinstance(details[0], str | os.PathLike):
+            assert out is not None
+            if is_same_file(details[0], out):
+                raise _refusal(out)
+
+    if is_watching:
+        sys.addaudithook(watch)
+    try:
+        yield
+    finally:
+        is_watching = False  # a hook cannot be removed
 
 
 def check_extension(out: Path | None, extensions: tuple[str, ...]) -> None:

@@ -30,10 +30,9 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
         try:
             with announcing_compilation():
                 command(**arguments)
-            sys.stdout.flush()
+            output.flush()
         except BrokenPipeError:
-            # The reader, such as `head`, has had enough. Python would complain on flushing the rest at exit.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _drop_output()  # the reader, such as `head`, has had enough
             raise typer.Exit(CLOSED_PIPE) from None
         except KeyboardInterrupt as error:
             output.complain("Stopped", str(error) or "interrupted.")
@@ -42,10 +41,17 @@ def reported(command: Callable[..., None]) -> Callable[..., None]:
             output.complain("Not converged", str(error))
             raise typer.Exit(NOT_CONVERGED) from None
         except (bw.ModelError, MissingExtraError, OSError, MemoryError) as error:
+            if isinstance(error, OSError) and error.filename == output.STANDARD_OUTPUT:
+                _drop_output()
             output.complain("Error", _message(error))
             raise typer.Exit(BAD_INPUT) from None
 
     return run
+
+
+def _drop_output() -> None:
+    """Or Python would complain on flushing the rest at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _message(error: Exception) -> str:

@@ -9,7 +9,7 @@ from dataclasses import is_dataclass
 from inspect import Parameter
 from typing import Any
 
-from bellwright.cli.destination import check_destination
+from bellwright.cli.destination import check_destination, unread_destination
 from bellwright.cli.options import Threads
 
 _THREADS = Parameter("threads", Parameter.KEYWORD_ONLY, default=None, annotation=Threads)  # every command takes it
@@ -27,7 +27,8 @@ def flattened(command: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         check_destination(given)
         made = {name: group(**{f.name: given[f.name] for f in fields}) for name, (group, fields) in groups.items()}
-        command(**{p.name: made[p.name] if p.name in made else given[p.name] for p in own})
+        with unread_destination(given):
+            command(**{p.name: made[p.name] if p.name in made else given[p.name] for p in own})
 
     run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}

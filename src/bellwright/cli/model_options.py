@@ -18,6 +18,7 @@ from bellwright.cli.states import start_named
 from bellwright.cli.table_options import PANEL, TableOptions
 from bellwright.cli.wording import SEE_CHECK
 
+_FILES = "Reading other formats"
 _BY_STATE = "by state, or by state and action. Repeatable."
 
 ModelName = Annotated[
@@ -44,6 +45,10 @@ class ModelOptions(TableOptions):
         list[str] | None, option(PANEL, "NAME", "A sheet that is no part of the model. Repeatable.")
     ] = None
     normalize: Annotated[bool, flag(PANEL, "--normalize", "Rescale rows that do not sum to 1.")] = False
+    fully_observed: Annotated[
+        bool, flag(_FILES, "--fully-observed", "Read a POMDP as if its state could be seen, which gives only a bound.")
+    ] = False
+    memory_map: Annotated[bool, flag(_FILES, "--memory-map", "Leave a .npz file's arrays in the file.")] = False
 
     def read(self) -> bw.Model:
         """The model. Its notes are passed on to the user."""
@@ -83,6 +88,8 @@ class ModelOptions(TableOptions):
         return self.table_keywords() | stated(
             skip_sheet=[*(self.skip_sheet or ()), *of_start],
             normalize=self.normalize,
+            fully_observed=self.fully_observed,
+            memory_map=self.memory_map,
             probability=self.probability_column,
             reward_table=self.reward_table,
             cost_table=self.cost_table,

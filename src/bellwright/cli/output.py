@@ -12,11 +12,21 @@ from typing import Any
 
 from bellwright.cli.wording import in_options
 from bellwright.display.text import SHOWN_ROWS, TextTable, counted, printable
+from bellwright.runtime.files import errors_naming
+
+STANDARD_OUTPUT = "standard output"
 
 
 def say(text: str = "", style: str = "") -> None:
     """Print part of the result, in a Rich style such as "bold" if that is a terminal."""
-    _print(text, style, is_result=True)
+    with errors_naming(STANDARD_OUTPUT):
+        _print(text, style, is_result=True)
+
+
+def flush() -> None:
+    """Send on the result so far."""
+    with errors_naming(STANDARD_OUTPUT):
+        sys.stdout.flush()
 
 
 def heading(text: str) -> None:
@@ -63,8 +73,9 @@ def json(fields: Mapping[str, Any]) -> None:
     from bellwright.formats.json_text import json_pieces
 
     worded = {name: list(map(in_options, fields[name])) for name in ("notes", "problems") if name in fields}
-    sys.stdout.writelines(json_pieces({**fields, **worded}))
-    sys.stdout.write("\n")
+    with errors_naming(STANDARD_OUTPUT):
+        sys.stdout.writelines(json_pieces({**fields, **worded}))
+        sys.stdout.write("\n")
 
 
 def save(columns: Mapping[Any, Any], out: Path) -> None:
@@ -90,7 +101,7 @@ def _print(text: str, style: str, *, is_result: bool) -> None:
     # A console that cannot show a label gets its escapes instead of an error.
     text = text.encode(encoding := stream.encoding or "utf-8", "backslashreplace").decode(encoding)
     if not is_result:
-        sys.stdout.flush()  # keeps the order where both go to one file
+        flush()  # keeps the order where both go to one file
     if style and stream.isatty():
         from rich.console import Console
 

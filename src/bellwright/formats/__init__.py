@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bellwright.model import Model, ModelError
-from bellwright.runtime.files import PathLike
+from bellwright.runtime.files import PathLike, stamp
 
 if TYPE_CHECKING:
     from bellwright.formats.results import read_policy, read_solution, write_policy, write_solution
@@ -42,15 +42,20 @@ def read(path: PathLike, **options: Any) -> Model:
     | extension | format | `options` |
     |---|---|---|
     | `.csv` `.tsv` `.txt` `.xlsx` `.xlsm` `.parquet` | a table | those of `from_table` |
-    | `.npz` | the native format, as `write` saves it | none |
-    | `.umb`, `.drn` | the binary format of PRISM and Storm, and Storm's text format | `normalize` |
-    | `.tra` | PRISM's explicit files, with the `.lab`, `.sta`, `.srew` and `.trew` beside it | `normalize` |
-    | `.mdp` `.pomdp` | Cassandra's format; a POMDP is read as its fully observed model | `normalize` |
+    | `.npz` | the native format, as `write` saves it | `memory_map` |
+    | `.umb`, `.drn` | the binary format of PRISM and Storm, and Storm's text format | `normalize`, `fully_observed` |
+    | `.tra` | PRISM's explicit files, with the `.lab`, `.sta`, `.srew` and `.trew` beside it | the same |
+    | `.mdp` `.pomdp` | Cassandra's format | the same |
 
-    `normalize=True` rescales rows that do not sum to 1. A model checker's labels become `model.sets`.
+    - `normalize=True` rescales rows that do not sum to 1.
+    - `fully_observed=True` reads a POMDP as if its state could be seen, which gives only a bound on its value.
+    - `memory_map=True` leaves the arrays in the file, which then must not be overwritten while the model is in use.
+
+    A model checker's labels become `model.sets`. `model.notes` lists what the file has and the model does not.
 
     Raises `ModelError`, with the file and where it can the line, if the file is missing, damaged or past a size limit,
-    if its format has no such option, or if it holds a continuous-time, interval or parametric model or a game.
+    if its format has no such option, or if it holds a continuous-time,
+    interval or parametric model, a game or a POMDP.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes the path of a file, not a {type(path).__name__}. For a frame, use from_table.")
@@ -60,9 +65,12 @@ def read(path: PathLike, **options: Any) -> Model:
     reader = _function_for(path, _READERS, "read")
     _check_options(reader, path, options)
     try:
+        before = stamp(path)
         model: Model = reader(path, **options)
+        if path.is_file() and stamp(path) != before:  # the model may be part old and part new
+            raise ModelError(f"{path}: the file changed while it was being read. Read it again.")
     except OSError as error:
-        raise ModelError(f"{path}: the file cannot be read: {error.strerror or error}.") from None
+        raise ModelError(f"{error.filename or path}: the file cannot be read: {error.strerror or error}.") from None
     return model
 
 
@@ -84,6 +92,16 @@ def write(model: Model, path: PathLike) -> None:
 def writer_for(path: PathLike) -> Callable[[Model, Path], None]:
     """The writer that an extension names, for refusing a name before there is a model to write."""
     return _function_for(Path(path), _WRITERS, "written")
+
+
+def files_of(path: PathLike) -> list[Path]:
+    """The files that make up the model at this path."""
+    path = Path(path).expanduser()
+    if path.suffix.lower() != ".tra" or not path.parent.is_dir():
+        return [path]
+    from bellwright.formats.prism_files import SideFiles
+
+    return [path, *SideFiles.of(path).found.values()]
 
 
 def _function_for(path: Path, functions: dict[str, str], done: str) -> Callable[..., Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import re
 from collections.abc import Iterator
 from itertools import chain, takewhile
 from pathlib import Path
@@ -19,31 +21,30 @@ from bellwright.formats.cassandra_syntax import (
     spread,
     statements,
 )
+from bellwright.formats.explicit import pomdp_notes
 from bellwright.formats.export import Export, identifiers
 from bellwright.formats.limits import check_size
-from bellwright.formats.metadata import Metadata, metadata_of
+from bellwright.formats.metadata import PREFIX, Metadata, metadata_of
 from bellwright.formats.text.file import TextFile, join, line_range
 from bellwright.formats.text.lines import Texts, joined, pick, placed, texts, write_lines
 from bellwright.formats.text.scanner import Syntax
-from bellwright.formats.text.tokens import Tokens
+from bellwright.formats.text.tokens import Tokens, decoded, lines_in
 from bellwright.model import NO_ACTION, Draft, Model, ModelError, Rows, assemble
 from bellwright.model.sums import unexplained_misses
 from bellwright.runtime.arrays import Index, Vector, offsets_of, positions
 from bellwright.runtime.files import atomic_write
 
 _SYNTAX = Syntax.of("#", marks=":*")
-_FULLY_OBSERVED = (
-    "This is a POMDP, solved as if its state were fully observed. The values are only a bound: a policy that sees "
-    "nothing but the observations may do worse, and cannot follow this one."
-)
+_METADATA = re.compile(rb"[^#]*#\s*%s" % PREFIX.encode())
+_BLANK = b" \t\r\n" + codecs.BOM_UTF8
 NAMED_STATES = 10_000  # names are for people, and many distinct ones are slow to read
 
 
-def read_cassandra(path: Path, *, normalize: bool = False) -> Model:
+def read_cassandra(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
     """Read a decision process. The file's discount is `model.discount`, and the start is uniform unless it is given."""
-    header = (line.strip() for line in TextFile(path, _SYNTAX).header())
-    metadata = Metadata.among((line[1:] for line in takewhile(lambda line: line[:1] in "#", header)), path)
     preamble, tables = _read_tables(path)
+    notes = pomdp_notes(path, fully_observed) if "observations" in preamble.labels else ()
+    metadata = _metadata(path)
     states, actions = preamble.labels["states"], preamble.labels["actions"]
     n_states, n_actions = len(states), len(actions)
     start = np.full(n_states, 1 / n_states) if preamble.start is None else preamble.start
@@ -56,7 +57,7 @@ def read_cassandra(path: Path, *, normalize: bool = False) -> Model:
         entry_rewards[name] = _over_observations(path, preamble, tables, cells, normalize)
     elif rewards.depends_on(2):
         entry_rewards[name] = rewards.at(cells, 3)
-    elif len(rewards.values) or not metadata:
+    elif rewards.values.any() or not metadata or metadata.part("rewards").fields:
         pair_rewards[name] = rewards.at(np.arange(n_states * n_actions), 2)
     draft = Draft(
         states=states,
@@ -69,11 +70,18 @@ def read_cassandra(path: Path, *, normalize: bool = False) -> Model:
         costs=[name for name in {**pair_rewards, **entry_rewards} if preamble.is_cost],
         start=start,
         discount=preamble.discount,
-        notes=(_FULLY_OBSERVED,) if "observations" in preamble.labels else (),
+        notes=notes,
         origin=str(path),
         locate=lambda entries: line_range(tables["T"].lines[rule[entries]]),
     )
     return assemble(metadata.restore(draft) if metadata else draft, normalize=normalize)
+
+
+def _metadata(path: Path) -> Metadata | None:
+    """From the comments that open the file. The others are never decoded, so they may be in any encoding."""
+    comments = takewhile(lambda line: not line.partition(b"#")[0].strip(_BLANK), lines_in(path))
+    kept = (decoded(path, number, line) for number, line in enumerate(comments, 1) if _METADATA.match(line))
+    return Metadata.among((line.partition("#")[2] for line in kept), path)
 
 
 def _with_signs_joined(tokens: Tokens) -> Tokens:
@@ -152,6 +160,7 @@ def write_cassandra(model: Model, path: Path) -> None:
         f"states: {' '.join(states) if states else model.n_states}",
         f"actions: {' '.join(export.actions) if export.actions else len(model.actions) or 1}",
         *([f"start: {start.argmax()}"] if is_certain else []),
+        *([] if model.rewards else ["R: * : * : * 0"]),  # pomdp-solve aborts on a file without any
     ]
     action_names = texts(["*", *(export.actions or map(str, range(len(model.actions))))])
     state_names, reward = texts(states or []), next(iter(export.rewards.values()), None)

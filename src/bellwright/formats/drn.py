@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bellwright.formats.explicit import Explicit, unsupported
+from bellwright.formats.explicit import Explicit, pomdp_notes, unsupported
 from bellwright.formats.export import Export
 from bellwright.formats.limits import check_size
 from bellwright.formats.metadata import Metadata
@@ -21,14 +21,18 @@ from bellwright.runtime.files import atomic_write
 
 NO_LABEL = "__NOLABEL__"
 _SYNTAX = Syntax.of("//", separators=":,", marks="[]", within_words=True)
+# A name such as 1,2 opens like a number, which a comma or a colon ends.
+_SPLIT_NAME = re.compile(rb'((?:^|[\r\n])[ \t]*action[ \t]+)([\d+.$-][^\s"]*[,:][^\s"]*)')
+_VALUATION = re.compile(rb"[\r\n]//\[")
 _SECTIONS = ("@type", "@value_type", "@parameters", "@placeholders", "@reward_models", "@nr_states", "@nr_choices")
-_REWARDS = re.compile(rb"(?:^|[\r\n])[ \t]*(?:state|action) +\S+ +\[ *([^]\r\n ][^]\r\n]*)]")
+_REWARDS = re.compile(rb"(?:^|[\r\n])[ \t]*(?:state|action) +\S+ +(?:{\d+} +)?\[ *([^]\r\n ][^]\r\n]*)]")
 
 
-def read_drn(path: Path, *, normalize: bool = False) -> Model:
+def read_drn(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
     """Read a chain or a decision process, with its labels as sets."""
     file = _DrnFile(path)
-    return assemble(file.explicit().draft(Metadata.among(file.head.comments, path)), normalize=normalize)
+    notes = pomdp_notes(path, fully_observed) if file.head.is_pomdp else ()
+    return assemble(file.explicit(notes).draft(Metadata.among(file.head.comments, path)), normalize=normalize)
 
 
 class _DrnFile(TextFile):
@@ -36,7 +40,7 @@ class _DrnFile(TextFile):
         super().__init__(path, _SYNTAX, opening=rb"[ \t]*state\s")
         self.head = Header(self)
 
-    def explicit(self) -> Explicit:
+    def explicit(self, notes: tuple[str, ...]) -> Explicit:
         head, columns = self.head, self.columns(self._parse)
         states, choices, lengths, successors, probabilities, actions, labelled, labels, *rewards = columns
         counts = {"@nr_states": (head.n_states, len(states)), "@nr_choices": (head.n_choices, len(lengths))}
@@ -56,8 +60,10 @@ class _DrnFile(TextFile):
             action_names=actions.names,
             choice_name=actions.which,
             sets=self._sets(labelled, labels),
-            state_rewards=dict(zip(head.reward_names, rewards[::2], strict=True)),
-            choice_rewards=dict(zip(head.reward_names, rewards[1::2], strict=True)),
+            state_rewards={name: rewards[2 * place] for name, place in head.rewards.items()},
+            choice_rewards={name: rewards[2 * place + 1] for name, place in head.rewards.items()},
+            notes=notes,
+            unread=["the values of the states' variables"] if _VALUATION.search(self.peek()) else [],
             locate=self.locate,
         )
 
@@ -74,6 +80,10 @@ class _DrnFile(TextFile):
 
     def _parse(self, tokens: Tokens) -> list[Index | NameColumn]:
         """The columns that `explicit` unpacks, for some whole states."""
+        first, length = tokens.lines
+        longer = first[length > 2]
+        if (tokens.are(longer, "action") & ~tokens.are(longer + 2, "[")).any():
+            tokens = tokens.rewritten(_SPLIT_NAME, rb'\1"\2"')
         if self.head.placeholders:
             tokens.define(self.head.placeholders)
         first, length = tokens.lines
@@ -96,7 +106,11 @@ class _DrnFile(TextFile):
         tokens.refuse(choices == 0, first[state_lines], "this state has no transitions.")
         states = tokens.indices(first[state_lines] + 1, self.head.n_states, "a state")
 
-        rewards, rest = self._rewards(tokens, first + 2, ends)
+        after_name = first + 2
+        if self.head.is_pomdp:
+            is_observation = np.array([*(word.startswith("{") for word in tokens.words), False])
+            after_name += (after_name < ends) & is_observation[tokens.codes.take(after_name, mode="clip").clip(-1)]
+        rewards, rest = self._rewards(tokens, after_name, ends)
         tokens.refuse(is_action & (rest < ends), first, "only [rewards] may follow an action's name.")
         labelled, labels = _labels(tokens, rest[state_lines], ends[state_lines])
         return [
@@ -113,7 +127,7 @@ class _DrnFile(TextFile):
 
     def _rewards(self, tokens: Tokens, starts: Index, ends: Index) -> tuple[Vector, Index]:
         """The lists in brackets at these tokens, which are zeros where there is none, and the tokens after them."""
-        count = len(self.head.reward_names)
+        count = len(self.head.rewards)
         is_listed = (starts < ends) & tokens.are(starts, "[")
         opened = starts[is_listed]
         if tokens.are(opened + 1, "[").any():
@@ -148,10 +162,11 @@ class Header:
         self.comments: list[str] = []
         self._sections: dict[str, list[str]] = {}
         self._read_sections(file)
-        self.is_chain = self._kind() == "DTMC"
+        kind = self._kind()
+        self.is_chain, self.is_pomdp = kind == "DTMC", kind == "POMDP"
         self.n_states = self._count("@nr_states")
         self.n_choices = self._count("@nr_choices") if "@nr_choices" in self._sections else None
-        self.reward_names = self._reward_names(file.peek())
+        self.rewards = self._rewards(file.peek())
         definitions = (line.partition(":") for line in self._sections.get("@placeholders", ()))
         self.placeholders = {name.strip(): number_in(value) for name, _, value in definitions}
 
@@ -185,7 +200,7 @@ class Header:
     def _kind(self) -> str:
         if not (kind := self._text("@type")):
             raise ModelError(f"{self._path}: the header has no @type, which must be DTMC or MDP.")
-        if kind.upper() not in ("DTMC", "MDP"):
+        if kind.upper() not in ("DTMC", "MDP", "POMDP"):
             raise unsupported(self._path, kind[:40])
         if "interval" in self._text("@value_type").lower():
             raise unsupported(self._path, "interval")
@@ -193,18 +208,24 @@ class Header:
             raise unsupported(self._path, "parametric")
         return kind.upper()
 
-    def _reward_names(self, body: bytes) -> list[str]:
-        """A reward may have no name, which shows at most as a space. The first brackets tell how many there are."""
+    def _rewards(self, body: bytes) -> dict[str, int]:
+        """Each reward's place in the brackets, by its name.
+
+        A reward may have no name, which shows at most as a space. The first brackets tell how many there are.
+        """
         line = "".join(self._sections.get("@reward_models", ()))
         count = listed[1].count(b",") + 1 if (listed := _REWARDS.search(body)) else 0
         if count > len(names := line.split()):
             names = re.split("[ \t]", line)[:count] if names else [""] * count
+        places = list(range(len(names)))
+        if "Exported by prism" in map(str.strip, self.comments):  # which lists its last reward first
+            places.reverse()
         is_numbered = names.count("") > 1
-        names = [name or f"reward{number if is_numbered else ''}" for number, name in enumerate(names, 1)]
+        names = [names[place] or f"reward{number if is_numbered else ''}" for number, place in enumerate(places, 1)]
         if len(set(names)) < len(names):
             raise ModelError(f"{self._path}: two rewards have the same name.")
         check_size(self._path, 2 * len(names) * self._path.stat().st_size, f"{len(names):,} rewards")
-        return names
+        return dict(zip(names, places, strict=True))
 
 
 def write_drn(model: Model, path: Path) -> None:

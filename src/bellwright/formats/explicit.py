@@ -14,20 +14,26 @@ from bellwright.model import NO_ACTION, Draft, Labels, ModelError, Rows
 from bellwright.model.labels import compact_labels, unused_label
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.messages import Option
 
 UNNAMED = -1
+LISTED_UNREAD = 12  # more would bury the note
+CHAIN_ACTIONS = "the names of the chain's actions"
 
+_FULLY_OBSERVED = (
+    "This is a POMDP, solved as if its state were fully observed. The values are only a bound: a policy that sees "
+    "nothing but the observations may do worse, and cannot follow this one."
+)
 _UNSUPPORTED = {
     "CTMC": "a continuous-time Markov chain (CTMC)",
     "CTMDP": "a continuous-time decision process (CTMDP)",
     "MA": "a Markov automaton (MA), which runs in continuous time",
-    "POMDP": "a partially observed model (POMDP)",
     "interval": "an interval model, whose probabilities or rewards are ranges",
     "parametric": "a parametric model, whose probabilities are formulas",
     "game": "a game of several players",
     "LTS": "a labelled transition system (LTS), which has no probabilities",
 }
-_SYNONYMS = {"MARKOV AUTOMATON": "MA", "IMDP": "interval", "IDTMC": "interval", "IPOMDP": "POMDP"}
+_SYNONYMS = {"MARKOV AUTOMATON": "MA", "IMDP": "interval", "IDTMC": "interval", "IPOMDP": "interval"}
 _SYNONYMS |= dict.fromkeys(("SMG", "STPG", "S2PG", "CSG", "TSG"), "game")
 
 
@@ -35,9 +41,20 @@ def unsupported(path: Path, kind: str) -> ModelError:
     """The refusal of a kind of model, by name."""
     known = _UNSUPPORTED.get(kind) or _UNSUPPORTED.get(_SYNONYMS.get(kind.upper(), kind.upper()))
     return ModelError(
-        f"{path}: this is {known or f'a model of the type {kind!r}'}.\nBellwright solves discrete-time, fully "
-        "observed chains (DTMC) and decision processes (MDP) with known probabilities."
+        f"{path}: this is {known or f'a model of the type {kind!r}'}.\nBellwright solves discrete-time "
+        "chains (DTMC) and decision processes (MDP) with known probabilities."
     )
+
+
+def pomdp_notes(path: Path, fully_observed: bool) -> tuple[str, ...]:
+    """Refuse a POMDP, unless the user has asked for the other problem in which the state is seen."""
+    if not fully_observed:
+        raise ModelError(
+            f"{path}: this is a partially observed model (POMDP), which Bellwright does not solve.\n"
+            "To solve it as if its state could be seen, pass " + Option("fully_observed", True) + ". That gives only a "
+            "bound on its value, which may be far off."
+        )
+    return (_FULLY_OBSERVED,)
 
 
 @dataclass(kw_only=True)
@@ -55,6 +72,8 @@ class Explicit:
     state_rewards: dict[str, Vector] = field(default_factory=dict)
     choice_rewards: dict[str, Vector] = field(default_factory=dict)
     branch_rewards: dict[str, Vector] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    unread: list[str] = field(default_factory=list)  # what is in the file or beside it, and no part of the model
     locate: Callable[[Index], str] | None = None
 
     def draft(self, metadata: Metadata | None) -> Draft:
@@ -81,15 +100,19 @@ class Explicit:
             with np.errstate(all="ignore"):
                 pair_rewards[name] = pair_rewards.get(name, 0.0) + _joined(rewards, nothing)
 
-        sets, notes, start = dict(self.sets), [], None
+        sets, notes, start = dict(self.sets), list(self.notes), None
         if len(stuck):
             sets[DEADLOCK] = sets.get(DEADLOCK, False) | is_stuck
             notes.append(f"States without transitions stay put: {len(stuck):,}, in the set {DEADLOCK!r}.")
         initial = sets.get(INITIAL, False) if self.initial is None else self.initial
         if n_initial := np.count_nonzero(initial):
             start = initial / n_initial
-        if n_initial > 1:
+        if n_initial > 1 and not metadata:
             notes.append(f"The start is taken to be uniform over the {n_initial:,} initial states.")
+        has_names = self.is_chain and any(name and isinstance(name, str) for name in self.action_names)
+        if unread := dict.fromkeys([CHAIN_ACTIONS, *self.unread] if has_names else self.unread):
+            more = f"; and {len(unread) - LISTED_UNREAD:,} more" if len(unread) > LISTED_UNREAD else ""
+            notes.append(f"Not read: {'; '.join(list(unread)[:LISTED_UNREAD])}{more}.")
         draft = Draft(
             states=Labels(n_states),
             actions=actions,

@@ -21,10 +21,11 @@ from bellwright.formats.labels import decode_labels, encode_labels
 from bellwright.formats.limits import check_size
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, positions
+from bellwright.runtime.messages import Option
 
 INITIAL, DEADLOCK = "init", "deadlock"  # the labels that PRISM and Storm give by themselves
 RESCALING = 4e-15  # a start that differs from the file's by this share is the same one, scaled to sum to 1 again
-_PREFIX = "bellwright:"
+PREFIX = "bellwright:"
 
 
 def metadata_of(model: Model, actions: list[str] | None, rewards: list[str], start: Vector, **more: Any) -> str:
@@ -49,7 +50,7 @@ def metadata_of(model: Model, actions: list[str] | None, rewards: list[str], sta
             "weights": weights[states].tolist(),
             "for": zlib.crc32(start.data),
         }
-    return f"{_PREFIX} {json.dumps(fields | more, separators=(',', ':'))}"
+    return f"{PREFIX} {json.dumps(fields | more, separators=(',', ':'))}"
 
 
 class Metadata(Document):
@@ -59,8 +60,8 @@ class Metadata(Document):
     def among(cls, comments: Iterable[str], path: Path) -> Metadata | None:
         """The metadata in these comments of a file, if there is one."""
         for comment in map(str.lstrip, comments):
-            if comment.startswith(_PREFIX) and (text := comment.removeprefix(_PREFIX).strip()).startswith("{"):
-                return cls.parse(text, f"{path}: the line {_PREFIX!r}")
+            if comment.startswith(PREFIX) and (text := comment.removeprefix(PREFIX).strip()).startswith("{"):
+                return cls.parse(text, f"{path}: the line {PREFIX!r}")
         return None
 
     def restore(self, draft: Draft) -> Draft:
@@ -84,12 +85,12 @@ class Metadata(Document):
             sets=self._sets(draft),
             # Cassandra's format demands a discount, so a model without one was written with 1.
             discount=self.fields.get("discount", draft.discount) if draft.discount in (None, 1) else draft.discount,
-            notes=tuple(self.texts("notes")),
+            notes=tuple(dict.fromkeys([*self.texts("notes"), *draft.notes])),
         )
 
     def _states(self, n_states: int) -> Labels:
         if len(states := decode_labels(self.fields.get("states"), "state", self.place)) != n_states:
-            raise self._outdated(f"is for {len(states):,} states, but the model has {n_states:,}")
+            raise self.outdated(f"is for {len(states):,} states, but the model has {n_states:,}")
         return states
 
     def _true_names(self, key: str, in_file: Collection[str]) -> dict[str, str]:
@@ -97,7 +98,7 @@ class Metadata(Document):
         kept = self.part(key)
         names = {name: kept.get(name, str, name) for name in (*kept.fields, *in_file) if name in in_file}
         if len(set(names.values())) < len(names):
-            raise self._outdated(f"gives two {key} the same name")
+            raise self.outdated(f"gives two {key} the same name")
         return names
 
     def _actions(self, draft: Draft) -> tuple[Labels, Index]:
@@ -145,8 +146,12 @@ class Metadata(Document):
         start[states] = weights
         return start if weights else None
 
-    def _outdated(self, cause: str) -> ModelError:
-        return ModelError(f"{self.place} {cause}. Delete it to read the model without it.")
+    def outdated(self, cause: str) -> ModelError:
+        """The refusal of metadata that no longer fits, with what the model would lose without it."""
+        remedy = "Delete it to read the model without its labels, its discount and the weights of its start."
+        if costs := self.texts("costs"):
+            remedy += f" The costs {Labels(costs)} then count as rewards, so pass " + Option("minimize", True) + "."
+        return ModelError(f"{self.place} {cause}. " + remedy)
 
 
 def _members(document: Document, key: str, n_states: int) -> Mask:

@@ -56,9 +56,9 @@ def write_native(model: Model, path: Path) -> None:
         write_npz(temporary, {name: array for name, array in arrays.items() if array is not None})
 
 
-def read_native(path: Path) -> Model:
+def read_native(path: Path, *, memory_map: bool = False) -> Model:
     """Read a whole model, which is checked like any other."""
-    return NativeFile(path).model()
+    return NativeFile(path, memory_map=memory_map).model()
 
 
 class StoredBlock(NamedTuple):
@@ -73,9 +73,9 @@ class StoredBlock(NamedTuple):
 class NativeFile:
     """A native file of which nothing is read until it is asked for, so that each process can take its own states."""
 
-    def __init__(self, path: PathLike) -> None:
+    def __init__(self, path: PathLike, *, memory_map: bool = False) -> None:
         self.path = Path(path)
-        self._npz = Npz(self.path)
+        self._npz = Npz(self.path, memory_map=memory_map)
         if _HEADER not in self._npz:
             raise ModelError(
                 f"{path}: this .npz file is not a Bellwright model.\n"

@@ -3,47 +3,49 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellwright.formats.explicit import Explicit, unsupported
+from bellwright.formats.explicit import CHAIN_ACTIONS, Explicit, pomdp_notes, unsupported
 from bellwright.formats.limits import check_size
 from bellwright.formats.metadata import INITIAL, Metadata
-from bellwright.formats.text.file import TextFile
+from bellwright.formats.prism_files import METADATA_SUFFIX, PrismFile, SideFiles, lines_of
 from bellwright.formats.text.scanner import Syntax
-from bellwright.formats.text.tokens import NameColumn, Tokens, line_error
+from bellwright.formats.text.tokens import NameColumn, Tokens, decoded, line_error
 from bellwright.model import Labels, Model, ModelError, Rows, assemble
 from bellwright.model.labels import compact_labels
-from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, offsets_of, owners, positions
 
 UNMENTIONED_STATES = 100_000  # a header may count so many more states than the transitions could name
 RATE_MISS = 0.1  # a chain with a row that misses 1 by more than this may be one of rates
-METADATA_SUFFIX = ".bellwright"  # PRISM allows no comment in a .tra or .lab file, so the metadata is a file of its own
-REWARD_SUFFIXES = (".srew", ".trew")
-_NUMBERS = Syntax.of("#")
+_KIND = r"Transitions \((.{1,40})\)"
+_ONE_ACTION_EARNS = (
+    "{} has one reward for a transition that several actions share. It was paid to one of them, as PRISM's explicit "
+    "engine means it. If another engine exported it, it is their mean and this model is wrong: export UMB instead."
+)
 _LISTS = Syntax.of("#", separators=":(,)")
 
 
-def read_prism(path: Path, *, normalize: bool = False) -> Model:
+def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
     """Read a chain or a decision process from a .tra file and those of the same name beside it."""
-    explicit = _read_transitions(PrismFile(path))
-    n_states = len(explicit.first_choice) - 1
-    labels = path.with_suffix(".lab")
-    explicit.sets = read_sets(labels, n_states) if labels.is_file() else {INITIAL: np.arange(n_states) == 0}
-    for number, files in reward_files(path):
+    file, beside = PrismFile(path), SideFiles.of(path)
+    _check_kind(file)
+    notes = pomdp_notes(path, fully_observed) if len(file.counts) == 4 else ()
+    if beside.packed:
+        raise ModelError(f"{beside.packed[0]} is part of the model in {path.name}, but is compressed. Unpack it.")
+    n_states, initial = file.counts[0], _initial_states(file)
+    explicit = _read_transitions(file)
+    explicit.notes, explicit.sets = notes, _sets(path, beside.get(".lab"), mask_of(initial, n_states))
+    explicit.unread += [unread.name for unread in beside.unread]
+    for number, files in beside.rewards().items():
         _read_rewards(explicit, number, files)
-    metadata = path.with_suffix(METADATA_SUFFIX)
-    draft = explicit.draft(
-        Metadata.among([metadata.read_text("utf-8-sig", "replace")] if metadata.is_file() else [], metadata)
-    )
-    if (states := path.with_suffix(".sta")).is_file():
-        draft = replace(draft, states=read_states(states, n_states))
+    draft = explicit.draft(_metadata(file, beside.get(METADATA_SUFFIX)))
+    if states := beside.get(".sta"):
+        draft = replace(draft, states=_read_states(states, n_states))
     try:
         return assemble(draft, normalize=normalize)
     except ModelError as error:
@@ -55,6 +57,40 @@ def read_prism(path: Path, *, normalize: bool = False) -> Model:
         raise ModelError(error.problems[0] + hint, *error.problems[1:]) from None
 
 
+def _metadata(transitions: PrismFile, path: Path | None) -> Metadata | None:
+    if path is None:
+        return None
+    metadata = Metadata.among([decoded(path, 1, path.read_bytes())], path)
+    if metadata is None:
+        raise ModelError(f"{path}: the file is damaged, so which of the rewards are costs is not known.")
+    if transitions.comment(_KIND):  # PRISM writes that comment, and Bellwright does not
+        raise metadata.outdated(f"is for another model than the one that PRISM has exported as {transitions.path.name}")
+    return metadata
+
+
+def _initial_states(file: PrismFile) -> list[int]:
+    """Those of the lines such as `- 1 -` that may follow the header, as if they were transitions from nowhere."""
+    initial, n_states = [], file.counts[0]
+    dashes = "- " if len(file.counts) == 2 else "- - "
+    for line in file.header(opening=rb"[ \t]*-[ \t]"):
+        match = re.fullmatch(rf"{dashes}([0-9]{{1,18}}) -(?: [0-9]+)?", " ".join(line.split()))
+        if not match or int(match[1]) >= n_states:
+            cause = f"expected an initial state from 0 to {n_states - 1}, as in '{dashes}0 -'."
+            raise line_error(file.path, file.header_lines, cause)
+        initial.append(int(match[1]))
+    return initial
+
+
+def _sets(path: Path, labels: Path | None, initial: Mask) -> dict[str, Mask]:
+    """Where neither file has initial states, the model starts in state 0, unless its labels say that it has none."""
+    if labels is None:
+        return {INITIAL: initial if initial.any() else np.arange(len(initial)) == 0}
+    sets = _read_sets(labels, len(initial))
+    if initial.any() and not np.array_equal(sets.setdefault(INITIAL, initial), initial):
+        raise ModelError(f"{labels}: its initial states are not those of {path.name}. Export both files again.")
+    return sets
+
+
 def _branches(file: PrismFile, tokens: Tokens, what: str) -> tuple[Index, Index, Vector]:
     """For each line of a .tra or .trew file: its state and choice as one key, its successor, and its number."""
     words = "\n".join(tokens.words)
@@ -62,8 +98,9 @@ def _branches(file: PrismFile, tokens: Tokens, what: str) -> tuple[Index, Index,
         raise unsupported(file.path, "interval")
     if re.search(r"^[\d.eE+/-]+:\d+$", words, re.MULTILINE):
         raise ModelError(f"{file.path}: this is PRISM's row form. Export the model again without the option 'rows'.")
-    n_states, is_chain, width = file.counts[0], len(file.counts) == 2, len(file.counts) + 1
-    first = lines_of(tokens, width, width + 1, f"state {'' if is_chain else 'choice '}successor {what}")
+    n_states, is_chain, least = file.counts[0], len(file.counts) == 2, len(file.counts) + 1
+    width = min(least, 4)  # the lines of a POMDP go on with an observation
+    first = lines_of(tokens, least, least + 1, f"state {'' if is_chain else 'choice '}successor {what}")
     keys = _keys(
         tokens.indices(first, n_states, "a state"),
         0 if is_chain else tokens.indices(first + 1, file.counts[1], "a choice"),
@@ -83,30 +120,35 @@ def _check_kind(file: PrismFile) -> None:
             f"{file.path}: this is Storm's older explicit format, not PRISM's.\n"
             "Have Storm export the model as DRN or UMB."
         )
-    kind = file.comment(r"Transitions \((.{1,40})\)") or ("POMDP" if len(file.counts) == 4 else "")
-    if kind.upper() not in ("", "DTMC", "MDP"):
+    kind = file.comment(_KIND)
+    if kind.upper() not in ("", "DTMC", "MDP", "POMDP"):
         raise unsupported(file.path, kind)
-    file.check_counts((2, 3), "the numbers of states, of choices unless it is a chain, and of transitions")
-    if not 0 < file.counts[0] <= 2 * file.counts[-1] + UNMENTIONED_STATES:
-        raise ModelError(f"{file.path}: {file.counts[0]:,} states cannot be right for {file.counts[-1]:,} transitions.")
+    if kind.upper() == "POMDP":
+        file.check_counts((4,), "the numbers of states, choices, transitions and observations")
+    file.check_counts((2, 3, 4), "the numbers of states, of choices unless it is a chain, and of transitions")
+    n_states, n_transitions = file.counts[0], file.counts[:3][-1]
+    if not 0 < n_states <= 2 * n_transitions + UNMENTIONED_STATES:
+        raise ModelError(f"{file.path}: {n_states:,} states cannot be right for {n_transitions:,} transitions.")
 
 
 def _read_transitions(file: PrismFile) -> Explicit:
-    _check_kind(file)
-    n_states, is_chain = file.counts[0], len(file.counts) == 2
+    n_states, is_chain, unread = file.counts[0], len(file.counts) == 2, set[str]()
 
     def parse(tokens: Tokens) -> list[Index | NameColumn]:
         keys, successors, probabilities = _branches(file, tokens, "probability")
         first, length = tokens.lines
-        is_named = length == 5  # which no line of a chain is
-        names, which = tokens.names(first[is_named] + 4, where=is_named)
+        is_named = length == len(file.counts) + 2
+        if is_chain and is_named.any():
+            unread.add(CHAIN_ACTIONS)
+            is_named[:] = False
+        names, which = tokens.names(first[is_named] + len(file.counts) + 1, where=is_named)
         starts = positions((np.diff(keys, prepend=-1) != 0) | (np.diff(which, prepend=-1) != 0))
         lengths = np.diff(starts, append=len(keys)).astype(np.int32)
         return [keys[starts], lengths, NameColumn(names, which[starts]), successors, probabilities]
 
     # A run is some lines in a row with one choice and action. A choice may have several, and they may be in any order.
     keys, lengths, (names, which), successors, probabilities = file.columns(parse)
-    file.check_total(len(successors), "transitions")
+    file.check_total(len(successors), "transitions", position=1 if is_chain else 2)
     runs, lines = Rows(offsets_of(lengths), successors, probabilities), None
     first_lines = runs.offsets[:-1]
     if (keys[1:] < keys[:-1]).any():
@@ -129,21 +171,27 @@ def _read_transitions(file: PrismFile) -> Explicit:
         is_chain=is_chain,
         action_names=names,
         choice_name=which[starts],
+        unread=list(unread),
         locate=lambda entries: file.locate(entries if lines is None else lines.take(entries, mode="clip")),
     )
 
 
-def _read_rewards(explicit: Explicit, number: str, paths: list[Path]) -> None:
+def _read_rewards(explicit: Explicit, number: int, paths: list[Path]) -> None:
     """Add to the model the one reward that these files give."""
     files = [PrismFile(path) for path in paths]
-    named = (file.comment(r'Reward structure:? "(.+)"') for file in files)
-    name = next(filter(None, named), f"reward{number}")
+    named = [name for file in files if (name := file.comment(r'Reward structure:? "(.+)"'))]
+    if len(set(named)) > 1:
+        raise ModelError(
+            f"{paths[0]} is for the reward {named[0]!r}, but {paths[1].name} for {named[1]!r}.\n"
+            "Number the files of each reward, as in model1.srew and model2.trew, or give both one name to add them up."
+        )
+    name = named[0] if named else f"reward{number or ''}"
     if name in explicit.state_rewards:
         raise ModelError(f"{paths[0]}: the reward {name!r} is in another file too. Remove the one that is out of date.")
     n_states = len(explicit.first_choice) - 1
     explicit.state_rewards[name] = np.zeros(n_states)
     for file in files:
-        if file.path.suffix == ".srew":
+        if file.path.suffix.lower() == ".srew":
             file.check_counts((2,), "the numbers of states and of rewards", n_states)
             states, rewards = _state_rewards(file)
             explicit.state_rewards[name][states] = rewards
@@ -167,7 +215,7 @@ def _state_rewards(file: PrismFile) -> tuple[Index, Vector]:
 
 
 def _branch_rewards(explicit: Explicit, file: PrismFile, keys: Index, successors: Index, rewards: Vector) -> Vector:
-    """The reward of each transition. One that a chain lists twice, for two actions, has it both times."""
+    """The reward of each transition."""
     state, choice, first_choice = keys >> 32, keys.astype(np.int32), explicit.first_choice
     unknown = f"{explicit.path.name} has no such transition."
     file.refuse(choice >= np.diff(first_choice)[state], np.arange(len(keys)), unknown)
@@ -175,84 +223,60 @@ def _branch_rewards(explicit: Explicit, file: PrismFile, keys: Index, successors
     lines = np.argsort(given, kind="stable")
     given, rewards = given[lines], rewards[lines]
     is_repeat = np.diff(given, prepend=-1) == 0
-    file.refuse(is_repeat & (rewards != np.roll(rewards, 1)), lines, "this transition has another reward too.")
 
     wanted = _keys(owners(explicit.rows.offsets), explicit.rows.successors)
     position = np.minimum(given.searchsorted(wanted), len(given) - 1)
     is_given = given[position] == wanted
-    file.refuse(~is_repeat & (np.bincount(position[is_given], minlength=len(given)) == 0), lines, unknown)
-    return np.where(is_given, rewards[position], 0.0)
+    n_paid = np.bincount(position[is_given], minlength=len(given))  # by each line that is not a repeat
+    file.refuse(~is_repeat & (n_paid == 0), lines, unknown)
+    earned = np.where(is_given, rewards[position], 0.0)
+    if is_repeat.any() or n_paid.max() > 1:
+        firsts = positions(~is_repeat)
+        n_lines = np.diff(firsts, append=len(given))
+        first = np.repeat(firsts, n_lines)
+        n_lines = np.repeat(n_lines, n_lines)
+        is_spare = n_lines > n_paid[first]
+        file.refuse(is_spare & (rewards != rewards[first]), lines, "this transition has another reward too.")
+        shared = positions(is_given & (n_paid[position] > 1))
+        shared = shared[np.argsort(position[shared], kind="stable")]
+        earned[shared] = _shared_rewards(explicit, file, shared, position[shared], _Lines(rewards, n_lines, lines))
+    return earned
 
 
-def numbered(path: Path, number: int) -> Path:
-    """Such as model2.tra for model.tra."""
-    return path.with_stem(f"{path.stem}{number}")
+class _Lines(NamedTuple):
+    """The lines of a .trew file, sorted by their transitions."""
+
+    rewards: Vector
+    counts: Index  # how many lines have this one's state and successor
+    positions: Index  # in the file
 
 
-def reward_files(path: Path) -> Iterator[tuple[str, list[Path]]]:
-    """The files of each reward, with its number: model.srew and model.trew, or model1.srew and so on."""
-    for number in count():
-        named = numbered(path, number) if number else path
-        files = [file for file in map(named.with_suffix, REWARD_SUFFIXES) if file.is_file()]
-        if number and (not files or named.exists()):  # model1.srew may belong to another model, model1.tra
-            return
-        if files:
-            yield str(number or ""), files
+def _shared_rewards(explicit: Explicit, file: PrismFile, entries: Index, first: Index, lines: _Lines) -> Vector:
+    """The rewards of entries that share a state and a successor, as when a chain has a transition for each action.
+
+    `first` is the first line for each, and rises. The lines go with the entries in order. PRISM leaves out those of
+    zeros and names no actions, so where there are too few, it is not known which entries they are for.
+    """
+    group_start = first.searchsorted(first)
+    rank, n_lines = np.arange(len(first)) - group_start, lines.counts[first]
+    is_short = n_lines < first.searchsorted(first, "right") - group_start
+    is_exported = explicit.is_chain and "Transition rewards" in file.comments
+    if not is_exported:  # by the format's definition, one line is for all of them
+        is_short &= n_lines > 1
+        rank[n_lines == 1] = 0
+    probabilities = explicit.rows.probabilities[entries]
+    file.refuse(
+        is_short & (probabilities != probabilities[group_start]),
+        lines.positions[first],
+        f"{explicit.path.name} has this transition for several actions, and it is not known which of them earn this. "
+        "Export the model as UMB, or give each of them a line, in the same order.",
+    )
+    if (is_short & (n_lines == 1)).any() and lines.counts.max() == 1:
+        explicit.notes += (_ONE_ACTION_EARNS.format(file.path.name),)
+    return np.where(rank < n_lines, lines.rewards[first + np.minimum(rank, n_lines - 1)], 0.0)
 
 
-class PrismFile(TextFile):
-    """Comments, one line of heading, and then lines of tokens."""
-
-    def __init__(self, path: Path, syntax: Syntax = _NUMBERS) -> None:
-        super().__init__(path, syntax)
-        self.comments: list[str] = []
-        for line in self.header():
-            self.heading, _, comment = map(str.strip, line.partition("#"))
-            self.comments.append(comment)
-            if self.heading:
-                break
-        else:
-            raise ModelError(f"{path}: the file is empty but for comments.")
-        are_counts = re.fullmatch(r"[0-9]{1,18}(\s+[0-9]{1,18})*", self.heading)
-        self.counts = list(map(int, self.heading.split())) if are_counts else []
-
-    def comment(self, pattern: str) -> str:
-        """What the pattern's group matches in a comment above the heading, or nothing."""
-        return next((match[1] for comment in self.comments if (match := re.fullmatch(pattern, comment))), "")
-
-    def heading_error(self, what: str) -> ModelError:
-        """The error for a heading that does not give `what`."""
-        return line_error(self.path, self.header_lines, f"the header must give {what}.")
-
-    def check_counts(self, sizes: tuple[int, ...], what: str, n_states: int | None = None) -> None:
-        """Check a heading of counts, of which the first is that of the states and the last that of the lines."""
-        if len(self.counts) not in sizes:
-            raise self.heading_error(what)
-        if n_states not in (None, self.counts[0]):
-            raise ModelError(f"{self.path}: this is for {self.counts[0]:,} states, but the model has {n_states:,}.")
-
-    def check_total(self, found: int, what: str, position: int = -1) -> None:
-        """Check that the file holds as many of something as the count at this position of the heading says."""
-        if found != self.counts[position]:
-            raise ModelError(
-                f"{self.path}: the header counts {self.counts[position]:,} {what}, but the file holds {found:,}. "
-                "It may have been cut short."
-            )
-
-    def refuse(self, faulty: Mask, lines: Index, cause: str) -> None:
-        """Raise an error for the first faulty one of these lines of the body, if there is one."""
-        if faulty.any():
-            raise self.error(lines[faulty].min(), cause)
-
-
-def lines_of(tokens: Tokens, least: int, most: int, form: str) -> Index:
-    """The first token of each line, which must have so many."""
-    first, length = tokens.lines
-    tokens.refuse((length < least) | (length > most), first, f"expected '{form}'.")
-    return first
-
-
-def read_sets(path: Path, n_states: int) -> dict[str, Mask]:
+def _read_sets(path: Path, n_states: int) -> dict[str, Mask]:
     """The labels of a .lab file."""
     file = PrismFile(path, _LISTS)
     declared = re.findall(r'(?:^|\s)([0-9]+)="([^"]*)"', file.heading)
@@ -273,7 +297,7 @@ def read_sets(path: Path, n_states: int) -> dict[str, Mask]:
     return dict(zip(names, masks, strict=True))
 
 
-def read_states(path: Path, n_states: int) -> Labels:
+def _read_states(path: Path, n_states: int) -> Labels:
     """The values of the variables in each state, from a .sta file: a tuple, or the value itself if there is one."""
     file = PrismFile(path, _LISTS)
     if not re.fullmatch(r"\(.+\)", file.heading):

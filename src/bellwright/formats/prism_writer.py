@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
@@ -11,21 +12,22 @@ import numpy as np
 
 from bellwright.formats.export import Export, Span
 from bellwright.formats.metadata import DEADLOCK, INITIAL
-from bellwright.formats.prism_reader import METADATA_SUFFIX, REWARD_SUFFIXES, numbered, reward_files
+from bellwright.formats.prism_files import METADATA_SUFFIX, UNFINISHED, SideFiles, numbered
 from bellwright.formats.text.lines import Texts, joined, pick, texts, where, write_lines
 from bellwright.model import Model, ModelError, Reward
 from bellwright.runtime.arrays import positions
-from bellwright.runtime.files import atomic_write
+from bellwright.runtime.files import atomic_write, flush_to_disk
 
 _KEYWORDS = """
     A bool C clock const ctmc double dtmc E endinit endinvariant endmodule endobservables endrewards endsystem F false
-    filter formula func G global I init int invariant label max mdp min module nondeterministic observable observables
-    of P Pmax Pmin pomdp popta prob probabilistic pta R rate rewards Rmax Rmin S stochastic system true U W X
+    filter formula func G global I init int invariant label max maxmax maxmin mdp min minmax minmin module
+    nondeterministic observable observables of P Pmax Pmaxmax Pmaxmin Pmin Pminmax Pminmin pomdp popta prob
+    probabilistic pta R rate rewards Rmax Rmaxmax Rmaxmin Rmin Rminmax Rminmin S stochastic system true U W X
 """.split()  # noqa: SIM905
 
 
 def write_prism(model: Model, path: Path) -> None:
-    """Write a .tra file with those that go beside it. All are whole before any takes its place."""
+    """Write a .tra file with those that go beside it. An interruption leaves the old model, the new one or neither."""
     export = Export(model, _KEYWORDS)
     writers: dict[Path, Callable[[Path], object]] = {
         path: partial(_write_transitions, export),
@@ -39,16 +41,33 @@ def write_prism(model: Model, path: Path) -> None:
         # PRISM pairs the two kinds of file by their order, so each reward has both.
         writers[named.with_suffix(".srew")] = partial(_write_state_rewards, export, name, reward)
         writers[named.with_suffix(".trew")] = partial(_write_transition_rewards, export, name, reward)
-    beside = [path.with_suffix(".sta"), *(file for _, files in reward_files(path) for file in files)]
+    found = SideFiles.of(path)
+    beside = [*found.found.values(), *found.packed]
     if (count := len(export.rewards)) > 1:  # files that a gap in the numbers hides now would follow the new ones
-        beside += map(numbered(path, count + 1).with_suffix, REWARD_SUFFIXES)
+        beside += [file for file in found.unread if file.stem == numbered(path, count + 1).stem]
     if stale := [file.name for file in dict.fromkeys(beside) if file.exists() and file not in writers]:
         raise ModelError(
             f"{path}: {', '.join(stale)} would be read as part of this model. Remove that, or choose another name."
         )
+    for other in _numbered_from(path):
+        if taken := [file.name for file in SideFiles.of(other).found.values() if file.stem == path.stem]:
+            raise ModelError(
+                f"{path}: {', '.join(taken)} would no longer be read with {other.name}. Choose another name."
+            )
     with ExitStack() as files:
         for target, write in writers.items():
-            write(files.enter_context(atomic_write(target)))
+            temporary = files.enter_context(atomic_write(target))
+            write(temporary)
+            flush_to_disk(temporary)
+        # The files take their places one by one, and the .tra file last. Until then a reader must find no model.
+        with atomic_write(path) as temporary:
+            temporary.write_text(f"# {UNFINISHED}\n")
+
+
+def _numbered_from(path: Path) -> list[Path]:
+    """The models whose numbered reward files would have this one's name, as model.tra does for model1.tra."""
+    stems = (path.stem[:end] for end in range(max(1, len(path.stem.rstrip(string.digits))), len(path.stem)))
+    return [other for other in map(path.with_stem, stems) if other.is_file()]
 
 
 def _counts(export: Export, lines: int) -> str:

@@ -152,7 +152,7 @@ def _follows_from_lookahead(solution: Solution) -> bool:
         worth = np.bincount(states, weights * q.per_pair[pairs], n_states)
         error = np.bincount(states, weights * (q.error[pairs] + _ROUNDING * np.abs(q.per_pair[pairs])), n_states)
         # A policy that was given earns its values, and one that was found comes within its bounds.
-        error += upper - lower
+        error = error + (upper - lower)
         return not ((worth + error < lower) | (worth - error > upper)).any()
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.formats.document import Document
-from bellwright.formats.explicit import UNNAMED, Explicit, unsupported
+from bellwright.formats.explicit import UNNAMED, Explicit, pomdp_notes, unsupported
 from bellwright.formats.export import Export
 from bellwright.formats.limits import check_size
 from bellwright.formats.metadata import INITIAL, Metadata
@@ -20,17 +20,23 @@ from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.files import atomic_write
 
 VERSION = 1
+_SKIPPED = {
+    "valuations/": "the values of the variables",
+    "observations/": "the observations",
+    "actions/branches/": "the actions of branches",
+}
 _ENTITIES = ("states", "choices", "branches")
 _DOUBLE, _BOOL = {"type": "double", "size": 64}, {"type": "bool", "size": 1}
 
 
-def read_umb(path: Path, *, normalize: bool = False) -> Model:
+def read_umb(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
     """Read a chain or a decision process, with its atomic propositions as sets."""
     archive = Archive(path)
     if (version := archive.index.count("format-version")) != VERSION:
         raise ModelError(f"{path}: this is version {version} of UMB, and Bellwright reads version {VERSION}.")
     system = archive.index.part("transition-system")
     _check_kind(path, system)
+    notes = pomdp_notes(path, fully_observed) if system.count("#observations", 0) else ()
     counts = {entity: system.count(f"#{entity}") for entity in _ENTITIES}
     n_states, n_choices, n_branches = counts.values()
     if not n_states:
@@ -58,9 +64,15 @@ def read_umb(path: Path, *, normalize: bool = False) -> Model:
         state_rewards=rewards["states"],
         choice_rewards=rewards["choices"],
         branch_rewards=rewards["branches"],
+        notes=notes,
     )
+    explicit.unread = [*map(_described, archive.unread())]
     metadata = Metadata.among([archive.index.part("model-data").get("comment", str, "")], path)
     return assemble(explicit.draft(metadata), normalize=normalize)
+
+
+def _described(member: str) -> str:
+    return next((what for folder, what in _SKIPPED.items() if member.startswith(folder)), member)
 
 
 def _check_kind(path: Path, system: Document) -> None:
@@ -68,8 +80,6 @@ def _check_kind(path: Path, system: Document) -> None:
     if time != "discrete":
         stochastic = "CTMDP" if players else "CTMC"
         raise unsupported(path, {"stochastic": stochastic, "urgent-stochastic": "MA"}.get(time, time))
-    if system.count("#observations", 0):
-        raise unsupported(path, "POMDP")
     if players > 1:
         raise unsupported(path, "game")
     if "branch-probability-type" not in system.fields:

@@ -15,7 +15,6 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from bellwright.formats.document import Document
 from bellwright.formats.limits import check_size
-from bellwright.formats.output import OutputFile
 from bellwright.model import ModelError
 from bellwright.model.validate import are_offsets
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
@@ -37,6 +36,7 @@ class Archive:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._members: dict[str, Index] = {}
+        self._unread: dict[str, None] = {}
         for name, content in unpack(path, self._is_wanted):
             self._members[name] = content
             if name == "index.json":
@@ -45,6 +45,9 @@ class Archive:
             raise ModelError(f"{path}: the archive has no index.json, which every UMB file has.")
 
     def _is_wanted(self, name: str, size: int) -> bool:
+        if name in self._unread:
+            raise ModelError(f"{self.path}: the archive has {name} twice.")
+        self._unread[name] = None
         if name.startswith("valuations/"):
             return False
         if size > TEXT_BYTES and "index.json" in self:
@@ -56,13 +59,21 @@ class Archive:
     def __contains__(self, name: str) -> bool:
         return name in self._members
 
+    def unread(self) -> list[str]:
+        """The names of the members that nothing has asked for."""
+        return [name for name in self._unread if name != "index.json"]
+
+    def _take(self, name: str) -> Index:
+        self._unread.pop(name, None)
+        return self._members.get(name, np.empty(0, np.uint8))
+
     def array(self, name: str, dtype: str, count: int) -> Index:
         """An array of `count` elements, which are zeros if it is left out."""
         size = count * np.dtype(dtype).itemsize
         if name not in self:
             check_size(self.path, size, name)
             return np.zeros(count, dtype)
-        if len(member := self._members[name]) != size:
+        if len(member := self._take(name)) != size:
             raise ModelError(f"{self.path}: {name} has {len(member):,} bytes, where the index calls for {size:,}.")
         return member.view(dtype)
 
@@ -91,9 +102,14 @@ class Archive:
 
     def strings(self, folder: str, count: int) -> list[str]:
         """The `count` strings of a folder."""
-        text = self._members.get(f"{folder}/strings.bin", np.empty(0, np.uint8)).tobytes()
+        text = self._take(f"{folder}/strings.bin").tobytes()
         ends = self.offsets(f"{folder}/string-mapping.bin", count, len(text)).tolist()
-        return [text[start:stop].decode(errors="replace") for start, stop in pairwise(ends)]
+        try:
+            return [text[start:stop].decode() for start, stop in pairwise(ends)]
+        except UnicodeDecodeError as error:
+            raise ModelError(
+                f"{self.path}: {folder}/strings.bin has {error.object[:40]!r}, which is not UTF-8 text."
+            ) from None
 
 
 def _quotients(words: Index) -> Vector:
@@ -131,7 +147,7 @@ class Member(NamedTuple):
 
 def pack(path: Path, members: Mapping[str, Member]) -> None:
     """Write a plain tar file, which is many times as quick to write and read as a compressed one."""
-    with OutputFile(path) as file:
+    with path.open("wb") as file:
         for name, (length, dtype, piece) in members.items():
             header, step = tarfile.TarInfo(name), PIECE_BYTES // np.dtype(dtype).itemsize
             header.size = length * np.dtype(dtype).itemsize

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from bellwright.model import Labels, Model, Rows
 from bellwright.model.spelling import spellings
-from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.arrays import Index, frozen
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.splitmix import random_bits
 from bellwright.runtime.threads import balanced_blocks, in_parallel
@@ -34,7 +34,7 @@ class Fingerprint(NamedTuple):
     labels: str
 
 
-def fingerprint(model: Model, per_pair: Iterable[Vector], ranks: Ranks = ALONE) -> Fingerprint:
+def fingerprint(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = ALONE) -> Fingerprint:
     """Of a model's transitions with these numbers for each pair, and of the labels of its states and pairs."""
     first_pair = model.dynamics.first_pair
     actions = np.append(_label_hashes(model.actions), np.uint64(2**64 - 1))[model.pair_action]  # the last for none

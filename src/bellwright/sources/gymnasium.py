@@ -34,7 +34,7 @@ def from_gymnasium(env: Any, *, normalize: bool = False, **settings: Any) -> Mod
     `Horizon(env.spec.max_episode_steps)` to keep it. `TransformReward` and `ClipReward` wrappers are applied.
 
     Raises `ModelError` where `P` is missing or does not tell the whole story, as under a wrapper that changes actions
-    or steps, or with Taxi's `fickle_passenger`.
+    or steps, where a subclass or the object overrides `step` or `reset`, or with Taxi's `fickle_passenger`.
     """
     if isinstance(env, str):
         with closing(_made(env, settings)) as made:
@@ -72,12 +72,34 @@ def _table_of(env: Any, origin: str) -> Any:
             f"{origin}: the fickle passenger is not in P, and depends on more than the state.\n"
             "Make it with fickle_passenger=False, or pass env.unwrapped.P to leave the passenger's changes out."
         )
+    if overridden := [method for method in ("step", "reset") if _is_overridden(env, method)]:
+        raise ModelError(
+            f"{origin} overrides {' and '.join(overridden)}, and so may do what P does not show.\n"
+            "Put the change in P and pass that table, or pass env.unwrapped.P to leave the change out. A function of "
+            "the reward alone can go in TransformReward."
+        )
     if (table := env if isinstance(env, Mapping) else getattr(env, "P", None)) is None:
         raise ModelError(
             f"{origin} has no table of transitions in env.unwrapped.P, so its model is not known.\n"
             "Write it with from_function, or learn from its episodes with q_learning or fit."
         )
     return table
+
+
+def _is_overridden(env: Any, method: str) -> bool:
+    """Whether a subclass, the object itself or a patch has replaced the method that P was written for."""
+    authors = [
+        kind
+        for kind in type(env).__mro__
+        if method in vars(kind)
+        and not (kind.__name__ == "Env" and kind.__module__.startswith("gym"))
+        and not getattr(vars(kind)[method], "__isabstractmethod__", False)
+    ]
+    if len(authors) != 1:
+        return len(authors) > 1
+    module = authors[0].__module__
+    is_patched = module.startswith("gymnasium.") and getattr(vars(authors[0])[method], "__module__", None) != module
+    return is_patched or method in getattr(env, "__dict__", ())
 
 
 def _wrap(draft: Draft, env: Any) -> None:
@@ -89,10 +111,7 @@ def _wrap(draft: Draft, env: Any) -> None:
         env = env.env
     for wrapper in wrappers:
         name = type(wrapper).__name__
-        # The classes whose `step` and `reset` this wrapper has.
-        authors = {getattr(wrapper, method).__qualname__.rpartition(".")[0] for method in ("step", "reset")} - {
-            "Wrapper"
-        }
+        authors = {_author(wrapper, method) for method in ("step", "reset")} - {"Wrapper"}
         if isinstance(wrapper, gymnasium.wrappers.TransformReward) and authors == {"RewardWrapper"}:
             rewards, which = np.unique(draft.entry_rewards["reward"], return_inverse=True)
             draft.entry_rewards = {"reward": np.array([float(wrapper.reward(r)) for r in rewards.tolist()])[which]}
@@ -106,6 +125,12 @@ def _wrap(draft: Draft, env: Any) -> None:
     if limits := [each._max_episode_steps for each in wrappers if isinstance(each, gymnasium.wrappers.TimeLimit)]:
         limit = min(limits)
         draft.notes += (f"The time limit of {limit} steps is not part of the model: Horizon({limit}) keeps it.",)
+
+
+def _author(wrapper: Any, method: str) -> str:
+    """The name of Gymnasium's class whose method this wrapper has, or nothing if the method is somebody else's."""
+    author = next(kind for kind in type(wrapper).__mro__ if method in vars(kind))
+    return author.__name__ if author.__module__.startswith("gymnasium.") and method not in vars(wrapper) else ""
 
 
 def _start(states: Labels, given: Any, origin: str) -> Vector:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from bellwright.formats.text.scanner import Syntax
-from bellwright.formats.text.tokens import NameColumn, Tokens, line_error
+from bellwright.formats.text.tokens import NameColumn, Tokens, decoded, line_error, lines_in
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Index
 from bellwright.runtime.threads import in_parallel, thread_count
@@ -29,21 +29,16 @@ class TextFile:
 
     def __init__(self, path: Path, syntax: Syntax, opening: bytes = b"") -> None:
         self.path, self._syntax, self._cut = path, syntax, re.compile(rb"\n(?=%s)" % opening)
-        with path.open("rb") as file:
-            first_bytes = file.read(4)
-        if b"\0" in first_bytes:
-            raise ModelError(f"{path}: this is not UTF-8 text. If it is UTF-16, save it again as UTF-8.")
-        self._body_start = len(codecs.BOM_UTF8) if first_bytes.startswith(codecs.BOM_UTF8) else 0
-        self.header_lines = 0
+        self._body_start = self.header_lines = 0
 
-    def header(self) -> Iterator[str]:
-        """The first lines. The body starts after the last one that is taken."""
-        with self.path.open(encoding="latin-1", newline="") as file:  # one character for each byte
-            file.read(self._body_start)
-            for line in file:
-                self._body_start += len(line)
-                self.header_lines += 1
-                yield line.encode("latin-1").decode(errors="replace").rstrip("\r\n")
+    def header(self, opening: bytes = b"") -> Iterator[str]:
+        """The next lines, for as long as they match `opening`. The body starts after the last one that is taken."""
+        for line in islice(lines_in(self.path), self.header_lines, None):
+            if not re.match(opening, line):
+                return
+            self._body_start += len(line)
+            self.header_lines += 1
+            yield decoded(self.path, self.header_lines, line).rstrip("\r\n")
 
     def peek(self) -> bytes:
         """The beginning of the body."""
@@ -89,7 +84,8 @@ class TextFile:
         held: list[bytes | memoryview] = []
         lines_before = self.header_lines
         with self.path.open("rb") as file:
-            file.seek(self._body_start)
+            mark = codecs.BOM_UTF8 if file.peek().startswith(codecs.BOM_UTF8) else b""
+            file.seek(max(self._body_start, len(mark)))
             while block := file.read(PIECE_BYTES):
                 if not (held and (cut := self._cut.search(block))):
                     held.append(block)

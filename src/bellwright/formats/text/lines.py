@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bellwright.formats.output import OutputFile
 from bellwright.runtime.arrays import Index, Mask
 from bellwright.runtime.threads import in_batches
 
@@ -48,7 +47,7 @@ def placed(strings: Texts, positions: Index, count: int) -> Texts:
 
 def write_lines(path: Path, header: Iterable[str], count: int, lines: Callable[[int, int], Texts]) -> None:
     """Write a header, and then `lines(start, stop)` for ranges that cover `count` things, made on all cores."""
-    with OutputFile(path) as file:
+    with path.open("wb") as file:
         file.write("".join(f"{line}\n" for line in header).encode())
         for strings in filter(len, in_batches(lines, count, LINES_AT_ONCE)):
             ends, content = _buffers(strings)

@@ -37,7 +37,7 @@ class Scan(NamedTuple):
     codes: Index  # of each token: WHOLE, DECIMAL, or a position in `words`
     line_ends: Index  # how many tokens there are up to the end of each line
     word_tokens: Index
-    words: list[str]
+    words: list[bytes]
 
 
 def scan(piece: bytes, syntax: Syntax) -> Scan:
@@ -53,7 +53,7 @@ def scan(piece: bytes, syntax: Syntax) -> Scan:
         return Scan(numbers, codes, line_ends, words, [])
     distinct = _spans(piece, word_spans).dictionary_encode()
     codes[words] = _without_gaps(distinct.indices, np.int32)
-    return Scan(numbers, codes, line_ends, words, [w.decode(errors="replace") for w in distinct.dictionary.to_pylist()])
+    return Scan(numbers, codes, line_ends, words, distinct.dictionary.to_pylist())
 
 
 def _spans(piece: bytes, spans: Index) -> Any:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -28,8 +29,13 @@ class Tokens:
     """The numbers and words of some whole lines. Methods take and give tokens by position."""
 
     def __init__(self, path: Path, piece: bytes, syntax: Syntax, lines_before: int) -> None:
-        self.path, self._lines_before = path, lines_before
-        self.numbers, self.codes, self._line_ends, self._word_tokens, self.words = scan(piece, syntax)
+        self.path, self._piece, self._syntax, self._lines_before = path, piece, syntax, lines_before
+        self.numbers, self.codes, self._line_ends, self._word_tokens, words = scan(piece, syntax)
+        try:
+            self.words = [word.decode() for word in words]
+        except UnicodeDecodeError as error:
+            token = np.argmax(self.codes == words.index(error.object))
+            raise encoding_error(path, self.line_of(token), error) from None
         self._code_of = {word: code for code, word in enumerate(self.words)}
         self.define({})
 
@@ -60,6 +66,10 @@ class Tokens:
     def word(self, token: int) -> str:
         """The word that a token is, or nothing if it is a number."""
         return self.words[self.codes[token]] if self.codes[token] >= 0 else ""
+
+    def rewritten(self, pattern: re.Pattern[bytes], replacement: bytes) -> Tokens:
+        """The tokens of the same lines after a substitution, for a rare form that the syntax does not cover."""
+        return Tokens(self.path, pattern.sub(replacement, self._piece), self._syntax, self._lines_before)
 
     def join_signs(self) -> None:
         """Make one token of a number and a sign that stands apart before it."""
@@ -135,8 +145,33 @@ def number_in(word: str) -> float:
         return np.nan
 
 
+def lines_in(path: Path) -> Iterator[bytes]:
+    """The lines of a file with their ends, which may be those of any system."""
+    with path.open("rb") as file:
+        for line in file:
+            yield from line.splitlines(keepends=True)
+
+
 def line_error(path: Path, line: int, cause: str) -> ModelError:
     """An error that quotes a line, which is counted from 1."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = next(islice(file, line - 1, None), "").strip()[:QUOTED_CHARACTERS]
+    try:
+        text = next(islice(lines_in(path), line - 1, None), b"").decode("utf-8-sig").strip()[:QUOTED_CHARACTERS]
+    except UnicodeDecodeError as error:
+        return encoding_error(path, line, error)
     return ModelError(f"{path}, line {line}: {cause}" + (f"\nThe line reads {text!r}." if text else ""))
+
+
+def decoded(path: Path, line: int, content: bytes) -> str:
+    """The text of a line, which is counted from 1."""
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise encoding_error(path, line, error) from None
+
+
+def encoding_error(path: Path, line: int, error: UnicodeDecodeError) -> ModelError:
+    """The refusal of a line's bytes. They are never guessed at, since a name would come out as another."""
+    return ModelError(
+        f"{path}, line {line}: the byte 0x{error.object[error.start]:02X} is not UTF-8 text.\n"
+        "If the file has another encoding, such as UTF-16, save it again as UTF-8. If it is compressed, unpack it."
+    )
