@@ -32,6 +32,7 @@ SECTIONS = {
 }
 INTERNAL_TYPES = re.compile(r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics)\b")
 INTERNAL_METHODS = {
+    "unchecked",
     "action_of",
     "columns",
     "sections",

@@ -39,8 +39,10 @@ class Equation(NamedTuple):
 
     def error_of(self, backup: Backup) -> float:
         """A bound on how far each entry of a backup's image, and residual, is from that of the exact equation."""
-        span = backup.extent.span + backup.residual.span
-        return self.operator.rounding.of(backup) + self.error.rewards + self.error.rows * span
+        error = self.operator.rounding.of(backup)
+        if self.error is EXACT:
+            return error
+        return error + self.error.rewards + self.error.rows * (backup.extent.span + backup.residual.span)
 
     def remainder(self, base: Vector) -> Equation | None:
         """The equation of what these values lack, if the operator can be shifted by them.

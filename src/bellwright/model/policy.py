@@ -54,6 +54,13 @@ class Policy(Mapping[Any, Any]):
                 object.__setattr__(self, name, frozen(array.copy()))
 
     @classmethod
+    def unchecked(cls, model: Model, choice: Index) -> Policy:
+        """The policy of pairs that one of the model's own operators chose."""
+        policy = cls.__new__(cls)
+        policy.__dict__.update(model=model, choice=frozen(choice.astype(np.int32, copy=False)), weights=None)
+        return policy
+
+    @classmethod
     def of(cls, model: Model, policy: PolicyLike) -> Policy:
         """Read a policy for this model.
 

@@ -85,8 +85,8 @@ class Rounding(NamedTuple):
 
         Rewards do not enter it: `q + u|q|` rises with `q`, so the rounding of a poor action cannot reach the maximum.
         """
-        extent, residual = sweep.extent, sweep.residual
-        return rounding_at(self, extent.magnitude + residual.magnitude, extent.span + residual.span)
+        (least, most), (low, high) = sweep.extent, sweep.residual
+        return rounding_at(self, max(most, -least) + max(high, -low), (most - least) + (high - low))
 
 
 @helper

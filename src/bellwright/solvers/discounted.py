@@ -9,7 +9,7 @@ import numpy as np
 from bellwright.certify import Certificate, Equation, Interval, Tolerance, Verdict
 from bellwright.certify.discounted import exact_bracket, macqueen
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.model import Discounted
+from bellwright.model import Discounted, Policy
 from bellwright.operators import Operator, Space
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal
@@ -33,7 +33,8 @@ def solve_discounted(objective: Discounted, problem: Problem) -> Answer:
         interval = _narrowed_state_by_state(problem, equation, interval)
         is_accurate = _is_within(operator.space, interval, problem.tolerance)
     scale = 0.0 if is_accurate else operator.smallest_reward
-    return Answer(interval, problem.policy(choice), verdict.gap, is_accurate, problem.lookahead(interval), scale=scale)
+    policy = Policy.unchecked(problem.process.model, choice)
+    return Answer(interval, policy, verdict.gap, is_accurate, problem.lookahead(interval), scale=scale)
 
 
 def _solved(

@@ -28,7 +28,8 @@ class Start(NamedTuple):
         limits: Limits = UNLIMITED,
     ) -> Start:
         """From arrays in main memory."""
-        values, choice = (None if array is None else space.put(array) for array in (values, choice))
+        values = None if values is None else space.put(values)
+        choice = None if choice is None else space.put(choice)
         return cls(values, choice, techniques, limits)
 
     def afresh(self) -> Start:
