@@ -1,3 +1,4 @@
+import time
 from fractions import Fraction
 from itertools import pairwise, product
 
@@ -193,3 +194,84 @@ def test_a_point_at_which_the_total_has_no_limit_does_not_end_the_sweep():
 def test_vary_names_an_argument_and_an_error_names_its_value():
     with pytest.raises(bw.ModelError, match=r"with fire at 1\.5: "):
         sweep(bw.examples.forest, bw.Discounted(0.9), (0.5, 1.5), vary="fire", points=2)
+
+
+def bandit_arm(n, seed, successors=None):
+    rng = np.random.default_rng(seed)
+    rows = rng.dirichlet(np.ones(n), (2, n))
+    if successors:
+        rows *= rng.random((2, n, n)) < successors / n
+        rows[:, range(n), np.roll(range(n), 1)] += 1 / n
+    rows /= rows.sum(axis=2, keepdims=True)
+    return rows, rng.random((n, 2))
+
+
+def whittle_indices(rows, rewards, discount):
+    """From playing everywhere, rest in one more state at a time, with a fresh solve for each policy."""
+    n, plays, indices = len(rewards), np.ones(len(rewards), int), {}
+    while plays.any():
+        matrix = np.eye(n) - discount * rows[plays, range(n)]
+        matrix[:, 0] = 1
+        lines = np.linalg.solve(matrix, np.c_[rewards[range(n), plays], 1 - plays])
+        lines[0] = 0
+        level, slope = (np.c_[rewards[:, 0] - rewards[:, 1], np.ones(n)] + discount * (rows[0] - rows[1]) @ lines).T
+        crossings = np.where((plays == 1) & (slope > 0), -level / slope, np.inf)
+        indices[int(crossings.argmin())], plays[crossings.argmin()] = crossings.min(), 0
+    return indices
+
+
+@pytest.mark.parametrize("method", ["auto", "policy_iteration"])
+@pytest.mark.parametrize("objective", [bw.Average(), bw.Discounted(0.9), bw.Discounted(0.99999)])
+def test_break_evens_that_lie_close_together_are_told_apart(objective, method):
+    """A method that is named takes the general search."""
+    rows, rewards = bandit_arm(150 if method == "auto" else 12, 1)
+    rows[:, 1], rewards[1] = rows[:, 0], rewards[0] + [0, 3e-7]
+    arm = bw.from_arrays({"rest": rows[0], "play": rows[1]}, rewards)
+    swept = sweep(arm, objective, (-2, 2), action="rest", change="add", method=method)
+    indices = whittle_indices(rows, rewards, objective.step_discount)
+    assert [one.changes for one in swept.break_evens] == [{state: ("play", "rest")} for state in indices]
+    assert [one.at for one in swept.break_evens] == pytest.approx(list(indices.values()), abs=2e-8)
+
+
+@pytest.mark.parametrize("objective", [bw.Average(minimize=True), bw.Discounted(0.95), bw.Discounted(0.5)])
+@pytest.mark.parametrize("seed", range(6))
+def test_pivoting_and_the_general_search_agree_where_round_numbers_tie(objective, seed):
+    rng = np.random.default_rng(seed)
+    rows = np.eye(6)[rng.integers(6, size=(18, 2))].mean(axis=1)
+    model = bw.from_pairs(rows, rng.integers(1, 4, 18), np.repeat(range(6), 3), np.tile(range(3), 6))
+    arguments = {"between": (-3, 3), "action": 1, "change": ["add", "scale"][seed % 2], "points": 4}
+    pivoted, searched = (sweep(model, objective, **arguments, method=name) for name in ("auto", "policy_iteration"))
+    assert [one.at for one in pivoted.break_evens] == pytest.approx([one.at for one in searched.break_evens], abs=1e-7)
+    assert pivoted.values[-1] == pytest.approx(searched.values[-1])
+
+
+def test_an_arm_that_stays_put_at_rest_has_its_gittins_indices():
+    """The best state's index is its reward, and the worst one's is the discounted mean from there."""
+    rows, rewards = bandit_arm(40, 2, successors=3)
+    arm = bw.from_arrays({"rest": np.eye(40), "play": rows[1]}, rewards * [0, 1])
+    swept = sweep(arm, bw.Discounted(0.99), (0, 1), action="rest")
+    means = 0.01 * np.linalg.solve(np.eye(40) - 0.99 * rows[1], rewards[:, 1])
+    assert len(swept.break_evens) == 40
+    assert (swept.break_evens[0].at, swept.break_evens[-1].at) == pytest.approx((means.min(), rewards[:, 1].max()))
+
+
+def test_a_horizon_may_be_swept_past_discount_1():
+    """Cash pays 3 now, and investing pays 2 in the next step."""
+    model = bw.from_pairs(np.eye(3)[[2, 1, 2]], [3, 0, 2], [0, 0, 1], ["cash", "invest", "collect"], terminal=[2])
+    (found,) = sweep(model, bw.Horizon(2), (0.5, 2), vary="discount").break_evens
+    assert (found.at, found.changes) == (pytest.approx(1.5), {0: ("cash", "invest")})
+
+
+@pytest.mark.parametrize("varied", [{"action": "repair"}, {"vary": "discount"}])
+def test_the_time_limit_and_the_progress_are_those_of_the_whole_sweep(varied, monkeypatch):
+    now, shown = [time.monotonic()], []
+
+    def take_a_second(progress):
+        now[0] += 1
+        shown.append(progress)
+
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with pytest.raises(bw.ConvergenceError, match=r"time_limit=1\.5 s, before the sweep was done"):
+        sweep(bw.examples.maintenance(), bw.Discounted(0.9), (0, 0.9), **varied, time_limit=1.5, progress=take_a_second)
+    assert 2 <= len(shown) <= 4
+    assert shown[-1].rounds > shown[0].rounds

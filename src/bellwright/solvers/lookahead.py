@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bellwright.certify import widths
+from bellwright.certify import Interval, widths
 from bellwright.model import (
     NO_ACTION,
     Discounted,
@@ -59,18 +59,12 @@ class QValues(Mapping[Any, dict[Any, float]]):
 
     @classmethod
     def of(cls, model: Model, ahead: Lookahead) -> QValues:
-        rewards = ahead.reward if isinstance(ahead.reward, np.ndarray) else model.reward(ahead.reward).per_pair
-        bellman = CpuBellman(model.dynamics, rewards, ahead.discount)
-        with np.errstate(invalid="ignore"):
-            values = ahead.lower / 2 + ahead.upper / 2
-            doubt = widths(ahead.lower, ahead.upper) / 2 + bellman.rounding.relative * np.abs(values)
-            q = rewards + ahead.discount * bellman.expect(values)
-            error = padded(ahead.discount * bellman.expect(doubt)) + 2 * UNIT_ROUNDOFF * np.abs(q)
-            error += bellman.rounding.underflow
+        q, error = looked_ahead(model, ahead)
         if ahead.ended is not None:
             pairs = positions(ahead.ended[model.dynamics.pair_state])
-            q[pairs], error[pairs] = values[model.dynamics.pair_state[pairs]], 0
-        return cls(model, frozen(q), frozen(np.where(np.isfinite(q), error, 0.0)), ahead.minimize)
+            states = model.dynamics.pair_state[pairs]
+            q[pairs], error[pairs] = Interval(ahead.lower[states], ahead.upper[states]).middle, 0
+        return cls(model, frozen(q), frozen(error), ahead.minimize)
 
     def tied(self, state: Hashable) -> list[Any]:
         """The actions that may be best in this state."""
@@ -139,6 +133,19 @@ class QValues(Mapping[Any, dict[Any, float]]):
 
     def __repr__(self) -> str:
         return str(self.table().to_string(index=False, max_rows=20))
+
+
+def looked_ahead(model: Model, ahead: Lookahead, pairs: Index | None = None) -> tuple[Vector, Vector]:
+    """The Q-values of these pairs, or of all, and a bound on how far each may be off."""
+    rewards = ahead.reward if isinstance(ahead.reward, np.ndarray) else model.reward(ahead.reward).per_pair
+    dynamics, rewards = (model.dynamics, rewards) if pairs is None else (model.dynamics.select(pairs), rewards[pairs])
+    bellman, following = CpuBellman(dynamics, rewards, ahead.discount), Interval(ahead.lower, ahead.upper)
+    with np.errstate(invalid="ignore"):
+        values = following.middle
+        value_errors = following.widths / 2 + bellman.rounding.relative * np.abs(values)
+        q = rewards + ahead.discount * bellman.expect(values)
+        error = padded(ahead.discount * bellman.expect(value_errors)) + 2 * UNIT_ROUNDOFF * np.abs(q)
+    return q, np.where(np.isfinite(q), error + bellman.rounding.underflow, 0.0)
 
 
 def q_values(model: Model, objective: Objective, values: Any) -> QValues:

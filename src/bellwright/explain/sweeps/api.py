@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, NamedTuple, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 
 from bellwright.explain.start import start_mean
 from bellwright.explain.sweeps import family
 from bellwright.explain.sweeps.family import Family
-from bellwright.explain.sweeps.result import BreakEven, Segment, Sweep
+from bellwright.explain.sweeps.pivots import pivoted_points
+from bellwright.explain.sweeps.result import BreakEven, Point, Segment, Sweep
 from bellwright.explain.sweeps.search import BreakEvenSearch
 from bellwright.model import Labels, Model, ModelError, Objective, Policy
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.messages import Option
 from bellwright.solvers.api import Options, check_types
-
-
-class Point(NamedTuple):
-    """What is kept of a probe."""
-
-    states: Labels
-    values: Vector
-    start_value: float
+from bellwright.solvers.series import Series
 
 
 def sweep(
@@ -51,15 +45,20 @@ def sweep(
     - where `model` or `objective` is a function that makes one, its first argument, or the one that `vary` names.
 
     The search starts from a grid of `points` values. It locates at most `max_break_evens`, and gives the others as
-    ranges. The default is 500 for a small model, and falls to 10 at 10,000 states or two million transitions.
-    `options` are those of `solve`, and hold for each solve.
+    ranges. The default is 500 for a small model, and falls to 10 at 10,000 states or two million transitions. For an
+    action's reward under `Discounted` or `Average`, with up to 2,000 states, it is as many as take a few seconds.
+    `options` are those of `solve`. `time_limit` is for the whole sweep, and the others hold for each solve.
 
-    Raises `ModelError` if the problem is ill-posed at some value, and `ConvergenceError` if a solve stops short.
+    Raises `ModelError` if the problem is ill-posed at some value, and `ConvergenceError` if the time is up or a solve
+    stops short.
     """
     if max_break_evens is not None:
         max_break_evens = check_count(max_break_evens, "max_break_evens", 0)
     problems = _family(model, objective, family.even_grid(between, points), vary, action, states, change)
-    return _swept(problems, BreakEvenSearch(problems, max_break_evens, options))
+    series = Series("sweep", options)
+    search = BreakEvenSearch(problems, max_break_evens, series)
+    minimize = search.first.objective.minimizes(search.first.model)
+    return _swept(problems, pivoted_points(problems, search.first, max_break_evens, series) or search, minimize)
 
 
 def _family(
@@ -67,14 +66,8 @@ def _family(
 ) -> Family:
     is_function = callable(model) or callable(objective)
     if action is None and (states is not None or change != "set"):
-        raise ModelError(
-            Option("states")
-            + " and "
-            + Option("change")
-            + " are for the reward of an action. Name it with "
-            + Option("action")
-            + "."
-        )
+        given = Option("states") + " and " + Option("change")
+        raise ModelError(given + " are for the reward of an action. Name it with " + Option("action") + ".")
     if action is not None and (vary is not None or is_function):
         raise ModelError(
             "a sweep varies one thing: the reward of " + Option("action") + ", or else " + Option("vary") + "."
@@ -93,48 +86,48 @@ def _family(
     )
 
 
-def _swept(problems: Family, search: BreakEvenSearch) -> Sweep:
+def _swept(problems: Family, points: Iterable[Point], minimize: bool) -> Sweep:
     low, high = problems.grid[0], problems.grid[-1]
-    points: dict[float, Point] = {}
+    rows: dict[float, tuple[Labels, Vector]] = {}
+    start_values: dict[float, float] = {}
     break_evens: list[BreakEven] = []
-    for probe, change in search:
-        model, values = probe.solution.model, probe.solution.values
-        if not points:
-            first, minimize = probe.policy, probe.solution.objective.minimizes(model)
-        points[probe.parameter] = Point(model.states, values, start_mean(model, values))
+    for parameter, policy, values, change in points:
+        if not rows:
+            first = policy
+        rows[parameter], start_values[parameter] = (policy.model.states, values), start_mean(policy.model, values)
         if change is None:
             continue
         if change.high == low:
             first = change.after  # the sweep began on a tie
         elif change.n_changes:
             break_evens.append(change)
-        elif not break_evens and model.n_states > first.model.n_states:
+        elif not break_evens and policy.model.n_states > first.model.n_states:
             first = change.after  # the same policy, for a model that has grown
 
-    parameters = sorted(points)
-    states, table = _aligned([points[parameter] for parameter in parameters])
+    parameters = sorted(rows)
+    states, table = _aligned([rows[parameter] for parameter in parameters])
     return Sweep(
         name=problems.name,
         parameters=np.array(parameters, np.float64),
         states=states,
         values=table,
-        start_values=np.array([points[parameter].start_value for parameter in parameters]),
+        start_values=np.array([start_values[parameter] for parameter in parameters]),
         segments=tuple(_segments(low, high, first, break_evens)),
         break_evens=tuple(break_evens),
         minimize=minimize,
     )
 
 
-def _aligned(points: list[Point]) -> tuple[Labels, Vector]:
+def _aligned(rows: list[tuple[Labels, Vector]]) -> tuple[Labels, Vector]:
     """A model that a function builds may have other states, or another order of them, at each point."""
-    states = points[0].states
-    if all(point.states == states for point in points):
-        return states, np.stack([point.values for point in points])
-    states = Labels(dict.fromkeys(chain.from_iterable(point.states for point in points)))
-    values = np.full((len(points), len(states)), np.nan)
-    for row, point in zip(values, points, strict=True):
-        row[states.indices(point.states)] = point.values
-    return states, values
+    states = rows[0][0]
+    if all(own == states for own, _ in rows):
+        return states, np.stack([values for _, values in rows])
+    states = Labels(dict.fromkeys(chain.from_iterable(own for own, _ in rows)))
+    table = np.full((len(rows), len(states)), np.nan)
+    for row, (own, values) in zip(table, rows, strict=True):
+        row[states.indices(own)] = values
+    return states, table
 
 
 def _segments(low: float, high: float, policy: Policy, break_evens: list[BreakEven]) -> Iterator[Segment]:

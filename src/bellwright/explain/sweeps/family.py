@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, Reward, Total
-from bellwright.model.objectives import RewardObjective, check_discount
+from bellwright.model import Model, ModelError, Objective, Reward
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import frozen
+from bellwright.runtime.arrays import Vector, frozen
 from bellwright.runtime.messages import Option
 
 CHANGES = {"set": "{}", "add": "change in the {}", "scale": "factor on the {}"}
@@ -22,11 +21,22 @@ SAME_REWARD = 1e-12  # averaging a row's outcomes leaves rewards that were typed
 CLOSEST_DISCOUNT = 1e-3  # of the way from 1 to the lowest discount: where a grid that ends at 1 has its last inner step
 
 
+class RewardLine(NamedTuple):
+    """Rewards for each pair that are `base + parameter * direction`."""
+
+    base: Vector
+    direction: Vector
+
+
 class Family(NamedTuple):
     name: str  # of the parameter
     grid: Sequence[Any]
     problem: Callable[[Any], tuple[Model, Objective]]
-    is_linear: bool = False  # each policy's values are linear in the parameter
+    line: RewardLine | None = None  # where each stationary policy's values are linear in the parameter
+
+    @property
+    def is_linear(self) -> bool:
+        return self.line is not None
 
     @property
     def is_whole(self) -> bool:
@@ -57,35 +67,31 @@ def whole_grid(low: float, high: float) -> range:
 
 
 def over_discounts(model: Model, objective: Objective, grid: Sequence[Any]) -> Family:
-    """The grid is respaced evenly in the logarithm of 1 / (1 - discount), since most happens close to 1."""
-    low, high = check_discount(grid[0]), check_discount(grid[-1])
-    inner = 1 - np.geomspace(1 - low, (1 - high) or (1 - low) * CLOSEST_DISCOUNT, len(grid))[1:-1]
-    grid = sorted({low, *inner.clip(low, high).tolist(), high})
-    if isinstance(objective, Horizon):
-        return Family("discount", grid, lambda discount: (model, replace(objective, discount=discount)))
-    if not isinstance(objective, Discounted | Total):
-        raise ModelError(f"{objective!r} has no discount to vary. Use Discounted or Horizon.")
-    minimize, reward = objective.minimize, objective.reward
-    return Family("discount", grid, lambda discount: (model, Discounted(discount, minimize=minimize, reward=reward)))
+    """Up to 1, the grid is respaced evenly in the logarithm of 1 / (1 - discount), as most happens close to 1."""
+    low, high = float(grid[0]), float(grid[-1])
+    for end in (low, high):
+        objective.with_discount(end)  # so that a wrong one is refused at once
+    if high <= 1:
+        inner = 1 - np.geomspace(1 - low, (1 - high) or (1 - low) * CLOSEST_DISCOUNT, len(grid))[1:-1]
+        grid = sorted({low, *inner.clip(low, high).tolist(), high})
+    return Family("discount", list(grid), lambda discount: (model, objective.with_discount(discount)))
 
 
 def over_horizons(model: Model, objective: Objective, grid: Sequence[Any]) -> Family:
-    if not isinstance(objective, Horizon):
-        raise ModelError(f"{objective!r} has no horizon to vary. Use Horizon.")
+    objective.with_steps(1)  # so that an objective without steps is refused at once
     grid = grid if isinstance(grid, range) else whole_grid(grid[0], grid[-1])
-    return Family("horizon", grid, lambda steps: (model, replace(objective, steps=steps)))
+    return Family("horizon", grid, lambda steps: (model, objective.with_steps(steps)))
 
 
 def over_rewards(
     model: Model, objective: Objective, grid: Sequence[Any], action: Hashable, states: Any, change: str
 ) -> Family:
     """Set, add to or scale the reward of one action, in all states or in some."""
-    if not isinstance(objective, RewardObjective) or objective.reward == 1:
+    if not objective.adds_rewards:
         raise ModelError(f"{objective!r} does not depend on the reward of an action.")
     if change not in CHANGES:
         raise ModelError(f"change must be 'set', 'add' or 'scale', not {change!r}.")
-    reward = model.reward(objective.reward)
-    name = model.reward_name(objective.reward)
+    ((name, reward),) = objective.named_reward(model).items()
     is_varied = model.pair_action == model.actions.index(action)
     if states is not None:
         is_varied &= mask_over(model.states, states, model.sets)[model.dynamics.pair_state]
@@ -98,13 +104,16 @@ def over_rewards(
             "stand for it. Name a state with " + Option("states") + ", or set " + Option("change") + " to add or scale."
         )
 
-    def problem(parameter: float) -> tuple[Model, Objective]:
-        per_pair = reward.per_pair.copy()
-        per_pair[is_varied] = parameter if change == "set" else now + parameter if change == "add" else now * parameter
-        varied = replace(model, rewards={name: Reward(frozen(per_pair), None, reward.is_cost)})
-        return varied, replace(objective, reward=name)
+    base = reward.per_pair if change == "add" else np.where(is_varied, 0.0, reward.per_pair)
+    line = RewardLine(base, np.where(is_varied, reward.per_pair if change == "scale" else 1.0, 0.0))
+    objective = replace(objective, reward=name)  # type: ignore[call-arg]
 
-    return Family(CHANGES[change].format(f"{name} of {action}"), grid, problem, not isinstance(objective, Horizon))
+    def problem(parameter: float) -> tuple[Model, Objective]:
+        per_pair = frozen(line.base + parameter * line.direction)
+        return replace(model, rewards={name: Reward(per_pair, None, reward.is_cost)}), objective
+
+    subject = CHANGES[change].format(f"{name} of {action}")
+    return Family(subject, grid, problem, line if objective.n_steps is None else None)
 
 
 def over_argument(model: Any, objective: Any, grid: Sequence[Any], argument: str | None) -> Family:

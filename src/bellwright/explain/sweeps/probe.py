@@ -10,15 +10,16 @@ import numpy as np
 
 from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH
 from bellwright.explain.losses import is_surely_worse, losses
-from bellwright.model import Discounted, ModelError, Policy, Schedule
-from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.model import ModelError, Policy
+from bellwright.runtime.arrays import Mask, Vector, frozen, positions
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import Solution, evaluate, solve
-from bellwright.solvers.api import Options
-from bellwright.solvers.errors import best_effort
+from bellwright.solvers.lookahead import looked_ahead
+from bellwright.solvers.series import Series
 
 SHARP_WIDTH = 1e-10  # of the spread of the values: costs half as much again as the default accuracy
 REFINED_ENTRIES = 100_000  # a larger model is not sharpened beyond the rounding of its sweeps, which takes ten solves
+SAMPLED_STATES = 200  # of those in which two policies differ: enough to find a clear loss, if there are many
 SWEEP_ROUNDINGS = 40  # for each entry of a row: about what the bounds of plain sweeps allow for
 
 
@@ -30,24 +31,24 @@ class Standing(NamedTuple):
 class Probe:
     """The solution at one value of the parameter."""
 
-    def __init__(self, parameter: float, solution: Solution, options: Options) -> None:
-        self.parameter, self.solution, self._options = parameter, solution, options
+    def __init__(self, parameter: float, solution: Solution, series: Series, tol: float | None = None) -> None:
+        self.parameter, self.solution, self._series = parameter, solution, series
+        self._tol = tol or series.options.get("tol")
         self.policy = Policy(solution.model, solution.policy.choice)  # under a horizon, that of the first step
         self._standings: dict[bytes, Standing] = {}
 
     def sharpened(self) -> Probe:
         """With closer bounds: six digits of large values leave too few of the small differences between policies."""
         solution = self.solution
-        if self._options.get("tol") or not (tol := _sharp_width(solution)):
+        if self._tol or not (tol := _sharp_width(solution)):
             return self
-        options = self._options | {"tol": tol}
         if solution.gap > tol:
-            solution = best_effort(solve, solution.model, solution.objective, **(options | {"warm_start": solution}))
-        return Probe(self.parameter, solution, options)
+            solution = self._series.attempt(solve, solution.model, solution.objective, tol=tol, warm_start=solution)
+        return Probe(self.parameter, solution, self._series, tol)
 
     def accepts(self, policy: Policy) -> bool:
         """Whether a policy from elsewhere along the sweep is best here too, as far as the bounds can tell."""
-        return self._standing(policy).is_best
+        return not self._has_a_worse_action(policy) and self._standing(policy).is_best
 
     def lead(self, policy: Policy, other: Policy) -> float:
         """How much better one policy does here than another."""
@@ -93,6 +94,18 @@ class Probe:
         except ModelError:
             return None
 
+    def _has_a_worse_action(self, policy: Policy) -> bool:
+        """Whether the Q-values of a few states rule it out, which spares evaluating it."""
+        best, carried = self.solution, self._carried(policy)
+        if carried is None or best.lookahead is None or not best.objective.is_discounted:
+            return False
+        states = positions(carried.choice != self.policy.choice)[:SAMPLED_STATES]
+        if not len(states):
+            return False
+        q, error = looked_ahead(best.model, best.lookahead, carried.choice[states])
+        is_worse = q - error > best.upper[states] if best.lookahead.minimize else q + error < best.lower[states]
+        return bool(is_worse.any())
+
     def _standing(self, policy: Policy) -> Standing:
         if (carried := self._carried(policy)) is None:
             return Standing(False, math.nan)
@@ -105,12 +118,13 @@ class Probe:
 
     def _judge(self, policy: Policy) -> Standing:
         best = self.solution
-        if isinstance(best.policy, Schedule):
+        if not best.policy.is_stationary:
             loss = 0.0 if best.lookahead is None else float(self.margins[policy.choice].max())
             return Standing(loss == 0, loss)
-        options = self._options | {"method": "auto", "warm_start": best}
         try:
-            other = best_effort(evaluate, best.model, best.objective, policy, **options)
+            other = self._series.attempt(
+                evaluate, best.model, best.objective, policy, method="auto", tol=self._tol, warm_start=best
+            )
         except ModelError:  # without a discount, a poor policy may have no value at all
             return Standing(False, math.nan)
         return Standing(not is_surely_worse(best, other).any(), float(losses(best, other).max()))
@@ -118,12 +132,14 @@ class Probe:
 
 def _sharp_width(solution: Solution) -> float:
     """The width of bounds to ask for, or 0 where the default accuracy is the closer one, as beside a huge value."""
-    if not isinstance(solution.objective, Discounted):
+    objective, dynamics, is_finite = solution.objective, solution.model.dynamics, np.isfinite(solution.values)
+    if objective.n_steps is not None or not is_finite.any():  # backward induction is as close as it can be
         return 0.0
-    dynamics, spread, size = solution.model.dynamics, np.ptp(solution.values), np.abs(solution.values).max()
-    width = max(SHARP_WIDTH * spread, FLOAT_WIDTH * size)
-    if len(dynamics.rows.successors) > REFINED_ENTRIES:
+    values, is_large = solution.values[is_finite], len(dynamics.rows.successors) > REFINED_ENTRIES
+    spread, size = np.ptp(values), np.abs(values).max()
+    width = max(SHARP_WIDTH * spread, FLOAT_WIDTH * size) if objective.is_discounted else SHARP_WIDTH * size
+    if is_large and objective.is_discounted:
         rounding = SWEEP_ROUNDINGS * dynamics.longest_row * UNIT_ROUNDOFF
-        width = max(width, rounding * (size + spread / (1 - solution.objective.discount)))
+        width = max(width, rounding * (size + spread / (1 - objective.step_discount)))
     sizes = np.maximum(solution.lower, -solution.upper)
     return float(width) if width <= RELATIVE_WIDTH * sizes.min(where=sizes > 0, initial=np.inf) else 0.0

@@ -75,7 +75,16 @@ class BreakEven:
     def __repr__(self) -> str:
         shown = zip(*(column.tolist() for column in changed(self, REPR_CHANGES).values()), strict=True)
         changes = ", ".join(f"{state!r}: {old!r} to {new!r}" for state, old, new in shown)
-        return f"<BreakEven at {place(self)}; {changes}{', ...' * (self.n_changes > REPR_CHANGES)}>"
+        return f"<BreakEven at {place(self)}; {changes}{', ...' if self.n_changes > REPR_CHANGES else ''}>"
+
+
+class Point(NamedTuple):
+    """A value of the parameter at which a search knows the best policy."""
+
+    parameter: float
+    policy: Policy
+    values: Vector
+    change: BreakEven | None = None  # the one that ends here
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -15,11 +15,12 @@ import numpy as np
 from bellwright.explain.sweeps.family import Family
 from bellwright.explain.sweeps.missed_breakpoints import differ_in_infinities, suspect
 from bellwright.explain.sweeps.probe import Probe
-from bellwright.explain.sweeps.result import BreakEven
-from bellwright.model import Model, ModelError, Policy, Total
+from bellwright.explain.sweeps.result import BreakEven, Point
+from bellwright.model import Model, ModelError, Policy
 from bellwright.model.errors import placed
-from bellwright.solvers import solve
-from bellwright.solvers.api import Options
+from bellwright.runtime.arrays import Vector
+from bellwright.solvers import Solution, solve
+from bellwright.solvers.series import Series
 
 RESOLUTION = 1e-9  # of a grid cell: a change with no point of balance, such as a jump, is bracketed this closely
 INFINITY_RESOLUTION = 1e-6  # and this closely the point at which a value turns infinite, to look on both sides of it
@@ -34,19 +35,28 @@ SEARCHED_ENTRIES, SEARCHED_STATES = 20_000_000, 100_000  # between those, at mos
 class BreakEvenSearch:
     """One pass from the lowest parameter to the highest."""
 
-    def __init__(self, family: Family, max_break_evens: int | None, options: Options) -> None:
-        self._family, self._options = family, options
+    def __init__(self, family: Family, max_break_evens: int | None, series: Series) -> None:
+        self._family, self._series = family, series
         self._is_crowded = False  # the last stretch had too many changes to locate
         self._first = self._solve(family.grid[0], None)
         self._allowance = _affordable(self._first.solution.model) if max_break_evens is None else max_break_evens
 
-    def __iter__(self) -> Iterator[tuple[Probe, BreakEven | None]]:
-        """The probes worth keeping, in order, each with the change that it has located, if any."""
+    @property
+    def first(self) -> Solution:
+        """The solution at the lowest parameter."""
+        return self._first.solution
+
+    def __iter__(self) -> Iterator[Point]:
+        """The points worth keeping, in order."""
+        for probe, change in self._probes():
+            yield Point(probe.parameter, probe.policy, probe.solution.values, change)
+
+    def _probes(self) -> Iterator[tuple[Probe, BreakEven | None]]:
         left, previous, policy = self._first, None, self._first.policy
         del self._first
         yield left, None
         for parameter in self._family.grid[1:]:
-            end = self._solve(parameter, left)
+            end = self._solve(parameter, left, guess=self._extrapolated(parameter, left, previous))
             width, stops, previous = end.parameter - left.parameter, self._stops(left, end, previous), left
             for right in stops:
                 for probe, change in self._changes(left, policy, right, width):
@@ -54,6 +64,13 @@ class BreakEvenSearch:
                     yield probe, change
                 left = right
                 yield right, None
+
+    def _extrapolated(self, parameter: float, last: Probe, earlier: Probe | None) -> Vector | None:
+        """The values if they go on as they did between the last two points, where they are linear piece by piece."""
+        if earlier is None or not (self._family.is_linear and last.solution.objective.is_discounted):
+            return None
+        reach = (parameter - last.parameter) / (last.parameter - earlier.parameter)
+        return last.solution.values + reach * (last.solution.values - earlier.solution.values)
 
     def _stops(self, left: Probe, right: Probe, previous: Probe | None) -> Iterator[Probe]:
         """The next point of the grid, and before it those at which a change could hide."""
@@ -93,9 +110,8 @@ class BreakEvenSearch:
                 continue
             after = right.policy
             # Many states may change at one point, so a crowd gets one try, unless the last stretch was crowded too.
-            is_hopeless = not self._allowance or (
-                self._is_crowded and right.count_changes(before, after) > self._allowance
-            )
+            is_crowd = self._is_crowded and right.count_changes(before, after) > self._allowance
+            is_hopeless = is_crowd or not self._allowance
             bracket: tuple[Probe, Probe] | Probe | None = None
             if self._family.is_whole:
                 after, bracket = right.best_near(before), (left, right)
@@ -138,18 +154,22 @@ class BreakEvenSearch:
             leads.append((probe.parameter, probe.lead(after, before)))
         return left, right
 
-    def _solve(self, parameter: float, near: Probe | None, *, may_sidestep: bool = True) -> Probe:
-        """Solve from the solution of a probe nearby."""
-        family, options, objective = self._family, self._options, None
+    def _solve(
+        self, parameter: float, near: Probe | None, *, guess: Vector | None = None, may_sidestep: bool = True
+    ) -> Probe:
+        """Solve from a guess at the values, or else from the solution of a probe nearby."""
+        family, objective = self._family, None
+        start = self._series.options.get("warm_start") if near is None else near.solution
         try:
             model, objective = family.problem(parameter)
-            solution = solve(model, objective, **(options if near is None else options | {"warm_start": near.solution}))
+            solution = self._series.solve(solve, model, objective, warm_start=start if guess is None else guess)
         except ModelError as error:
             # Just where a cycle turns from losing to gaining, its total swings for ever.
-            if may_sidestep and near is not None and isinstance(objective, Total) and not family.is_whole:
+            may_swing = objective is not None and not (objective.is_weighted_sum or family.is_whole)
+            if may_swing and may_sidestep and near is not None:
                 return self._solve(parameter + SIDESTEP * (near.parameter - parameter), near, may_sidestep=False)
             raise placed(f"with {family.name} at {parameter:g}: ", error) from None
-        probe = Probe(parameter, solution, options)
+        probe = Probe(parameter, solution, self._series)
         return probe if family.is_whole or self._is_crowded else probe.sharpened()
 
 
