@@ -228,3 +228,9 @@ def test_a_rewrite_that_is_interrupted_anywhere_reads_as_the_old_model_the_new_o
         except bw.ModelError as error:
             outcomes.append(str(error).partition(": ")[2])
     assert set(outcomes) == {0, 1, "Bellwright was interrupted while it wrote this model. Write it again."}
+
+
+def test_rates_are_not_offered_rescaling(tmp_path):
+    with pytest.raises(bw.ModelError, match="If these are rates") as refusal:
+        read(tmp_path, {"m.tra": "2 2\n0 1 3.5\n1 0 0.2\n"})
+    assert "normalize" not in " ".join(refusal.value.problems)

@@ -54,8 +54,7 @@ def read(path: PathLike, **options: Any) -> Model:
     A model checker's labels become `model.sets`. `model.notes` lists what the file has and the model does not.
 
     Raises `ModelError`, with the file and where it can the line, if the file is missing, damaged or past a size limit,
-    if its format has no such option, or if it holds a continuous-time,
-    interval or parametric model, a game or a POMDP.
+    if its format has no such option, or for a continuous-time, interval or parametric model, a game or a POMDP.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes the path of a file, not a {type(path).__name__}. For a frame, use from_table.")

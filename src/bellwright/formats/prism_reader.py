@@ -53,8 +53,10 @@ def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = Fa
             may_be_rates = (abs(explicit.rows.sums(explicit.rows.probabilities) - 1) > RATE_MISS).any()
         if not (explicit.is_chain and may_be_rates):
             raise
+        # Rescaling rates would give another chain, so the remedies are left off.
+        first, *others = (problem.partition("\n")[0] for problem in error.problems)
         hint = " If these are rates, the model is a continuous-time chain (CTMC), which Bellwright does not solve."
-        raise ModelError(error.problems[0] + hint, *error.problems[1:]) from None
+        raise ModelError(first + hint, *others) from None
 
 
 def _metadata(transitions: PrismFile, path: Path | None) -> Metadata | None:

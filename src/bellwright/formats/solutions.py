@@ -150,9 +150,9 @@ def _follows_from_lookahead(solution: Solution) -> bool:
     states, n_states = solution.model.dynamics.pair_state[pairs], solution.model.n_states
     with np.errstate(invalid="ignore"):
         worth = np.bincount(states, weights * q.per_pair[pairs], n_states)
-        error = np.bincount(states, weights * (q.error[pairs] + _ROUNDING * np.abs(q.per_pair[pairs])), n_states)
+        errors = weights * (q.error[pairs] + _ROUNDING * np.abs(q.per_pair[pairs]))
         # A policy that was given earns its values, and one that was found comes within its bounds.
-        error = error + (upper - lower)
+        error = np.bincount(states, errors, n_states) + (upper - lower)
         return not ((worth + error < lower) | (worth - error > upper)).any()
 
 

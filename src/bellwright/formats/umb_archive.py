@@ -153,7 +153,7 @@ def pack(path: Path, members: Mapping[str, Member]) -> None:
             header.size = length * np.dtype(dtype).itemsize
             file.write(header.tobuf())
             for start in range(0, length, step):
-                file.write(np.ascontiguousarray(piece(start, min(start + step, length)), dtype))
+                file.write(np.ascontiguousarray(piece(start, min(start + step, length)), dtype).data)
             file.write(bytes(-header.size % tarfile.BLOCKSIZE))
         file.write(bytes(2 * tarfile.BLOCKSIZE))
 

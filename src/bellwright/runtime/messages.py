@@ -29,10 +29,10 @@ class Option:
             return f'{self.keyword}="{self.value}"'
         return f"{self.keyword}=" if self.value is None else f"{self.keyword}={self.value!r}"
 
-    def __add__(self, other: str | Option) -> Message:
+    def __add__(self, other: str | Option) -> str:
         return Message(self, other)
 
-    def __radd__(self, other: str) -> Message:
+    def __radd__(self, other: str) -> str:
         return Message(other, self)
 
 
@@ -50,13 +50,13 @@ class Message(str):
         message.parts = tuple(piece for part in parts for piece in _parts(part))
         return message
 
-    def __add__(self, other: str | Option) -> Message:
+    def __add__(self, other: str | Option) -> str:
         return Message(self, other)
 
-    def __radd__(self, other: str) -> Message:
+    def __radd__(self, other: str) -> str:
         return Message(other, self)
 
-    def join(self, parts: Iterable[str | Option], /) -> Message:
+    def join(self, parts: Iterable[str | Option], /) -> str:
         """These parts with this text between them, and with their options."""
         return Message(*[piece for part in parts for piece in (self, part)][1:])
 

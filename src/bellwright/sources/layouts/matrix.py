@@ -202,5 +202,7 @@ def _weights(sheet: Sheet, column: int, listing: Listing, state: Index, unoffere
     if (missing & ~empty).any():
         empty |= [spell(cell).strip() in _NOTHING for cell in sheet.values(column)]
         cell = f"the cell under {sheet.columns[column]!r}"
-        listing.complain(missing & ~empty, lambda row: f"{sheet.place(row)}{cell} is " + cause(row) + ".", state)
+        listing.complain(
+            missing & ~empty, lambda row: f"{sheet.place(row)}{cell} is " + (cause(row) or "empty") + ".", state
+        )
     return np.where(empty, 0, numbers), ~empty
