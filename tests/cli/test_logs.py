@@ -108,3 +108,42 @@ def test_episodes_can_be_said_to_have_ended(run, tmp_path):
     (log := tmp_path / "log.csv").write_text("id,state,reward\n1,a,2\n2,a,2\n2,a,2\n")
     run("fit", log, "--ended", "all", "--out", tmp_path / "model.csv")
     assert run("solve", tmp_path / "model.csv", "--total", "--json").json["values"][0] == pytest.approx(3)
+
+
+def test_a_fitted_table_starts_where_the_episodes_do(run, tmp_path):
+    (log := tmp_path / "log.csv").write_text("id,state,action,reward\n1,0,x,4\n1,1,x,2\n1,2,,\n2,1,x,2\n2,2,,\n3,2,,\n")
+    run("fit", log, "--terminal", 2, "--out", model := tmp_path / "model.csv")
+    assert run("solve", model, "--total", "--json").json["start_value"] == pytest.approx((6 + 2 + 0) / 3)
+
+
+def test_a_fitted_table_is_not_saved_while_endings_are_open(run, tmp_path):
+    (log := tmp_path / "log.csv").write_text("id,state,reward\n1,a,2\n2,a,2\n2,a,2\n")
+    assert "--ended early" in run("fit", log, "--out", tmp_path / "model.csv").err
+    assert not (tmp_path / "model.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (
+            "was,became,k\na,b,2\n",
+            "--counts --state-column was --next-state-column became --weight-column k",
+        ),
+        ("f,g,state\n1,1,a\n1,2,a\n1,1,b\n1,2,b\n", "--episode-column f --episode-column g"),
+        ("p,q,state\n1,2,b\n1,1,a\n2,1,b\n", "--time-column p --time-column q --terminal b --ignore episode"),
+        ("sex,pre,post\na,a,b\nb,a,b\n", "--state-column pre --state-column post"),
+        ("id,state,guess\n1,a,b\n1,b,a\n2,a,a\n2,B.,b\n", "--ignore guess --ignore-case"),
+    ],
+)
+def test_options_name_several_columns_and_leave_some_out(run, tmp_path, text, options):
+    (log := tmp_path / "log.csv").write_text(text)
+    counts = run("fit", log, *options.split(), "--json").json["transitions"]
+    assert counts["count"] == [1 if "--time-column" in options else 2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [("analyze maintenance --steps 1 --steps 2", "takes one value"), ("fit x.csv --counts --ended all", "no use")],
+)
+def test_an_option_without_effect_is_refused(run, arguments, message):
+    assert message in run(*arguments.split()).err

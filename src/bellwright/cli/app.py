@@ -27,7 +27,14 @@ class _PlainFlags:
         return parameters
 
 
-class _Command(_PlainFlags, TyperCommand): ...
+class _Command(_PlainFlags, TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Refuse an option that takes one value and is given twice, since the first would have no effect."""
+        given = self.make_parser(ctx).parse_args(list(args))[2]
+        for parameter in given:
+            if given.count(parameter) > 1 and not parameter.multiple and not getattr(parameter, "is_flag", False):
+                raise typer.BadParameter("it takes one value, but is given more than once.", param_hint=parameter.opts)
+        return super().parse_args(ctx, args)
 
 
 class _Group(_PlainFlags, TyperGroup): ...

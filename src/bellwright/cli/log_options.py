@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bellwright.model import Objective
 
 PANEL = "Reading a log"
-OPTIONAL_COLUMNS = ("episode", "time", "action", "reward", "cost", "next_state", "done")
+OPTIONAL_COLUMNS = ("episode", "time", "action", "reward", "cost", "next_state", "done", "weight")
 _ENDED = "Which episodes that stop in no terminal state have ended: all, early (before the log's last time) or none."
 
 LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV, Excel or Parquet file.", show_default=False)]
@@ -29,8 +29,12 @@ LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV, Excel 
 class LogOptions:
     """What a log may leave open beyond what any table may."""
 
-    episode_column: Annotated[str | None, option(PANEL, "NAME", "Whose step it is: a customer, patient or run.")] = None
-    time_column: Annotated[str | None, option(PANEL, "NAME", "When, as a number or a date.")] = None
+    episode_column: Annotated[
+        list[str] | None, option(PANEL, "NAME", "Whose step it is, such as a customer's. Repeatable.")
+    ] = None
+    time_column: Annotated[
+        list[str] | None, option(PANEL, "NAME", "When, as a number or a date. Repeatable, largest unit first.")
+    ] = None
     done_column: Annotated[str | None, option(PANEL, "NAME", "Whether the step ended its episode.")] = None
     path_column: Annotated[str | None, option(PANEL, "NAME", "Whole episodes, written as a > b > c.")] = None
     weight_column: Annotated[
@@ -38,29 +42,44 @@ class LogOptions:
         option(PANEL, "[END=]NAME", "How many episodes each stands for, or how many paths went on to END."),
     ] = None
     ignore: Annotated[
-        list[str] | None, option(PANEL, "ROLE", "Look for no column of this role, such as episode. Repeatable.")
+        list[str] | None,
+        option(PANEL, "NAME", "Leave out this column, or look for none of this role, such as episode. Repeatable."),
     ] = None
     ended: Annotated[str | None, option(PANEL, "WHICH", _ENDED)] = None
     wide: Annotated[bool, flag(PANEL, "--wide", "Each row is an individual, with a state per column.")] = False
     split_gaps: Annotated[bool, flag(PANEL, "--split-gaps", "Start anew after a missing state or a long gap.")] = False
     day_first: Annotated[bool | None, flag(PANEL, "--day-first/--month-first", "How to read 01/02/2024.")] = None
+    match_case: Annotated[bool | None, flag(PANEL, "--match-case/--ignore-case", "Whether Worn and worn differ.")] = (
+        None
+    )
 
     def read(self, file: Path, table: TableOptions) -> "Log":
         """The log. Its notes reach the user with the result."""
-        ignored = [role.replace("-", "_") for role in self.ignore or ()]
-        if unknown := [role for role in ignored if role not in OPTIONAL_COLUMNS]:
-            raise bw.ModelError(f"--ignore takes one of {', '.join(OPTIONAL_COLUMNS)}, not {unknown[0]!r}.")
-        layout = stated(
+        keywords: dict[str, Any] = table.table_keywords() | stated(
             episode=self.episode_column,
             time=self.time_column,
             done=self.done_column,
             path=self.path_column,
             weight=self._weight(),
             ended=self.ended,
+            wide=self.wide,
+            split_gaps=self.split_gaps,
         )
-        keywords: dict[str, Any] = table.table_keywords() | layout | dict.fromkeys(ignored, False)
+        for name in self.ignore or ():
+            role = name.replace("-", "_")
+            if role in OPTIONAL_COLUMNS and role not in keywords:
+                keywords[role] = False
+            else:
+                keywords.setdefault("ignore", []).append(name)
         with working("Reading"):
-            return bw.read_log(file, wide=self.wide, split_gaps=self.split_gaps, day_first=self.day_first, **keywords)
+            return bw.read_log(file, day_first=self.day_first, match_case=self.match_case, **keywords)
+
+    def for_counts(self) -> dict[str, Any]:
+        """The keywords for a table of counts, to which few of these options apply."""
+        for name, given in vars(self).items():
+            if given not in (getattr(LogOptions, name), []) and name not in ("ignore", "weight_column"):
+                raise bw.ModelError(f"--{name.replace('_', '-')} is for a log, and has no use with --counts.")
+        return stated(ignore=self.ignore, probability=self._weight())
 
     def _weight(self) -> Any:
         parts = [text.rpartition("=") for text in self.weight_column or ()]

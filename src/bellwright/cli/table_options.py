@@ -19,8 +19,10 @@ class TableOptions:
     encoding: Annotated[str | None, option(PANEL, "NAME", "Such as cp1252 or gbk.")] = None
     delimiter: Annotated[str | None, option(PANEL, "CHAR", "What separates the columns, such as ; or tab.")] = None
     decimal: Annotated[str | None, option(PANEL, "CHAR", "The decimal mark, . or ,")] = None
-    state_column: Annotated[str | None, option(PANEL, "NAME", "The column of states.")] = None
-    action_column: Annotated[str | None, option(PANEL, "NAME", "The column of actions.")] = None
+    state_column: Annotated[
+        list[str] | None, option(PANEL, "NAME", "The column of states, or each of a wide log's.")
+    ] = None
+    action_column: Annotated[list[str] | None, option(PANEL, "NAME", "The column of actions.")] = None
     next_state_column: Annotated[str | None, option(PANEL, "NAME", "The column of next states.")] = None
     reward_column: Annotated[list[str] | None, option(PANEL, "NAME", "A column of rewards. Repeatable.")] = None
     cost_column: Annotated[list[str] | None, option(PANEL, "NAME", "A column of costs. Repeatable.")] = None
@@ -33,8 +35,8 @@ class TableOptions:
             encoding=self.encoding,
             delimiter=self.delimiter,
             decimal=self.decimal,
-            state=self.state_column,
-            action=self.action_column,
+            state=_one_or_all(self.state_column),
+            action=_one_or_all(self.action_column),
             next_state=self.next_state_column,
             reward=_one_or_all(self.reward_column),
             cost=_one_or_all(self.cost_column),

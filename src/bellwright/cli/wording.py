@@ -10,7 +10,11 @@ SEE_CHECK = ": `bellwright check` lists them"  # a note on errors in reading a m
 SPELLED_VALUES = 8  # a flag that would have to be repeated more often is named without its values
 
 # Any other keyword is its flag, with hyphens for underscores.
-_FLAGS = {"states": "--state", "day_first": "--day-first or --month-first"}
+_FLAGS = {
+    "states": "--state",
+    "day_first": "--day-first or --month-first",
+    "match_case": "--match-case or --ignore-case",
+}
 
 
 def in_keywords(message: str) -> str:

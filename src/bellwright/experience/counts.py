@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -18,7 +19,6 @@ from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions, sums_by
 from bellwright.sources.layouts.listing import Listing
 from bellwright.sources.stack import Stack, gathered, parse_axes, shape_of
-from bellwright.sources.table import read_listing
 
 MOST_CELLS = 50_000_000  # the largest table of all pairs by all states that is written out
 
@@ -39,6 +39,7 @@ class Counts:
     costs: frozenset[str] = frozenset()  # the rewards that are costs
     start: Vector | None = None
     notes: tuple[str, ...] = ()
+    open_endings: str | None = None  # what the user must say before these counts make a model
 
     @classmethod
     def of(cls, log: Log) -> Counts:
@@ -165,11 +166,19 @@ def checked_shape(rows: int, columns: int) -> tuple[int, int]:
 
 def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
     """Counts from an array, or from a table laid out in any way that `from_table` reads."""
+    from bellwright.sources.layouts.names import Named
+    from bellwright.sources.table import read_listing
+
     is_table = isinstance(source, str | os.PathLike) or hasattr(source, "columns")
-    listing = read_listing(source, **options) if is_table else _listed(source, **options)
+    is_table = is_table or (isinstance(source, Mapping) and ("state" in source or "state" in options))
+    for name in options:
+        if is_table == (name in ("states", "actions", "axes")):
+            raise ModelError(f"counts in {'a table' if is_table else 'an array'} have no use for {name}=.")
+    named = Named(**{name: options.pop(name) for name in vars(Named()) if name in options}) if is_table else None
+    listing = read_listing(source, named, **options) if is_table else _listed(source, **options)
     ends, weights = listing.terminal_states(terminal), listing.weights
     refuse(listing.problems(ends))
-    place, live = f"{listing.origin}: " * bool(listing.origin), ~ends[listing.state]
+    place, live = f"{listing.origin}: " if listing.origin else "", ~ends[listing.state]
     refuse(
         f"{place}{listing.name(listing.state[i], listing.action[i])} has the count {weights[i]}, not 0 or more."
         for i in positions(live & ~((weights >= 0) & (weights < np.inf)))
@@ -193,6 +202,7 @@ def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
         seen=seen,
         rewards={e.name: np.bincount(entry, (weights * r)[kept]) / seen for e, r in listing.rewards.items()},
         costs=frozenset(earning.name for earning in listing.rewards if earning.is_cost),
+        start=listing.start,
         notes=listing.notes,
     )
 

@@ -12,18 +12,17 @@ import numpy as np
 
 from bellwright.display.text import counted
 from bellwright.experience.arguments import check_confidence
-from bellwright.experience.counts import Counts, checked_shape, shares
-from bellwright.experience.logs.censoring import early_stop_doubt
+from bellwright.experience.counts import Counts, checked_shape, given_counts, shares
 from bellwright.experience.logs.derived import recent, with_history
-from bellwright.experience.logs.log import Log, check_log
+from bellwright.experience.logs.log import Log, check_log, open_endings
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy
+from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
     import pandas as pd
 
-USUAL_DISCOUNT = 0.99  # a fit has no objective, so early stops are weighed as this one would weigh them
 RARE = 20  # with fewer visits than this, a probability near one half is not known to within 0.2
 ESTIMATED = (
     "This model was estimated from counts. Its bounds are numerical, not statistical: they say nothing about sampling "
@@ -42,12 +41,12 @@ def fit(
     - `unknown`: what the model does with a state that is not terminal and was never left. "drop" leaves out the steps
       that lead only to such states. With "stay" they stay put, earn nothing and form the set "unknown". By default a
       fit that has such states gives its counts and intervals, but no `model`.
-    - For counts only: `terminal`, and `states`, `actions` and `axes` as `from_arrays` takes them.
+    - For counts only: `terminal`; for an array `states`, `actions` and `axes` as `from_arrays` takes them; and for a
+      table the names of columns and the other keywords by which `from_table` reads it.
 
     To choose a policy use `recommend`, since solving the fitted model reports luck as value.
 
-    Raises `ModelError` if the counts are negative or are probabilities, and if a log with rewards shows signs that
-    episodes ended although it does not say so (see `ended` of `read_log`). Without rewards, that is one of the `notes`.
+    Raises `ModelError` if the counts are negative or are probabilities.
     """
     if not isinstance(prior, Real) or not 0 <= prior < np.inf:
         raise ModelError(f"the prior must be a count, 0 or more, not {prior!r}.")
@@ -60,17 +59,13 @@ def fit(
 def _counts_of(log: Any, order: int, options: dict[str, Any]) -> Counts:
     if not isinstance(log, Log):
         if order != 1:
-            raise ModelError("counts hold no history, so order= needs a Log.")
-        from bellwright.experience.counts import given_counts
-
+            raise ModelError("counts hold no history, so " + Option("order") + " needs a log.")
         return given_counts(log, **options)
     if options:
         raise TypeError(f"{', '.join(options)}: only counts take this. For a log, pass it to read_log.")
-    if doubt := early_stop_doubt(check_log(log), log.terminal, USUAL_DISCOUNT):
-        if log.reward is not None:
-            raise ModelError(doubt)
-        log = replace(log, notes=(*log.notes, doubt))
-    return Counts.of(with_history(log, order))
+    # What follows a dead end is left to `unknown`.
+    question = open_endings(log, log.terminal | log.dead_ends) if log.may_have_ended is not None else None
+    return replace(Counts.of(with_history(check_log(log), order)), open_endings=question)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,27 +85,31 @@ class Fit:
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What whoever uses the estimates should be told."""
-        if not self.unknown:
-            return self._counts.notes
-        note = f"What follows {Labels(self.unknown)} is unknown: no step from there was seen. "
-        note += (
-            'In the model such states stay put and earn nothing, and they form the set "unknown". ' * self._unknown_stay
-        )
-        return (*self._counts.notes, note + "If episodes really end there, say so with " + Option("terminal") + ".")
+        notes = list(self._counts.notes)
+        if self._counts.open_endings:
+            notes.append("No episode was counted as ended: " + self._counts.open_endings)
+        if self.unknown:
+            note = f"What follows {Labels(self.unknown)} is unknown: no step from there was seen. "
+            if self._unknown_stay:
+                note += 'In the model such states stay put and earn nothing, and they form the set "unknown". '
+            notes.append(note + "If episodes really end there, say so with " + Option("terminal") + ".")
+        return tuple(notes)
 
     @property
     def summary(self) -> str:
         """The fit's size in words."""
         counts = self._counts
-        pairs = f" and {counted(len(counts.visits), 'pair')}" * bool(len(counts.actions))
+        pairs = f" and {counted(len(counts.visits), 'pair')}" if len(counts.actions) else ""
         return f"{counted(len(counts.states), 'state')}{pairs} from {counted(round(counts.seen.sum()), 'step')}"
 
     @property
     def model(self) -> Model:
         """The estimated model, which has only the pairs that were seen and starts where the episodes do.
 
-        Raises `ModelError` if there are `unknown` states, and `fit` was not told what to do with them.
+        Raises `ModelError` if there are `unknown` states, and `fit` was not told what to do with them, or if the
+        log leaves open which of its episodes ended (see `ended` of `read_log`).
         """
+        refuse(filter(None, [self._counts.open_endings]))
         if self._counts.unknown.any() and not self._unknown_stay:
             raise ModelError(
                 f"a model must say what follows {Labels(self.unknown)}, but no step from there was seen.\n"
@@ -150,6 +149,29 @@ class Fit:
         if model.terminal.any():
             columns["terminal"] = model.terminal[rows.successors]
         return pd.DataFrame(columns)[self._is_seen[pair]].reset_index(drop=True)
+
+    def model_table(self, confidence: float = 0.95) -> pd.DataFrame:
+        """`table` with each state's `start_probability`, which `from_table` reads as the model.
+
+        An `unknown` state has no rows, so that reading refuses it until it is declared terminal. Open endings are
+        refused as by `model`.
+        """
+        import pandas as pd
+
+        counts = self._counts
+        refuse(filter(None, [counts.open_endings]))
+        table = self.table(confidence)
+        if counts.start is None:
+            return table
+        if counts.start[counts.unknown].any():
+            message = f"some episodes start where nothing is known to follow, among {Labels(self.unknown)}.\n"
+            raise ModelError(
+                message + "If they end there, say so with " + Option("terminal") + ". If not, delete them."
+            )
+        if len(ends := np.flatnonzero(counts.terminal & (counts.start > 0))):
+            resting = pd.DataFrame({"state": counts.states.take(ends), "terminal": True})
+            table = pd.concat([table.astype({"next_state": object}), resting], ignore_index=True)
+        return table.assign(start_probability=counts.start[counts.states.indices(table["state"].tolist())])
 
     def limits(self, confidence: float = 0.95) -> tuple[Vector, Vector, Vector]:
         """The exact intervals at this `confidence`, as three arrays.

@@ -220,3 +220,13 @@ def test_advice_is_rarely_worse_and_its_bound_holds_on_small_logs():
 @pytest.mark.parametrize("world", [customers(), river(), placebo()], ids=lambda world: world.name)
 def test_ample_data_win_most_of_the_attainable_gain(world):
     assert advice(world, np.random.default_rng(0), 6, 55_000, stickiness=0.0)[:, 3].mean() >= 0.7
+
+
+@pytest.mark.parametrize(("paid", "states"), [((1.0, 1.0), 2), ((0.3, 0.1 + 0.2), 2), ((1e9, 1e9), 5), ((7, 7), 450)])
+def test_no_change_is_advised_for_a_gain_that_rounding_could_make(paid, states):
+    for seed in range(1 if states > 100 else 12):
+        rng, size = np.random.default_rng(seed), 12 * max(300, 10 * states)
+        action = rng.integers(2, size=size)
+        table = {"id": np.arange(size) // 12, "state": rng.integers(states, size=size), "action": action}
+        found = bw.recommend(bw.read_log(table | {"reward": np.take(paid, action)}), bw.Discounted(0.99), seed=0)
+        assert (found.verdict, found.gain_lower) == (KEEP, 0)

@@ -33,7 +33,7 @@ def fit(
     counts: Annotated[bool, flag(PANEL, "--counts", "The file holds counts, not a log.")] = False,
 ) -> None:
     """Estimate transition probabilities from a log, with exact intervals. To choose a policy, use recommend."""
-    data, keywords = (file, table.table_keywords()) if counts else (layout.read(file, table), {})
+    data, keywords = (file, layout.for_counts() | table.table_keywords()) if counts else (layout.read(file, table), {})
     with working("Fitting"):
         fitted = bw.fit(data, order=order, prior=prior, **keywords)
         transitions = fitted.table(confidence)
@@ -41,7 +41,7 @@ def fit(
     result.deliver(
         text=partial(_print, fitted, transitions, confidence),
         json=partial(_fields, fitted, transitions),
-        file=partial(output.save, transitions),
+        file=lambda out: output.save(fitted.model_table(confidence), out),
     )
 
 

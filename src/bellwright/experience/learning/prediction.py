@@ -12,8 +12,7 @@ import numpy as np
 from bellwright.experience.arguments import check_fraction, discount_of
 from bellwright.experience.chain import Chain
 from bellwright.experience.estimate import Estimate
-from bellwright.experience.logs.censoring import UNKNOWN_SHARE, check_cut_offs
-from bellwright.experience.logs.log import Log, check_log, rewards_of, start_of_log
+from bellwright.experience.logs.log import UNKNOWN_SHARE, Log, check_endings, check_log, rewards_of, start_of_log
 from bellwright.experience.logs.transitions import Transitions
 from bellwright.model import Discounted, ModelError, Total
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
@@ -31,7 +30,7 @@ def first_visit_values(log: Log, objective: Discounted | Total) -> Estimate:
     completed with the estimate for the state that it stopped in, not with 0. A value is NaN if over 5% of it rests on
     states from which no step was seen.
 
-    Raises `ModelError` if the log has no rewards, if it shows signs that episodes ended although it does not say so
+    Raises `ModelError` if the log has no rewards, if it leaves open which of its episodes ended
     (see `terminal` and `ended` of `read_log`), or under `Total` if they never end.
     """
     returns = _Returns(log, objective, 1.0, first_only=True)
@@ -68,7 +67,7 @@ class _Returns:
     def __init__(self, log: Log, objective: Discounted | Total, lam: float, first_only: bool) -> None:
         self.log, self.lam, self.discount = check_log(log), lam, discount_of(objective)
         rewards = frozen(np.asarray(rewards_of(log, objective.reward), np.float64))
-        check_cut_offs(log, log.terminal, self.discount)
+        check_endings(log, log.terminal)
         if self.discount == 1 and not log.ended.any():
             raise ModelError(
                 "every episode of the log was cut off, so Total has no value. "

@@ -1,36 +1,166 @@
-"""One column of a log, as labels, amounts or weights."""
+"""Which columns of a table play which role in a log, and each as labels, amounts, weights or times."""
 
 from __future__ import annotations
 
+import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from bellwright.model import Labels
+from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.labels import compact_labels
 from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet
+from bellwright.tables.account import several
+from bellwright.tables.spelling import key
+from bellwright.tables.times import Times, is_clock
 
+_INDIVIDUALS = ("trajectory", "customer", "patient", "user", "machine", "subject", "session")
+USUAL_NAMES = {
+    "episode": ("episode", "episode_id", "id", *_INDIVIDUALS, *(f"{name}_id" for name in _INDIVIDUALS)),
+    "time": ("time", "step", "t", "timestep", "timestamp", "date", "period", "year", "month", "week", "day"),
+    "state": ("state", "observation", "status"),
+    "action": ("action", "decision"),
+    "reward": ("reward",),
+    "cost": ("cost",),
+    "next_state": ("next_state", "next_observation"),
+    "done": ("done", "terminated"),
+    "truncated": ("truncated",),
+    "is_terminal": ("is_terminal",),
+    "path": ("path",),
+    "weight": ("episode_weight",),  # not "weight", which a log of patients may well have
+}
+COUNTS = ("count", "counts", "frequency", "freq", "weight")  # the weights of a table that names no individuals
 NOT_AVAILABLE = frozenset(["NA", "N/A", "#N/A", "NaN", "nan", "NULL"])  # how programs write a missing value in a file
 
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {month[:n]: str(i) for i, month in enumerate(_MONTHS.split(), 1) for n in (3, 4, 9)}
+_UNITS = {"year": "Y", "yr": "Y", "month": "M", "mo": "M", "day": "D", "hour": "h", "hr": "h", "minute": "m"}
+_RANGES = {"Y": (1, 9999), "M": (1, 12), "D": (1, 366), "h": (0, 24), "m": (0, 59)}
+_GENOTYPE = re.compile(r".|(?:(.)/?\1)+")  # in a, A, AA and AaBb, case is meant
 
-def labels_in(sheet: Sheet, columns: list[Any], kind: str) -> tuple[list[Index], Labels]:
-    """Codes among sorted labels, so that the order of the rows changes nothing. A missing state or action is -1."""
-    codes, labels = sheet.labels(*columns, kind=kind, blank=kind != "episode")
-    if labels.are_numbers:
-        return codes, labels
-    found = list(labels)
-    missing = NOT_AVAILABLE if kind == "state" and sheet.origin else ()
-    order = _sorted_positions(found, [i for i, name in enumerate(found) if name not in missing])
-    names, rank = [found[i] for i in order], np.full(len(found) + 1, -1, np.int32)
-    rank[order] = np.arange(len(order))
-    return [rank.take(coded) for coded in codes], compact_labels(names, kind)
+Roles: TypeAlias = dict[str, list[str]]  # the columns that were read, by role
 
 
-def amounts_in(sheet: Sheet, column: Any) -> Vector:
+@dataclass(frozen=True)
+class Request:
+    """What the user said of a table."""
+
+    columns: dict[str, Any]  # by role: a name, several, or False for none
+    ended: str | None
+    split_gaps: bool
+    day_first: bool | None
+    match_case: bool | None
+
+    def hints(self) -> list[Any]:
+        """The names by which a header is recognised."""
+        return [*self.names(), *(name for names in USUAL_NAMES.values() for name in names)]
+
+    def names(self) -> list[Any]:
+        """The columns that the user named."""
+        lists = (given.values() if isinstance(given, dict) else several(given) for given in self.columns.values())
+        return [name for names in lists for name in names if name is not False]
+
+    def find(self, sheet: Sheet, role: str, usual: Sequence[str] = ()) -> list[str]:
+        """The columns that play a role: those that the user named, or else the one with a usual name."""
+        if role in self.columns:
+            return [sheet.require([role], name) for name in several(self.columns[role]) if name is not False]
+        taken = {sheet.find([], name) for name in self.names()}
+        found = [name for one in usual or USUAL_NAMES[role] if (name := sheet.find([one])) and name not in taken]
+        if role == "time" and len(found) > 1 and (parts := _parts_of_a_date(sheet, found)):
+            return parts
+        if len(found) > 1 and key(found[0]) != key(role):
+            both = ", or give it once all that together tell it" if role in ("episode", "time") else ""
+            raise ModelError(
+                f"{sheet.place()}any of {found} may be the {role}. Choose one with " + ColumnOption(role) + f"{both}."
+            )
+        return found[:1]
+
+    def allow(self, sheet: Sheet, layout: str, single: Sequence[str], multiple: Sequence[str]) -> None:
+        """Refuse columns that this layout could not use. It takes one of each `single` role."""
+        for role, given in self.columns.items():
+            if given is not False and role not in (*single, *multiple):
+                message = f"{sheet.place()}{layout} has no use for " + ColumnOption(role, given)
+                raise ModelError(message + ". Leave that option out.")
+            if role in single and (isinstance(given, dict) or len(several(given)) > 1):
+                raise ModelError(f"{sheet.place()}in {layout}, " + ColumnOption(role) + f" is one column, not {given}.")
+
+    def labels(self, sheet: Sheet, columns: list[str], kind: str) -> tuple[list[Index], Labels]:
+        """Codes among sorted labels, so that the order of the rows changes nothing. A missing state or action is -1."""
+        codes, labels = sheet.labels(*columns, kind=kind, blank=kind != "episode")
+        return self.sorted(sheet, codes, labels)
+
+    def sorted(self, sheet: Sheet, codes: list[Index], labels: Labels) -> tuple[list[Index], Labels]:
+        """The same codes among labels that are sorted, and of which no two are one word typed in two ways."""
+        if labels.are_numbers:
+            return codes, labels
+        found = self._respelled(sheet, codes, labels)
+        kept = set(found) - (NOT_AVAILABLE if labels.kind == "state" and sheet.origin else set())
+        try:
+            names = sorted(name for name in dict.fromkeys(found) if name in kept)
+        except TypeError:
+            names = sorted(kept, key=repr)
+        position = dict(zip(names, range(len(names)), strict=True))
+        rank = np.array([*(position.get(name, -1) for name in found), -1], np.int32)
+        return [rank.take(coded) for coded in codes], compact_labels(names, labels.kind)
+
+    def _respelled(self, sheet: Sheet, codes: list[Index], labels: Labels) -> list[Any]:
+        """Each label as it is most often typed. No sum to 1 would give a slip away in a log."""
+        found = list(labels)
+        texts = [] if self.match_case else [label for label in found if isinstance(label, str)]
+        plain = [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts]
+        if len(set(plain)) == len(plain):
+            return found
+        words, usual = dict(zip(texts, plain, strict=True)), dict[str, str]()
+        uses = np.bincount(np.concatenate(codes) + 1, minlength=len(found) + 1)[1:]
+        for i in np.argsort(-uses, kind="stable").tolist():
+            word = words.get(found[i])
+            if word is None or (self.match_case is None and _GENOTYPE.fullmatch(word)):
+                continue
+            if usual.setdefault(word, found[i]) != found[i] and self.match_case is None:
+                raise ModelError(
+                    f"{sheet.place()}{found[i]!r} and {usual[word]!r} may be one {labels.kind}, typed in two ways.\n"
+                    "Spell them alike, or say whether they differ with " + Option("match_case") + "."
+                )
+            found[i] = usual[word]
+        return found
+
+    def times(self, sheet: Sheet, columns: list[str]) -> tuple[str, Times]:
+        """The "time" of each row. Or only its "rank", if several columns do not add up to a date."""
+        if len(columns) == 1:
+            return "time", sheet.times(columns[0], day_first=self.day_first)
+        parts = [self._part_of_a_time(sheet, name) for name in columns]
+        if all(unit != "?" for unit, _ in parts):
+            parts.sort(key=lambda part: "dYMDhmc".index(part[0]))
+        if not re.fullmatch("YM|(YM?D|d)(c|hm?)?", "".join(unit for unit, _ in parts)):
+            return "rank", combined([np.unique(part, return_inverse=True)[1] for _, part in parts])
+        unit, first = parts[0]
+        total = first.astype("M8[D]") if unit == "d" else (first - 1970).astype(np.int64).astype("M8[Y]")
+        for unit, part in parts[1:]:
+            steps = np.rint(1e6 * part) if unit == "c" else part - _RANGES[unit][0]
+            total = total + steps.astype(np.int64).astype("m8[us]" if unit == "c" else f"m8[{unit}]")
+        return "time", total.astype("M8[us]")
+
+    def _part_of_a_time(self, sheet: Sheet, column: str) -> tuple[str, Times]:
+        """Its unit in NumPy's letters, or "d" for a date, "c" for a time of day and "?" for anything else."""
+        first, unit = first_cell(sheet, column), _UNITS.get(key(column), "?")
+        if key(first) in _MONTH_NUMBERS:
+            (codes,), names = sheet.labels(column)
+            if all(key(name) in _MONTH_NUMBERS for name in names):
+                return "M", np.array([int(_MONTH_NUMBERS[key(name)]) for name in names])[codes]
+        part = sheet.times(column, day_first=self.day_first)
+        if part.dtype.kind == "M" or is_clock(first):
+            return "c" if is_clock(first) else "d", part
+        lowest, highest = _RANGES.get(unit, (0, 0))
+        return unit if ((part >= lowest) & (part <= highest) & (part % 1 == 0)).all() else "?", part
+
+
+def amounts_in(sheet: Sheet, column: str) -> Vector:
     """Rewards or costs, with NaN for one that is missing, as that of an episode's last row may be."""
     numbers, cause = sheet.parse(column)
     if len(rows := np.flatnonzero(np.isnan(numbers) & ~sheet.blanks(column))):
@@ -39,7 +169,7 @@ def amounts_in(sheet: Sheet, column: Any) -> Vector:
     return np.array(numbers, np.float64)
 
 
-def weights_in(sheet: Sheet, column: Any) -> Vector:
+def weights_in(sheet: Sheet, column: str) -> Vector:
     """Numbers of episodes."""
     weights = sheet.numbers(column)
     faults = positions(~np.isfinite(weights) | (weights < 0))
@@ -47,26 +177,32 @@ def weights_in(sheet: Sheet, column: Any) -> Vector:
     return weights
 
 
-def in_order(labels: Iterable[Any]) -> list[Any]:
-    """Sorted, even if their types are mixed."""
-    found = list(labels)
-    return [found[i] for i in _sorted_positions(found, range(len(found)))]
+def combined(columns: Sequence[Index]) -> Index:
+    """One code for each combination of these codes, none below -1, in their order."""
+    codes = columns[0]
+    for column in columns[1:]:
+        codes = np.unique(codes * (np.int64(column.max(initial=0)) + 2) + column, return_inverse=True)[1]
+    return codes
 
 
-def _sorted_positions(labels: list[Any], kept: Sequence[int]) -> list[int]:
-    try:
-        return sorted(kept, key=labels.__getitem__)
-    except TypeError:
-        return sorted(kept, key=lambda position: repr(labels[position]))
+def first_cell(sheet: Sheet, column: str) -> Any:
+    return sheet.take(slice(1)).values(column)[0]
 
 
-def lookalikes(labels: Labels) -> Iterator[str]:
-    """A note on the first two labels that may be one, typed in two ways. No sum to 1 would give that away in a log."""
-    texts = [] if labels.are_numbers else [label for label in labels if isinstance(label, str)]
-    plain = [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts]
-    if len(set(plain)) < len(plain):
-        first: dict[str, str] = {}
-        one, other = next(
-            (first[key], text) for key, text in zip(plain, texts, strict=True) if first.setdefault(key, text) != text
-        )
-        yield f"{one!r} and {other!r} count as different {labels.kind}s. If they are one, spell them alike."
+def with_month_numbers(text: str) -> str:
+    """A text in lower case, with numbers for the names of months."""
+    return re.sub(
+        "[a-z]+", lambda word: f" {_MONTH_NUMBERS[word[0]]} " if word[0] in _MONTH_NUMBERS else word[0], text.lower()
+    )
+
+
+def _parts_of_a_date(sheet: Sheet, found: list[str]) -> list[str]:
+    """Those of some columns with usual names that tell one time together, or none."""
+    names = {key(name): name for name in found}
+    clock = [names.pop("time")] if "time" in names and is_clock(first_cell(sheet, names["time"])) else []
+    if not names.keys() <= {"date", "year", "month", "week", "day"}:
+        return []
+    if "date" in names:
+        return [names["date"], *clock]
+    is_whole = "year" in names or list(names) == ["day"]
+    return [*names.values(), *clock] if is_whole and ("day" in names or not clock) else []

@@ -91,5 +91,6 @@ def random_half(log: Log, rng: np.random.Generator) -> Mask:
 def _slices(log: Log, first_rows: Index, lengths: Index) -> Log:
     """A log without weights whose episodes are these runs of rows."""
     offsets, rows = np.append(0, np.cumsum(lengths)), ranges(first_rows, lengths)
-    action, reward = (None if column is None else column[rows] for column in (log.action, log.reward))
-    return replace(log, offsets=offsets, state=log.state[rows], action=action, reward=reward, weights=None, _stops=None)
+    columns = {"state": log.state, "action": log.action, "reward": log.reward, "time": log.time}
+    taken: dict[str, Any] = {name: column[rows] for name, column in columns.items() if column is not None}
+    return replace(log, offsets=offsets, weights=None, may_have_ended=None, **taken)

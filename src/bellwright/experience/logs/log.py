@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bellwright.display.text import counted
 from bellwright.model import Labels, ModelError
 from bellwright.model.rewards import RewardLike
-from bellwright.runtime.arrays import Index, Mask, Vector, positions_within
-from bellwright.runtime.messages import ColumnOption
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions_within
+from bellwright.runtime.messages import ColumnOption, Option
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,13 +20,7 @@ if TYPE_CHECKING:
     from bellwright.runtime.files import PathLike
 
 MOST_ROWS = 2**31 - 1  # rows are numbered with 32 bits
-
-
-class Stops(NamedTuple):
-    """When episodes stop, where the user has not said which of them ended."""
-
-    is_early: Mask  # for each episode: it stops before the log does, and nothing in the log says why
-    has_closing_time: bool  # the others pile up at the log's last time
+UNKNOWN_SHARE = 0.05  # how much of a value may rest on what the log does not show: more biases it more
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +43,14 @@ class Log:
     is_cost: bool = False  # whether `reward` holds costs
     weights: Vector | None = None  # how many episodes each stands for, or None for one each
     notes: tuple[str, ...] = ()
-    _stops: Stops | None = None
+    time: np.ndarray[Any, Any] | None = None  # of each row, as numbers or dates, or None; NaN where a step only led
+    may_have_ended: Mask | None = None  # the episodes that stop before the log does, if nothing says which ended
+
+    def __post_init__(self) -> None:
+        # Fits and recommendations work some things out later, from these very arrays.
+        for name, field in vars(self).items():
+            if isinstance(field, np.ndarray):
+                object.__setattr__(self, name, frozen(field))
 
     def __len__(self) -> int:
         return len(self.state)
@@ -82,6 +83,13 @@ class Log:
         return ended
 
     @property
+    def dead_ends(self) -> Mask:
+        """The states that are not terminal, and in which the log stops but takes no step."""
+        stops = np.bincount(self.state[self.last_rows], minlength=len(self.states))
+        found: Mask = (stops > 0) & (stops == np.bincount(self.state, minlength=len(stops))) & ~self.terminal
+        return found
+
+    @property
     def reward_name(self) -> str:
         """Either "reward" or "cost"."""
         return "cost" if self.is_cost else "reward"
@@ -93,7 +101,7 @@ class Log:
         sizes.append(counted(len(self.states), "state"))
         if self.action is not None:
             sizes.append(counted(len(self.actions), "action"))
-        return ", ".join(sizes) + f"; {self.reward_name}" * (self.reward is not None)
+        return ", ".join(sizes) + ("" if self.reward is None else f"; {self.reward_name}")
 
     def table(self) -> pd.DataFrame:
         """The rows as a pandas frame, which `read_log` reads back."""
@@ -113,13 +121,20 @@ class Log:
 
     def _columns(self) -> dict[str, tuple[np.ndarray[Any, Any], Labels | None]]:
         episode = np.repeat(np.arange(self.n_episodes), self.lengths)
+        step, time = positions_within(self.offsets), self.time
+        if time is not None and (np.isnan(time).any() or (time.dtype.kind != "M" and (time == step).all())):
+            time = None
+        # Even with no terminal state, the column says that the episodes which stop early were cut off.
+        is_open = self.may_have_ended is not None and self.may_have_ended.any()
+        says_endings = not is_open and (self.terminal.any() or time is not None or np.ptp(self.lengths) > 0)
         columns = {
             "episode": (episode, None),
-            "step": (positions_within(self.offsets), None),
+            "step": (step, None),
+            "time": (time.astype("M8[us]") if time is not None and time.dtype.kind == "M" else time, None),
             "state": (self.state, self.states),
             "action": (self.action, self.actions),
             self.reward_name: (self.reward, None),
-            "is_terminal": (self.terminal[self.state] if self.terminal.any() else None, None),
+            "is_terminal": (self.terminal[self.state] if says_endings else None, None),
             "episode_weight": (None if self.weights is None else self.weights[episode], None),
         }
         return {name: (column, labels) for name, (column, labels) in columns.items() if column is not None}
@@ -135,6 +150,32 @@ def check_log(log: object) -> Log:
     if not log.n_steps:
         raise ModelError("the log has no step from one state to another.")
     return log
+
+
+def open_endings(log: Log, ends: Mask) -> str | None:
+    """What the user must say, if episodes stop before the log does in other states than `ends`.
+
+    No test can tell an ending from a cut-off, and taking one for the other credits a customer who left with the future
+    of one who stayed.
+    """
+    last = log.state[log.last_rows]
+    if log.may_have_ended is None or not (early := log.may_have_ended & ~ends[last]).any():
+        return None
+    count = int(early.sum() if log.weights is None else np.ceil(log.weights[early].sum()))
+    message = f"the log marks no endings, yet it goes on after the last row of {counted(count, 'episode')}.\n"
+    if log.dead_ends[last[early]].all():
+        names = log.states.take(np.unique(last[early])).tolist()
+        message += "If they end in the state that they stop in, read the log with " + Option("terminal", names)
+    else:
+        message += "If they ended there, read the log with " + Option("ended", "early")
+        message += ", or if the others ended too, with " + Option("ended", "all")
+    return message + ". If they were only cut off, with " + Option("ended", "none") + "."
+
+
+def check_endings(log: Log, ends: Mask) -> None:
+    """Whatever computes a value calls this, with the states from which nothing more counts."""
+    if message := open_endings(log, ends):
+        raise ModelError(message)
 
 
 def start_of_log(log: Log) -> Vector:

@@ -14,9 +14,8 @@ import numpy as np
 from bellwright.display.digits import at_least
 from bellwright.display.text import counted
 from bellwright.experience.arguments import Seed, check_confidence, generator_of
-from bellwright.experience.logs.censoring import UNKNOWN_SHARE
 from bellwright.experience.logs.derived import random_half, recent
-from bellwright.experience.logs.log import Log, check_log
+from bellwright.experience.logs.log import UNKNOWN_SHARE, Log, check_log
 from bellwright.experience.markov import MarkovTest, markov_test
 from bellwright.experience.recommending.evaluation import EmpiricalModel, gain_of
 from bellwright.experience.recommending.problem import Problem
@@ -152,8 +151,8 @@ def recommend(
     - `start`: a state or a distribution from which to count the gain. By default, where the logged episodes start.
     - `order`: make the last so many steps the state, as in `fit`.
 
-    Raises `ModelError` if the log has no actions or rewards, if it shows signs that episodes ended although it does not
-    say so (see `terminal` and `ended` of `read_log`), or if without a discount some state leads to no end.
+    Raises `ModelError` if the log has no actions or rewards, if it leaves open which of its episodes ended (see
+    `terminal` and `ended` of `read_log`), or if without a discount some state leads to no end.
     """
     error, rng = 1 - check_confidence(confidence), generator_of(seed)
     if check_log(log).action is None:

@@ -13,6 +13,7 @@ from bellwright.experience.chain import Chain
 from bellwright.experience.logs.transitions import reward_moments
 from bellwright.experience.recommending.problem import Problem
 from bellwright.runtime.arrays import Mask, Vector, positions_within
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 PRACTICE_ERRORS = 2  # how many standard errors show that the logged episodes beat their own action frequencies
 
@@ -22,6 +23,7 @@ class Evaluation(NamedTuple):
 
     values: Vector
     occupancy: Vector  # the discounted number of times that it takes each pair
+    error: float  # a bound on the numerical error of the value at the start
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +88,13 @@ class EmpiricalModel:
         if chain.endless().any():
             return None
         values = chain.values(problem.over_pairs(policy * self.rewards))
-        return Evaluation(values, chain.visits(problem.start)[problem.pair_state] * policy)
+        occupancy = chain.visits(problem.start)[problem.pair_state] * policy
+        # However the values were found, their error at the start is the sum of their residuals over all visits.
+        residuals = np.abs(problem.over_pairs(policy * self.advantages(values)))
+        sizes = self.mean(np.abs(self.means) + np.abs(values[problem.successors])) + np.abs(values[problem.pair_state])
+        terms = problem.over_pairs(problem.over_entries(np.ones(len(self.means))) + 4)[problem.pair_state]
+        error = occupancy @ (residuals[problem.pair_state] + UNIT_ROUNDOFF * terms * sizes)
+        return Evaluation(values, occupancy, 2 * abs(float(error)))  # doubled, since the visits are inexact too
 
     def advantages(self, values: Vector) -> Vector:
         """Each pair's Q-value less its state's value."""
@@ -113,6 +121,7 @@ class Gain(NamedTuple):
     variance: float
     harms: Vector  # what each pair, and the start, would take off if it always had the worst outcome
     draws: Vector  # how often each of those was seen
+    error: float  # a bound on the numerical error of the estimate
 
     def lower(self, log_odds: float) -> float:
         """A bound that fails with probability `exp(-log_odds)`.
@@ -127,7 +136,7 @@ class Gain(NamedTuple):
         steps, losses = (np.append(0, x[worst_first]).cumsum() for x in (room, harms))
         missed = float(np.interp(log_odds, steps, losses))
         margin = missed / 2 + math.hypot(missed / 2, ndtri_exp(-log_odds) * math.sqrt(self.variance))
-        return float(self.estimate - margin - self.harms[self.draws == 0].sum())
+        return float(self.estimate - self.error - margin - self.harms[self.draws == 0].sum())
 
 
 def gain_of(policy: Vector, model: EmpiricalModel) -> Gain | None:
@@ -149,7 +158,7 @@ def gain_of(policy: Vector, model: EmpiricalModel) -> Gain | None:
         worst_start = estimate - gains[problem.visited & ~problem.ends].min(initial=estimate)
         harms, draws = np.append(harms, worst_start), np.append(draws, problem.start_draws)
     surplus, baseline_variance = _logged_practice(model, old) if problem.is_logged else (0.0, 0.0)
-    return Gain(estimate - surplus, float(variance + baseline_variance), harms, draws)
+    return Gain(estimate - surplus, float(variance + baseline_variance), harms, draws, old.error + new.error)
 
 
 def _harms(model: EmpiricalModel, old: Evaluation, new: Evaluation) -> Vector:

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellwright.experience.logs.censoring import check_cut_offs
 from bellwright.experience.logs.derived import unweighted, with_history
-from bellwright.experience.logs.log import Log, rewards_of, start_of_log
+from bellwright.experience.logs.log import Log, check_endings, rewards_of, start_of_log
 from bellwright.experience.logs.transitions import Transitions, numbered
 from bellwright.experience.skeleton import log_skeleton, skeleton
 from bellwright.model import NO_ACTION, Discounted, Labels, Model, ModelError, Objective, Policy, Reach, Total, Until
@@ -44,7 +43,7 @@ class Problem:
     def of(cls, given: Log, objective: Objective, baseline: Any, start: Any, order: int) -> Problem:
         plain = unweighted(given)
         goal = goal_of(plain, objective)
-        check_cut_offs(given, goal.ends, goal.discount)
+        check_endings(given, goal.ends)
         log = with_history(plain, order)
         present = np.arange(len(log.states))  # the last state of each history
         present[log.state] = plain.state

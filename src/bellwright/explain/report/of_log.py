@@ -10,7 +10,7 @@ from typing import Any
 from bellwright.display.digits import at_least, number
 from bellwright.display.text import Numerals, TextTable, counted, label_text
 from bellwright.experience import Fit, Log, Recommendation, fit, recommend
-from bellwright.experience.logs.censoring import check_cut_offs, dead_ends
+from bellwright.experience.logs.log import check_endings
 from bellwright.explain import plots
 from bellwright.explain.plots.diagrams import MOST_STATES
 from bellwright.explain.report.of_model import COHORT_ENTRIES, COHORT_STEPS, TABLE_ROWS, Drawing
@@ -23,7 +23,8 @@ from bellwright.model.per_state import mask_over
 def add_log(page: Page, log: Log, objective: Objective, options: dict[str, Any]) -> None:
     """What the log supports, and no more: the best policy of the fitted model is left out on purpose."""
     advice = recommend(log, objective, **options)
-    fitted = fit(log, order=advice.order, unknown="stay")  # only for the pictures, and the page names such states
+    # This is only for the pictures. `recommend` has checked the endings, and the page names the unknown states.
+    fitted = fit(replace(log, may_have_ended=None), order=advice.order, unknown="stay")
     model = fitted.model
     table = advice.table()
     sizes = f"{counted(log.n_episodes, 'episode')}, {counted(log.n_steps, 'step')}, {counted(len(log.states), 'state')}"
@@ -64,8 +65,9 @@ def estimated_process(log: Log, objective: Objective, order: int) -> Model:
     for name in ("target", "avoid"):
         if (states := getattr(objective, name, None)) is not None:
             ends = ends | mask_over(log.states, states)
-    check_cut_offs(log, ends, getattr(objective, "discount", 1.0))
-    return fit(replace(log, terminal=log.terminal | (ends & dead_ends(log))), order=order, unknown="drop").model
+    check_endings(log, ends)
+    log = replace(log, terminal=log.terminal | (ends & log.dead_ends), may_have_ended=None)
+    return fit(log, order=order, unknown="drop").model
 
 
 def _add_comparison(page: Page, advice: Recommendation, model: Model, objective: Objective) -> None:

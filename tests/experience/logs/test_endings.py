@@ -42,7 +42,7 @@ def churning(leaving):
 
 @pytest.mark.parametrize("name", ["recommend", "first_visit_values", "td_values"])
 def test_a_state_in_which_episodes_only_stop_must_be_declared(churning, name):
-    with pytest.raises(bw.ModelError, match=r"stop in \['gone'\] and none goes on.*\n.*terminal=\['gone'\]"):
+    with pytest.raises(bw.ModelError, match=r"marks no endings.*\n.*terminal=\['gone'\]"):
         VALUES[name](bw.read_log(churning))
     assert VALUES[name](bw.read_log(churning, terminal="gone")) == pytest.approx(1 / (1 - 0.81), rel=0.04)
     assert np.isnan(VALUES[name](bw.read_log(churning, ended="none")))
@@ -57,40 +57,60 @@ def test_a_fit_brings_nobody_back_from_such_a_state(churning, prior):
 
 @pytest.mark.parametrize("name", VALUES)
 def test_episodes_that_stop_before_the_log_closes_are_ambiguous_until_the_user_says(leaving, name):
-    with pytest.raises(bw.ModelError, match=r'stop before the log does, while others.*\n.*ended="early"'):
+    with pytest.raises(bw.ModelError, match=r'marks no endings.*\n.*ended="early"'):
         VALUES[name](bw.read_log(leaving))
     assert VALUES[name](bw.read_log(leaving, ended="early")) == pytest.approx(1 / (1 - 0.81), rel=0.04)
     assert VALUES[name](bw.read_log(leaving, ended="none")) == pytest.approx(10)
 
 
-def test_a_few_early_stops_are_ambiguous_if_the_log_is_short_beside_the_discount():
-    # 1 in 50 leaves each month, so a customer is worth 34 and not 100.
-    short = bw.read_log(rows([3] * 960 + [2] * 20 + [1] * 20))
-    for use in (bw.recommend, bw.td_values, lambda log, _: bw.fit(log)):
-        with pytest.raises(bw.ModelError, match="may have ended"):
-            use(short, bw.Discounted(0.99))
-    assert bw.td_values(short, bw.Discounted(0.5)).start_value == pytest.approx(2)
-    assert VALUES["fit"](bw.read_log(rows([30] * 500 + [12, 20]))) == pytest.approx(10)
+@pytest.mark.parametrize("name", VALUES)
+def test_one_early_stop_is_enough_to_ask_and_a_written_log_remembers_the_answer(name, tmp_path):
+    table, path = rows([30] * 50 + [12]), tmp_path / "log.csv"
+    bw.read_log(table, terminal="never seen").write(path)
+    for log in (bw.read_log(table), bw.read_log(path)):
+        with pytest.raises(bw.ModelError, match="after the last row of 1 episode"):
+            VALUES[name](log)
+    bw.read_log(table, ended="none").write(path)
+    assert VALUES[name](bw.read_log(path)) == pytest.approx(10)
 
 
-def test_a_chain_without_rewards_is_fitted_with_a_note(leaving):
-    assert "may have ended" in bw.fit(bw.read_log(leaving, reward=False)).notes[0]
+def test_counts_need_no_answer_but_a_model_does_even_without_rewards(leaving):
+    fitted = bw.fit(bw.read_log(leaving, reward=False))
+    assert fitted.table()["count"].sum() == len(leaving) - 2000
+    assert "marks no endings" in fitted.notes[-1]
+    for use in (lambda: fitted.model, fitted.model_table):
+        with pytest.raises(bw.ModelError, match="marks no endings"):
+            use()
 
 
-@pytest.mark.parametrize(("column", "label"), [("state", "low"), ("action", "mail")])
-def test_stops_that_favour_a_state_or_an_action_are_not_taken_for_cut_offs(column, label):
-    table = rows(np.random.default_rng(0).integers(2, 30, 100))
-    table.loc[is_last(table), column] = label
-    with pytest.raises(bw.ModelError, match=f"{column} '{label}' more often than chance"):
-        VALUES["recommend"](bw.read_log(table))
+def test_late_arrivals_run_to_the_same_close_and_equal_lengths_need_not():
+    table = rows(np.random.default_rng(0).integers(1, 30, 200))
+    arriving = table.assign(month=table.month - table.groupby("customer").month.transform("max"))
+    assert VALUES["td_values"](bw.read_log(arriving)) == pytest.approx(10)
+    staggered = bw.read_log((equal := rows([3] * 20)).assign(month=equal.month + equal.customer))
+    for log in (staggered, bw.read_log(staggered.table())):
+        with pytest.raises(bw.ModelError, match="marks no endings"):
+            VALUES["td_values"](log)
 
 
-def test_random_cut_offs_and_late_arrivals_are_no_sign_of_endings():
-    for seed in range(10):
-        table = rows(np.random.default_rng(seed).integers(1, 30, 200), seed)
-        table["state"] = np.where(table.month > 8, "old", table.state)
-        arriving = table.assign(month=table.month - table.groupby("customer").month.transform("max"))
-        assert [VALUES["td_values"](bw.read_log(t)) for t in (table, arriving)] == pytest.approx([10, 10])
+def test_empty_rows_after_someone_has_left_do_not_hide_that():
+    table = {"id": [1, 1, 1, 2, 2, 2], "state": ["a", "a", "a", "a", "a", None], "reward": [1] * 6}
+    assert bw.read_log(table, split_gaps=True, ended="early").ended.tolist() == [False, True]
+
+
+def test_all_the_episodes_end_that_next_states_reveal():
+    log = bw.read_log({"state": list("abab"), "next_state": list("bzbz"), "reward": [1, 2, 1, 2]}, ended="all")
+    assert bw.td_values(log, bw.Total()).start_value == pytest.approx(3)
+
+
+@pytest.mark.parametrize("extension", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("leaves", [0, 0.1])
+def test_a_simulated_log_says_for_itself_also_from_a_file(tmp_path, extension, leaves):
+    model = bw.from_arrays([[1 - leaves, leaves], [0, 1]], [1, 0], terminal=[1], start=0)
+    (log := bw.simulate(model, episodes=100, steps=10, seed=0)).write(path := tmp_path / f"log.{extension}")
+    share = log.ended.sum() / log.n_steps
+    for each in (log, bw.read_log(path)):
+        assert VALUES["td_values"](each) == pytest.approx(1 / (1 - 0.9 * (1 - share)), rel=0.15 * bool(leaves) + 1e-9)
 
 
 def test_customers_who_are_billed_on_different_days_are_all_there_when_the_log_closes():
