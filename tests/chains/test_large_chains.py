@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse, stats
 
 import bellwright as bw
-from bellwright.chains.balance import Balance
+from bellwright.chains.balance import StationarySolver
 from bellwright.linear.elimination import factors
 
 
@@ -54,7 +54,7 @@ def no_elimination(monkeypatch):
 @pytest.mark.usefixtures("no_elimination")
 def test_a_fast_mixing_chain_needs_only_sweeps_even_for_its_rarest_states():
     model, exact = circulation(20_000, orders=40)
-    assert_encloses(Balance(model.dynamics.rows).by_sweeps(), exact)
+    assert_encloses(StationarySolver(model.dynamics.rows).by_sweeps(), exact)
     np.testing.assert_allclose(bw.return_times(model), 1 / exact, rtol=1e-10)
 
 
@@ -75,7 +75,7 @@ def test_a_slowly_mixing_grid_is_bounded_down_to_its_rarest_states(up):
 
 def test_a_small_residual_does_not_pass_for_an_answer_when_two_halves_hardly_meet():
     model, exact = circulation(1000, bridge=1e-25, orders=1)
-    assert Balance(model.dynamics.rows).by_sweeps() is None
+    assert StationarySolver(model.dynamics.rows).by_sweeps() is None
     assert_encloses(bw.long_run(model), exact)
 
 
@@ -173,6 +173,6 @@ def test_a_part_that_outlasts_floating_point_matters_only_if_it_can_end_in_two_w
 
 @pytest.mark.usefixtures("no_elimination")
 def test_discounted_visits_round_a_ring_are_a_geometric_series(monkeypatch):
-    monkeypatch.setattr(Balance, "by_slower_methods", None)
+    monkeypatch.setattr(StationarySolver, "by_slower_methods", None)
     ring = sparse.eye_array(1000, format="csr")[np.roll(np.arange(1000), -1)]
     assert_encloses(bw.visits(chain(ring), 0, discount=0.9), 0.9 ** np.arange(1000))

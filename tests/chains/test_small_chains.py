@@ -6,7 +6,8 @@ import pytest
 from exact import assert_between, solve_linear
 
 import bellwright as bw
-from bellwright.chains import recurrent, small
+from bellwright.chains import balance
+from bellwright.linear.elimination import classes
 
 
 @pytest.fixture
@@ -183,8 +184,8 @@ def test_a_queue_that_is_hardly_ever_full_spoils_neither_its_own_results_nor_ano
 
 
 def test_return_times_that_cannot_be_bounded_are_still_return_times(monkeypatch):
-    monkeypatch.setattr(small, "SMALL_CLASS", 1)
-    monkeypatch.setattr(recurrent, "_attempts", lambda rows: [])
+    monkeypatch.setattr(classes, "SMALL_CLASS", 1)
+    monkeypatch.setattr(balance, "_attempts", lambda *args: [])
     with pytest.raises(bw.ConvergenceError, match="cannot be bounded") as caught:
         bw.return_times(bw.from_arrays([[0.875, 0.125], [0.375, 0.625]]))
     assert_between(caught.value.solution.lower, [Fraction(4, 3), 4], caught.value.solution.upper)

@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from bellwright.chains import recurrent, small
+from bellwright.chains import balance
+from bellwright.linear.elimination import classes
 
 
 @pytest.fixture
@@ -51,8 +52,8 @@ def test_steps_need_a_start(run, split):
 
 
 def test_a_part_that_cannot_be_bounded_is_flagged_and_the_rest_is_printed(run, split, monkeypatch):
-    monkeypatch.setattr(small, "SMALL_CLASS", 1)
-    monkeypatch.setattr(recurrent, "_attempts", lambda rows: [])
+    monkeypatch.setattr(classes, "SMALL_CLASS", 1)
+    monkeypatch.setattr(balance, "_attempts", lambda *args: [])
     result = run("analyze", split)
     assert result.code == 3
     assert "cannot be bounded" in result.err

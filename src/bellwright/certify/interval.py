@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, sums_by
+from bellwright.runtime.jit import kernel
+from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, roundings
 
 
 def widths(lower: Vector, upper: Vector) -> Vector:
@@ -53,6 +54,52 @@ class Interval(NamedTuple):
         """What two proofs about the same values show together."""
         return Interval(np.fmax(self.lower, other.lower), np.fmin(self.upper, other.upper))
 
+    def take(self, positions: Index) -> Interval:
+        return Interval(self.lower[positions], self.upper[positions])
+
+    # The rest is for numbers that cannot be negative. It rounds outwards, and keeps an exact 0 exact.
+
+    @classmethod
+    def exact(cls, values: Vector) -> Interval:
+        return cls(values.copy(), values.copy())
+
+    @classmethod
+    def around(cls, values: Vector, error: Vector | float) -> Interval:
+        return cls(values - error, values + error).rounded(2)
+
+    def rounded(self, count: float, positive: Mask | None = None) -> Interval:
+        """Widened for this many roundings, and for underflow wherever the exact number may be `positive`."""
+        positive = self.upper > 0 if positive is None else positive
+        return Interval(*_widened(frozen(self.lower), frozen(self.upper), roundings(count + 2), positive))
+
+    def times(self, other: Interval) -> Interval:
+        positive = (self.upper > 0) & (other.upper > 0)
+        return Interval(self.lower * other.lower, self.upper * other.upper).rounded(1, positive)
+
+    def over(self, other: Interval) -> Interval:
+        with np.errstate(all="ignore"):
+            quotient = Interval(self.lower / other.upper, self.upper / other.lower)
+        return quotient.rounded(1, self.upper > 0)
+
+    def sums(self, groups: Index, count: int) -> Interval:
+        """The sum of each of `count` groups."""
+        terms = int(np.bincount(groups, minlength=count).max())
+        return Interval(sums_by(groups, self.lower, count), sums_by(groups, self.upper, count)).rounded(terms)
+
+    def normalized(self) -> Interval:
+        """Scaled to sum to 1."""
+        with np.errstate(over="ignore"):
+            total = Interval(self.lower.sum(keepdims=True), self.upper.sum(keepdims=True))
+        return self.over(total.rounded(len(self.lower))).capped()
+
+    def capped(self) -> Interval:
+        """For probabilities."""
+        return Interval(np.fmin(self.lower, 1), np.fmin(self.upper, 1))
+
+    def relative_width(self, negligible: float, endless: float = np.inf) -> float:
+        """The greatest width as a share of its own value, but for `negligible` widths and `endless` values."""
+        return _relative_width(frozen(self.lower), frozen(self.upper), negligible, endless)
+
 
 class Certificate(NamedTuple):
     """The best values lie in the interval, and the policy that takes the pairs `choice` earns its lower end or more."""
@@ -70,3 +117,26 @@ class Verdict(NamedTuple):
     is_at_floor: bool  # rounding is most of the gap
     may_stall: bool  # rounding could keep a method from doing better
     certificate: Callable[[], Certificate]
+
+
+@kernel
+def _widened(lower: Vector, upper: Vector, share: float, positive: Mask) -> tuple[Vector, Vector]:
+    below, above = np.empty(len(lower)), np.empty(len(lower))
+    for i in range(len(lower)):
+        underflow = SMALLEST_NORMAL if positive[i] else 0.0
+        low = lower[i] * (1 - share) - underflow
+        below[i] = min(low, 1 / SMALLEST_NORMAL) if low > 0 else 0.0  # an overflow is no proof of infinity
+        above[i] = upper[i] * (1 + share) + underflow
+    return below, above
+
+
+@kernel
+def _relative_width(lower: Vector, upper: Vector, negligible: float, endless: float) -> float:
+    most = 0.0
+    for i in range(len(lower)):
+        width = upper[i] - lower[i]
+        if not (lower[i] == upper[i] or width <= negligible or width <= most * lower[i] or lower[i] > endless):
+            if not (lower[i] > 0 and width < np.inf):
+                return np.inf
+            most = width / lower[i]
+    return most

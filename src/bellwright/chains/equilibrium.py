@@ -10,15 +10,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.chains.course import TOO_SLOW, Course
-from bellwright.chains.enclosure import Enclosure
-from bellwright.chains.recurrent import stationary_probabilities
-from bellwright.chains.results import Listed, StateValues, checked
+from bellwright.certify import Interval
+from bellwright.chains.balance import stationary_probabilities
+from bellwright.chains.passage import TOO_SLOW, TransientAnalysis
+from bellwright.chains.results import Estimate, Listed, Reporter, StateValues, checked
 from bellwright.chains.structure import Classes, classes
 from bellwright.chains.transient import check_cells
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.model import Model, ModelError
 from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.solvers.driver import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,25 +44,20 @@ class Stationary(Listed):
 
     def return_times(self) -> StateValues:
         """As the function `return_times`, without solving again."""
-        times = Enclosure.exact(np.ones(len(self.within_class))).over(self._numbers)
-        times.put(~self.classes.recurrent_states, np.inf)
-        times.put(self.within_class.lower == 1, 1.0)
-        cause = UNBOUNDED if np.isnan(times.values).any() else TOO_RARE
-        return checked(StateValues.of("return_time", self.within_class.states, times), cause)
+        return return_times_of(self, Run())
 
-    def long_run(self, start: Any = None) -> StateValues:
-        """As the function `long_run` from this `start`, without solving again."""
-        return long_run_of(self, _shares(self.classes, start))
+    def long_run(
+        self, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
+    ) -> StateValues:
+        """As the function `long_run`, with its `start`, `time_limit` and `progress`, but without solving again."""
+        run = Run.within(time_limit, progress)
+        return long_run_of(self, _shares(self.classes, start, run), run)
 
     def table(self) -> pd.DataFrame:
         """A DataFrame with a row for each recurrent state: its class, its probability within that, and the bounds."""
         table = self.within_class.table()
         table.insert(1, "class", self.classes.of_state)
         return table[self.classes.recurrent_states].reset_index(drop=True)
-
-    @property
-    def _numbers(self) -> Enclosure:
-        return Enclosure(self.within_class.values, self.within_class.lower, self.within_class.upper)
 
     @cached_property
     def _recurrent(self) -> Index:
@@ -82,7 +78,8 @@ class Stationary(Listed):
                 f"For state {number}, use stationary(model)[0][{number}] or long_run(model)[{number}]."
             )
         is_member = self.classes.of_state == self._recurrent[int(number)]
-        numbers = Enclosure(*(part * is_member for part in self._numbers))
+        numbers = Estimate.of(self.within_class).copy()
+        numbers.put(~is_member, 0.0)
         return StateValues.of("probability", self.within_class.states, numbers)
 
     def __len__(self) -> int:
@@ -102,30 +99,34 @@ class Stationary(Listed):
         )
 
 
-def stationary(model: Model) -> Stationary:
+def stationary(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> Stationary:
     """Find the stationary distributions of a chain, one for each recurrent class, with proven bounds.
 
     The result is always a sequence, so write `(pi,) = stationary(model)` where there must be only one. A model with
     actions to choose from is a `ModelError`: pass `model.under(policy)`. If some probability cannot be bounded to three
-    digits, `ConvergenceError` is raised, and its `.solution` has the bounds.
+    digits, `ConvergenceError` is raised, and its `.solution` has the bounds. So it is after `time_limit` seconds,
+    or on Ctrl-C. `progress` is called as in `solve`, and its `gap` is the greatest width as a share of its value.
 
     >>> import bellwright as bw
     >>> (weather,) = stationary(bw.from_arrays([[0.9, 0.1], [0.3, 0.7]], states=["dry", "wet"]))
     >>> round(weather["wet"], 6)
     0.25
     """
-    result = stationary_of(classes(model))
-    checked(result.within_class, UNBOUNDED)
+    run = Run.within(time_limit, progress)
+    result = stationary_of(classes(model), run)
+    checked(result.within_class, UNBOUNDED, run)
     return result
 
 
-def stationary_of(found: Classes) -> Stationary:
+def stationary_of(found: Classes, run: Run) -> Stationary:
     """The same, however wide its bounds are."""
-    probabilities = stationary_probabilities(found, found.is_recurrent)
+    probabilities = stationary_probabilities(found, found.is_recurrent, run)
     return Stationary(found, StateValues.of("probability", found.model.states, probabilities))
 
 
-def long_run(model: Model, start: Any = None) -> StateValues:
+def long_run(
+    model: Model, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
+) -> StateValues:
     """Find the share of the time that a chain spends in each state in the long run, with proven bounds.
 
     This is an average over time, so it exists for a periodic chain too.
@@ -133,36 +134,48 @@ def long_run(model: Model, start: Any = None) -> StateValues:
     With one recurrent class, none is needed.
 
     It raises `ModelError` if the model has actions to choose from or a start is missing, and `ConvergenceError` as
-    `stationary` does.
+    `stationary` does. `time_limit` and `progress` are as there too.
     """
+    run = Run.within(time_limit, progress)
     found = classes(model)
-    shares = _shares(found, start)
-    return _mixed(found, shares, stationary_probabilities(found, shares.upper > 0))
+    shares = _shares(found, start, run)
+    return _mixed(found, shares, stationary_probabilities(found, shares.upper > 0, run), run)
 
 
-def return_times(model: Model) -> StateValues:
+def return_times(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> StateValues:
     """Find the mean number of steps from each state back to itself, with proven bounds.
 
-    It is infinite for a transient state. The errors are those of `stationary`, but a very rare state can also raise
-    `ConvergenceError` here alone.
+    It is infinite for a transient state. `time_limit`, `progress` and the errors are those of `stationary`, but a very
+    rare state can also raise `ConvergenceError` here alone.
     """
-    return stationary_of(classes(model)).return_times()
+    run = Run.within(time_limit, progress)
+    return return_times_of(stationary_of(classes(model), run), run)
 
 
-def long_run_of(equilibrium: Stationary, endings: Enclosure) -> StateValues:
-    """The stationary distributions, mixed by the probability of ending in each class."""
+def return_times_of(equilibrium: Stationary, run: Run) -> StateValues:
     within = equilibrium.within_class
-    return _mixed(equilibrium.classes, endings, Enclosure(within.values, within.lower, within.upper))
+    with np.errstate(all="ignore"):
+        times = Estimate(1 / within.values, Interval.exact(np.ones(len(within))).over(Estimate.of(within).bounds))
+    times.put(~equilibrium.classes.recurrent_states, np.inf)
+    times.put(within.lower == 1, 1.0)
+    cause = UNBOUNDED if np.isnan(times.values).any() else TOO_RARE
+    return checked(StateValues.of("return_time", within.states, times), cause, run)
 
 
-def _shares(found: Classes, start: Any) -> Enclosure:
+def long_run_of(equilibrium: Stationary, endings: Estimate, run: Run) -> StateValues:
+    """The stationary distributions, mixed by the probability of ending in each class."""
+    return _mixed(equilibrium.classes, endings, Estimate.of(equilibrium.within_class), run)
+
+
+def _shares(found: Classes, start: Any, run: Run) -> Estimate:
     """The probability of ending in each class."""
     if start is None and found.is_recurrent.sum() == 1:
-        return Enclosure.exact(found.is_recurrent.astype(np.float64))
-    return Course(found, start).endings
+        return Estimate.exact(found.is_recurrent.astype(np.float64))
+    return TransientAnalysis(found, start, run).endings
 
 
-def _mixed(found: Classes, shares: Enclosure, within_class: Enclosure) -> StateValues:
-    mixture = within_class.times(shares.take(found.of_state)).capped()
+def _mixed(found: Classes, shares: Estimate, within_class: Estimate, run: Run) -> StateValues:
+    values, bounds = shares.take(found.of_state)
+    mixture = Estimate(within_class.values * values, within_class.bounds.times(bounds).capped())
     cause = TOO_SLOW if np.isnan(shares.values).any() else UNBOUNDED
-    return checked(StateValues.of("probability", found.model.states, mixture), cause)
+    return checked(StateValues.of("probability", found.model.states, mixture), cause, run)

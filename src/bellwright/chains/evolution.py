@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from bellwright.certify import Interval
+from bellwright.certify import transient as certify
 from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
-from bellwright.chains.enclosure import TINY, Enclosure
-from bellwright.chains.inflow import ROUNDINGS, Inflow
-from bellwright.chains.recurrent import stationary_probabilities
-from bellwright.chains.results import NEGLIGIBLE, StateValues
+from bellwright.chains.balance import stationary_probabilities
+from bellwright.chains.results import NEGLIGIBLE, Estimate, Reporter, StateValues, stopped
 from bellwright.chains.structure import Classes, classes, rows_of, start_of
 from bellwright.model import Model
 from bellwright.model.errors import check_count
-from bellwright.runtime.arrays import Vector, offsets_of, owners, positions
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.operators.cpu.transposed import TransposedChain
+from bellwright.runtime.arrays import offsets_of, owners, positions
+from bellwright.runtime.limits import most_sweeps
+from bellwright.runtime.rounding import roundings
+from bellwright.solvers.driver import Run
 from bellwright.solvers.errors import ConvergenceError
 
 # Work is counted in entries of a sparse step.
@@ -24,122 +27,142 @@ STEP_OVERHEAD = 2000
 PRODUCT_COST = 0.05  # a multiply-add in a dense product
 PATIENCE = 2e9  # with more work than this ahead, it pays to look whether the chain has settled
 MOST_SQUARED = 4000  # states: dense powers of a larger chain take too much memory
-FIRST_STEPS = 64
+SQUARED_ROWS = 500  # of a dense power, between two looks at the limits
+FIRST_STEPS = 64  # before the first look whether it has settled
 
 
-def distribution(model: Model, steps: int, start: Any = None) -> StateValues:
+def distribution(
+    model: Model, steps: int, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
+) -> StateValues:
     """Find the probability of each state of a chain after this many `steps`, with proven bounds.
 
     `start` is a state, a dict of probabilities or one probability per state, and by default `model.start`.
     Once the chain has settled, further steps cost nothing, so `steps` may be as large as 1e300.
 
     It raises `ModelError` if the model has actions to choose from or a start is missing, and `ConvergenceError` if
-    rounding would swamp the result before the chain settles.
+    rounding would swamp the result before the chain settles. `time_limit` and `progress` are as in `stationary`.
     """
+    return distribution_of(model, steps, start, Run.within(time_limit, progress))
+
+
+def distribution_of(model: Model, steps: int, start: Any, run: Run) -> StateValues:
     steps = check_count(steps, "steps", 0, 1e300)
-    walk, left = _Walk(model, start), steps
-    while left and (walk.cost(left) > PATIENCE or 2 * UNIT_ROUNDOFF * walk.roundings_after(left) > RELATIVE_WIDTH):
-        stride = min(left, max(FIRST_STEPS, steps - left))
-        if 2 * UNIT_ROUNDOFF * walk.roundings_after(stride) > USELESS_WIDTH:
-            raise ConvergenceError(
-                f"the chain has not settled after {steps - left:,} steps, and rounding would swamp more of them. "
-                "Ask for fewer steps, or use long_run.",
-                StateValues.of("probability", model.states, Enclosure.unknown(model.n_states).capped()),
-            )
-        walk.advance(stride)
-        left -= stride
-        if left and (limit := walk.limit(left)) is not None:
-            return StateValues.of("probability", model.states, limit)
-    walk.advance(left)
-    return StateValues.of("probability", model.states, walk.enclosure())
+    walk, found = _Walk(model, start, run), None
+    with run.aside():
+        found = walk.through(steps)
+    result = StateValues.of("probability", model.states, found or Estimate.unknown(model.n_states, 1))
+    if run.was_interrupted or (found is None and run.stopped):
+        raise stopped(result, run)
+    if found is None:
+        raise ConvergenceError(
+            f"the chain has not settled after {walk.taken:,} steps, and rounding would swamp more of them. "
+            "Ask for fewer steps, or use long_run.",
+            result,
+        )
+    return result
 
 
 class _Walk:
-    """A distribution that moves by sparse steps or by dense squares. Only non-negative numbers are ever added."""
+    """A distribution that moves by sparse steps or by dense squares."""
 
-    def __init__(self, model: Model, start: Any) -> None:
-        self.model, self.inflow = model, Inflow(rows_of(model))
+    def __init__(self, model: Model, start: Any, run: Run) -> None:
+        self.model, self.run, self.chain = model, run, TransposedChain(rows_of(model).as_chain())
         self.values = start_of(model, start).values
         self.least_start = self.values[self.values > 0].min()
         self.roundings, self.taken = float(np.count_nonzero(self.values) + 1), 0
 
-    def cost(self, steps: int) -> float:
-        return min(self._sparse_cost(steps), self._dense_cost(steps))
+    def through(self, steps: int) -> Estimate | None:
+        """The distribution after so many steps, or None if time runs out or rounding would swamp it."""
+        left = steps
+        while left and (self._cost(left) > PATIENCE or self._width(left) > RELATIVE_WIDTH):
+            stride = min(left, max(FIRST_STEPS, self.taken))
+            if self._width(stride) > USELESS_WIDTH or not self._advance(stride):
+                return None
+            left -= stride
+            if left and (limit := self._limit(left)):
+                return limit
+        return Estimate(self.values, self._bounds()) if self._advance(left) else None
 
-    def roundings_after(self, steps: int) -> float:
-        # Squaring doubles the roundings so far and adds those of a sum over all states.
-        each = ROUNDINGS + (2 * self.inflow.size + self.model.dynamics.longest_row if self._squares(steps) else 0)
-        return self.roundings + float(steps) * each
+    def _advance(self, steps: int) -> bool:
+        """Whether there was time for it."""
+        self.roundings, self.taken = self._roundings_after(steps), self.taken + steps
+        self.run.rounds += 1
+        if self._squares(steps):
+            return self._by_squaring(steps)
+        at_once = most_sweeps(self.chain.entries + STEP_OVERHEAD)
+        for done in range(0, steps, at_once):
+            if not self.run.seconds_left():
+                return False
+            self.values = self.chain(self.values, min(at_once, steps - done))
+        return True
 
-    def advance(self, steps: int) -> None:
-        self.roundings, self.taken = self.roundings_after(steps), self.taken + steps
-        if not self._squares(steps):
-            self.values = self.inflow(self.values, steps)
-            return
-        n, (offsets, sources, weights) = self.inflow.size, self.inflow.columns
+    def _by_squaring(self, steps: int) -> bool:
+        n, (offsets, sources, weights) = self.chain.size, self.chain.columns
         power = np.bincount(sources * np.int64(n) + owners(offsets), weights, n * n).reshape(n, n)
+        square = np.empty_like(power)
         while steps:
             if steps & 1:
                 self.values = self.values @ power
-            if steps := steps >> 1:
-                power = power @ power
+            steps >>= 1
+            for first in range(0, n if steps else 0, SQUARED_ROWS):
+                if not self.run.seconds_left():
+                    return False
+                np.matmul(power[first : first + SQUARED_ROWS], power, out=square[first : first + SQUARED_ROWS])
+            power, square = square, power
+        return True
 
-    def enclosure(self) -> Enclosure:
-        may_underflow = self.least_start * self.inflow.columns.probabilities.min() ** float(self.taken) < TINY
-        underflow = TINY * self.taken * (self.inflow.entries + self.inflow.size**2) * may_underflow
-        return Enclosure.around(self.values, underflow).rounded(self.roundings).capped()
+    def _bounds(self) -> Interval:
+        return certify.after_steps(
+            self.chain, self.values, least_start=self.least_start, steps=self.taken, count=self.roundings
+        )
 
-    def limit(self, steps: int) -> Enclosure | None:
-        """The distribution `steps` steps on, if the present one is close to one that only goes round in cycles.
+    def _limit(self, steps: int) -> Estimate | None:
+        """The distribution `steps` steps on, if the present one is close to one that only goes round in cycles."""
+        near, later = self._cycled(0), self._cycled(steps)
+        bounds = certify.once_settled(self._bounds(), near.bounds, later.bounds, NEGLIGIBLE)
+        return None if bounds is None else Estimate(later.values, bounds)
 
-        Steps keep order and mass. So if the two are now within a ratio, but for a little mass, they stay so for ever.
-        """
-        found, now = self._classes, self.enclosure()
+    def _cycled(self, steps: int) -> Estimate:
+        """The limit that has the present mass in each phase of each recurrent class, `steps` steps on."""
+        found = self._classes
         states = positions(found.recurrent_states)
         number, depth = found.of_state[states], found.depths[states]
         first, period = offsets_of(found.periods)[number], found.periods[number]
-        masses = np.bincount(first + depth % period, now.values[states], int(found.periods.sum()))
-
-        def cycled(steps: int) -> Enclosure:
-            lengths, which = np.unique(period, return_inverse=True)
-            turn = np.array([steps % length for length in lengths.tolist()])[which]
-            scale = Enclosure.exact(period * masses[first + (depth - turn) % period]).rounded(1)
-            result = Enclosure.exact(np.zeros(len(now.values)))
-            result.put(states, self._stationary.take(states).times(scale))
-            return result
-
-        near = cycled(0)
-        noise = float((now.upper - now.lower).sum() + (near.upper - near.lower).sum())
-        if not 5 * noise <= USELESS_WIDTH:
-            return None
-        least, most = np.array([1 - 2 * noise]), np.array([1 + 2 * noise])
-        excess = _beyond(now.upper, near.times(Enclosure.exact(most)).lower)
-        deficit = _beyond(near.times(Enclosure.exact(least)).upper, now.lower)
-        # No number of steps mends what the limit's own bounds leave open.
-        if excess + deficit > NEGLIGIBLE / 2 + 2 * _beyond(near.upper, near.lower * most):
-            return None
-        values, lower, upper = cycled(steps).times(Enclosure(np.ones(1), least, most))
-        return Enclosure(values, lower - deficit, upper + excess).rounded(1).capped()
+        masses = np.bincount(first + depth % period, self.values[states], int(found.periods.sum()))
+        lengths, which = np.unique(period, return_inverse=True)
+        turn = np.array([steps % length for length in lengths.tolist()])[which]
+        scale = period * masses[first + (depth - turn) % period]
+        values, bounds = self._stationary.take(states)
+        result = Estimate.exact(np.zeros(len(self.values)))
+        result.put(states, Estimate(values * scale, bounds.times(Interval.exact(scale).rounded(1))))
+        return result
 
     @cached_property
     def _classes(self) -> Classes:
         return classes(self.model)
 
     @cached_property
-    def _stationary(self) -> Enclosure:
-        return stationary_probabilities(self._classes, self._classes.is_recurrent)
+    def _stationary(self) -> Estimate:
+        return stationary_probabilities(self._classes, self._classes.is_recurrent, self.run)
+
+    def _width(self, steps: int) -> float:
+        """The relative width of the bounds after so many more."""
+        return 2 * roundings(self._roundings_after(steps))
+
+    def _roundings_after(self, steps: int) -> float:
+        longest_row = self.model.dynamics.longest_row
+        each = certify.roundings_per_step(self.chain.size, longest_row, by_squaring=self._squares(steps))
+        return self.roundings + float(steps) * each
+
+    def _cost(self, steps: int) -> float:
+        return min(self._sparse_cost(steps), self._dense_cost(steps))
 
     def _squares(self, steps: int) -> bool:
         return self._dense_cost(steps) < self._sparse_cost(steps)
 
     def _sparse_cost(self, steps: int) -> float:
-        return float(steps) * (self.inflow.entries + STEP_OVERHEAD)
+        return float(steps) * (self.chain.entries + STEP_OVERHEAD)
 
     def _dense_cost(self, steps: int) -> float:
-        n = self.inflow.size
+        n = self.chain.size
         return steps.bit_length() * (PRODUCT_COST * n**3 + n**2 + STEP_OVERHEAD) if n <= MOST_SQUARED else np.inf
-
-
-def _beyond(mass: Vector, limit: Vector) -> float:
-    """At least the total by which `mass` exceeds `limit`."""
-    return float(np.maximum(mass - limit, 0).sum()) * (1 + RELATIVE_WIDTH)

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from bellwright.chains.course import Course
-from bellwright.chains.equilibrium import UNBOUNDED, long_run_of, stationary_of
-from bellwright.chains.evolution import distribution
+from bellwright.chains.equilibrium import UNBOUNDED, long_run_of, return_times_of, stationary_of
+from bellwright.chains.evolution import distribution_of
+from bellwright.chains.passage import TransientAnalysis
 from bellwright.chains.results import StateValues, checked
 from bellwright.chains.structure import Classes, classes
 from bellwright.chains.transient import SHOWN_CLASSES, Absorption, endings_of, visits_of
 from bellwright.model import Model
+from bellwright.solvers.driver import Run
 from bellwright.solvers.errors import ConvergenceError, Interrupted
 
 
@@ -32,32 +33,33 @@ class Overview:
         except Interrupted:
             raise
         except ConvergenceError as error:
-            self.failures += [error] * is_essential
-            wide = error.solution
-            if isinstance(wide, StateValues):
-                return wide
-            return StateValues("value", self.classes.model.states, wide.values, wide.lower, wide.upper)
+            if is_essential:
+                self.failures.append(error)
+            wide: StateValues = error.solution
+            return wide
 
 
-def overview(model: Model, steps: int | None = None) -> Overview:
+def overview(model: Model, steps: int | None, run: Run) -> Overview:
     """What can be said of a chain, from its own start where that matters, and after `steps` steps if given."""
     result = Overview(found := classes(model))
-    later = {} if steps is None else {f"after_{steps}": result.attempt(partial(distribution, model, steps))}
-    equilibrium, absorption = stationary_of(found), Absorption(found)
-    within_class = result.attempt(partial(checked, equilibrium.within_class, UNBOUNDED))
+    later = (
+        {} if steps is None else {f"after_{steps}": result.attempt(partial(distribution_of, model, steps, None, run))}
+    )
+    equilibrium, absorption = stationary_of(found, run), Absorption(found, lambda: run)
+    within_class = result.attempt(partial(checked, equilibrium.within_class, UNBOUNDED, run))
     # The bounds on the return times of very rare states can be wide while all else is well.
-    return_times = result.attempt(equilibrium.return_times, is_essential=False)
+    return_times = result.attempt(partial(return_times_of, equilibrium, run), is_essential=False)
     result.by_state = {"stationary": within_class, "return_time": return_times}
     n_ends = int(found.is_recurrent.sum())
-    course = None if model.start is None else Course(found, None)
-    if course is not None and n_ends > 1:
-        result.by_state["long_run"] = result.attempt(partial(long_run_of, equilibrium, course.endings))
-        result.ends = result.attempt(partial(endings_of, absorption, course))
+    from_start = None if model.start is None else TransientAnalysis(found, None, run)
+    if from_start is not None and n_ends > 1:
+        result.by_state["long_run"] = result.attempt(partial(long_run_of, equilibrium, from_start.endings, run))
+        result.ends = result.attempt(partial(endings_of, absorption, from_start))
     result.by_state |= later
     if not found.is_recurrent.all():
         result.absorption["steps"] = result.attempt(lambda: absorption.steps)
-        if course is not None:
-            result.absorption["visits"] = result.attempt(partial(visits_of, course))
+        if from_start is not None:
+            result.absorption["visits"] = result.attempt(partial(visits_of, from_start))
         if 1 < n_ends <= SHOWN_CLASSES:
             result.absorption |= {f"to {end}": result.attempt(partial(absorption.into, end)) for end in absorption.ends}
     return result

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
-from bellwright.chains.enclosure import Enclosure
-from bellwright.chains.results import Listed
+from bellwright.certify import Interval
+from bellwright.chains.results import Estimate, Listed
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.components import strong_components
+from bellwright.graph.search import breadth_first, periods_of
 from bellwright.model import Model, ModelError, Rows
 from bellwright.model.model import check_model
 from bellwright.model.per_state import distribution_over
 from bellwright.runtime.arrays import Index, Mask, frozen, offsets_of, positions
-from bellwright.runtime.jit import kernel
 from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ class Classes(Listed, Sequence[CommunicatingClass]):
     @cached_property
     def periods(self) -> Index:
         """The period of each class, or 0 for a single state that cannot return."""
-        return frozen(_periods(self.rows, self.of_state, self.depths, len(self)))
+        return frozen(periods_of(self.rows, self.of_state, self.depths, len(self)))
 
     @cached_property
     def depths(self) -> Index:
@@ -184,64 +184,12 @@ def rows_of(model: Model) -> Rows:
     return model.dynamics.pair_rows()
 
 
-def start_of(model: Model, start: Any) -> Enclosure:
+def start_of(model: Model, start: Any) -> Estimate:
     """The given start or the model's own, with the rounding of scaling it to sum to 1."""
     weights = model.start if start is None else distribution_over(model.states, start)
     if weights is None:
         raise ModelError("the model has no start. Pass " + Option("start") + ": a state, or a dict of probabilities.")
     terms = int(np.count_nonzero(weights))
-    return Enclosure.exact(weights) if terms == 1 else Enclosure.exact(weights).rounded(terms + 1)
-
-
-def restricted(rows: Rows, states: Index) -> Rows:
-    """The rows of a closed set of states, given in rising order, with those states renumbered from 0."""
-    if len(states) == rows.n_rows:
-        return rows
-    offsets, successors, probabilities = rows.take(states)
-    if 8 * len(successors) < rows.n_rows:
-        return Rows.of(offsets, states.searchsorted(successors), probabilities)
-    number = np.empty(rows.n_rows, np.int32)
-    number[states] = np.arange(len(states))
-    return Rows.of(offsets, number[successors], probabilities)
-
-
-def breadth_first(
-    rows: Rows, seeds: Index, group: Index | None = None, stops: Mask | None = None
-) -> tuple[Index, Index]:
-    """The states that the seeds reach, nearest first, and each state's depth or -1.
-
-    The search leaves neither a seed's `group` nor any of the `stops`.
-    """
-    group = np.zeros(rows.n_rows, np.int32) if group is None else group
-    stops = np.zeros(rows.n_rows, np.bool_) if stops is None else stops
-    return _breadth_first(rows, frozen(seeds.astype(np.int32)), frozen(group), frozen(stops))
-
-
-@kernel
-def _breadth_first(rows: Rows, seeds: Index, group: Index, stops: Mask) -> tuple[Index, Index]:
-    order, depth = np.empty(len(group), np.int32), np.full(len(group), -1, np.int32)
-    head, count = 0, len(seeds)
-    for i in range(count):
-        order[i], depth[seeds[i]] = seeds[i], 0
-    while head < count < len(group):
-        state, head = order[head], head + 1
-        for k in range(rows.offsets[state], rows.offsets[state if stops[state] else state + 1]):
-            successor = rows.successors[k]
-            if depth[successor] < 0 and group[successor] == group[state]:
-                order[count], depth[successor], count = successor, depth[state] + 1, count + 1
-    return order[:count], depth
-
-
-@kernel
-def _periods(rows: Rows, of_state: Index, depth: Index, count: int) -> Index:
-    """The greatest common divisor of what each transition within a class falls short of one level deeper."""
-    periods = np.zeros(count, np.int64)
-    for state in range(len(of_state)):
-        period = periods[of_state[state]]
-        for k in range(rows.offsets[state], rows.offsets[state if period == 1 else state + 1]):
-            if of_state[rows.successors[k]] == of_state[state]:
-                other = np.int64(depth[state]) + 1 - depth[rows.successors[k]]
-                while other:
-                    period, other = other, period % other
-        periods[of_state[state]] = period
-    return periods
+    return (
+        Estimate.exact(weights) if terms == 1 else Estimate(weights.copy(), Interval.exact(weights).rounded(terms + 1))
+    )

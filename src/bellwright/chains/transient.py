@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bellwright.certify import Interval
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.chains.course import TOO_SLOW, Course
-from bellwright.chains.enclosure import Enclosure
-from bellwright.chains.passage import visits_until
-from bellwright.chains.results import ENDLESS, NEGLIGIBLE, Listed, StateValues, checked
+from bellwright.certify.transient import until_absorbed
+from bellwright.chains.passage import TOO_SLOW, TransientAnalysis, visits_until
+from bellwright.chains.results import ENDLESS, NEGLIGIBLE, Estimate, Listed, Reporter, StateValues, checked, stopped
 from bellwright.chains.structure import Classes, classes, rows_of, start_of
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.reachability import Graph
@@ -22,6 +22,8 @@ from bellwright.model import Labels, Model, ModelError, Reach, Until
 from bellwright.model.objectives import check_discount
 from bellwright.runtime.arrays import Mask, Vector, positions
 from bellwright.solvers import evaluate
+from bellwright.solvers.driver import Run
+from bellwright.solvers.errors import ConvergenceError, Interrupted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,6 +46,8 @@ class Absorption(Listed):
     """
 
     classes: Classes
+    _new_run: Callable[[], Run] = Run
+    _factors: list[Factors | None] = field(default_factory=list, init=False)  # once they have been tried
 
     @cached_property
     def ends(self) -> Labels:
@@ -53,6 +57,9 @@ class Absorption(Listed):
 
     def into(self, state: Hashable) -> StateValues:
         """From each state, the probability of ending in the class of `state`. A transient one is a `ModelError`."""
+        return self._into(state, self._new_run())
+
+    def _into(self, state: Hashable, run: Run) -> StateValues:
         found, model = self.classes, self.classes.model
         number = found.of_state[model.states.index(state)]
         if not found.is_recurrent[number]:
@@ -62,18 +69,19 @@ class Absorption(Listed):
         target = found.of_state == number
         possible = self._graph.reaching(target).states
         certain = ~self._graph.reaching(~possible).states
-        return self._solve("probability", target, Reach(target), certain.astype(float), possible.astype(float))
+        known = Interval(certain.astype(float), possible.astype(float))
+        return self._solve("probability", target, Reach(target), known, run)
 
     @cached_property
     def steps(self) -> StateValues:
         """From each state, the expected number of steps until the chain is in a recurrent class."""
         transient = ~self.classes.recurrent_states
-        most = np.where(transient, np.inf, 0)
-        return self._solve("steps", transient, Until(~transient, reward=1), np.zeros(len(most)), most)
+        known = Interval(np.zeros(len(transient)), np.where(transient, np.inf, 0))
+        return self._solve("steps", transient, Until(~transient, reward=1), known, self._new_run())
 
     def starting_at(self, start: Any = None) -> StateValues:
         """The probability of each of `ends` from `start`: a state, a distribution, or by default `model.start`."""
-        return endings_of(self, Course(self.classes, start))
+        return endings_of(self, TransientAnalysis(self.classes, start, self._new_run()))
 
     def table(self) -> pd.DataFrame:
         """A DataFrame with a row for each state: the expected steps, and a column for each of `ends`."""
@@ -88,32 +96,41 @@ class Absorption(Listed):
     def _graph(self) -> Graph:
         return Graph(self.classes.model.dynamics)
 
-    @cached_property
-    def _factors(self) -> Factors | None:
-        sweeps = ELIMINATION_SWEEPS * len(self.ends)
-        return eliminate(self.classes.rows, self.classes.recurrent_states, sweeps=sweeps, may_leak=True)
+    def _factorized(self, run: Run) -> Factors | None:
+        if not self._factors:
+            found, sweeps = self.classes, ELIMINATION_SWEEPS * len(self.ends)
+            factors = eliminate(found.rows, found.recurrent_states, sweeps=sweeps, may_leak=True, limits=run)
+            if factors is None and run.is_over():
+                return None
+            self._factors.append(factors)
+        return self._factors[0]
 
-    def _solve(self, name: str, paid: Mask, objective: Reach | Until, least: Vector, most: Vector) -> StateValues:
-        """The expected visits to the states that are `paid`: the value of `objective`, from `least` to `most`."""
-
-        def result(*numbers: Vector) -> StateValues:
-            within = Enclosure(*(np.minimum(np.maximum(part, least), most) for part in numbers))
-            return StateValues.of(name, self.classes.model.states, within)
-
-        if (least == most).all():
-            return result(least, least, most)
-        if (factors := self._factors) is not None:
-            leak = factors.leak
-            # The exact values solve the leaking system if each state earns its own value on leaking.
-            values, lower, upper = solved = _enclosed(factors, paid + leak * least)
-            if leak and most.max() == np.inf:
-                return checked(result(np.where(lower > ENDLESS, np.inf, values), lower, most), ENDLESS_PART)
-            if leak:
-                return checked(result(values, lower, _enclosed(factors, paid + leak * most).upper), ENDLESS_PART)
-            if solved.take(least < most).looseness(NEGLIGIBLE) <= RELATIVE_WIDTH:
-                return result(values, lower, upper)
-        solution = evaluate(self.classes.model, objective)
-        return result(solution.values, solution.lower, solution.upper)
+    def _solve(self, name: str, paid: Mask, objective: Reach | Until, known: Interval, run: Run) -> StateValues:
+        """The expected visits to the states that are `paid`: the value of `objective`, which lies in `known`."""
+        result = partial(StateValues.of, name, self.classes.model.states)
+        is_open = known.lower < known.upper
+        best = Estimate(np.where(is_open, np.nan, known.lower), known)
+        if not is_open.any():
+            return result(best)
+        with run.aside():
+            if not run.is_over() and (factors := self._factorized(run)):
+                values, bounds = until_absorbed(factors, paid, known)
+                best = Estimate(np.where(bounds.lower > ENDLESS, np.inf, values) if factors.leak else values, bounds)
+                if factors.leak:
+                    return checked(result(best), ENDLESS_PART, run)
+                if bounds.relative_width(NEGLIGIBLE) <= RELATIVE_WIDTH:
+                    return result(best)
+        if not (seconds := run.seconds_left()):
+            raise stopped(result(best), run)
+        try:
+            solution = evaluate(self.classes.model, objective, time_limit=seconds, progress=run.progress)
+        except ConvergenceError as error:
+            wide = error.solution
+            so_far = result(Estimate(wide.values, best.bounds.intersection(Interval(wide.lower, wide.upper))))
+            if isinstance(error, Interrupted):
+                run.interrupt()
+            raise (stopped(so_far, run) if run.is_over() else ConvergenceError(error.args[0], so_far)) from None
+        return result(Estimate(solution.values, known.intersection(Interval(solution.lower, solution.upper))))
 
     def __getitem__(self, state: Hashable) -> StateValues:
         return self.starting_at({state: 1.0})
@@ -124,8 +141,9 @@ class Absorption(Listed):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Vector:
         check_cells(self.classes.model.n_states, len(self.ends), "Read one part with .into(state) or [state].")
         table = np.empty((len(self.ends), self.classes.model.n_states), dtype)
+        run = self._new_run()
         for row, end in zip(table, self.ends, strict=True):
-            row[:] = self.into(end).values
+            row[:] = self._into(end, run).values
         return table.T
 
     def listing(self, rows: int = SHOWN_ROWS) -> TextTable:
@@ -134,16 +152,25 @@ class Absorption(Listed):
         return TextTable.of({"state": self.classes.model.states, "steps": self.steps.bounded(), **ends, **more}, rows)
 
 
-def absorption(model: Model) -> Absorption:
+def absorption(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> Absorption:
     """Find the probability that a chain ends in each recurrent class, and the expected steps until then.
 
     A model with actions to choose from is a `ModelError`: pass `model.under(policy)`. For the chance of reaching any
     other set of states, or the time that takes, use `evaluate` with `Reach` or `Until`.
+    `time_limit` and `progress` are as in `stationary`, and apply to each part of the result when it is read.
     """
-    return Absorption(classes(model))
+    Run.within(time_limit, progress)  # a bad limit is refused now, not when a part is read
+    return Absorption(classes(model), partial(Run.within, time_limit, progress))
 
 
-def visits(model: Model, start: Any = None, *, discount: float = 1.0) -> StateValues:
+def visits(
+    model: Model,
+    start: Any = None,
+    *,
+    discount: float = 1.0,
+    time_limit: float | None = None,
+    progress: Reporter | None = None,
+) -> StateValues:
     """Find the expected number of visits to each state of a chain, the start included, with proven bounds.
 
     `start` is a state, a dict of probabilities or one probability per state, and by default `model.start`.
@@ -151,27 +178,23 @@ def visits(model: Model, start: Any = None, *, discount: float = 1.0) -> StateVa
     class that can be reached.
 
     It raises `ModelError` if the model has actions to choose from or a start is missing, and `ConvergenceError` if some
-    number cannot be bounded to three digits.
+    number cannot be bounded to three digits. `time_limit` and `progress` are as in `stationary`.
     """
-    if (discount := check_discount(discount)) == 1:
-        return visits_of(Course(classes(model), start))
+    run, discount = Run.within(time_limit, progress), check_discount(discount)
+    if discount == 1:
+        return visits_of(TransientAnalysis(classes(model), start, run))
     rows = rows_of(model)
-    counts = visits_until(rows, np.zeros(rows.n_rows, np.bool_), start_of(model, start), discount)
-    return checked(StateValues.of("visits", model.states, counts), TOO_SLOW)
+    counts = visits_until(rows, np.zeros(rows.n_rows, np.bool_), start_of(model, start), discount, run)
+    return checked(StateValues.of("visits", model.states, counts), TOO_SLOW, run)
 
 
-def visits_of(course: Course) -> StateValues:
-    return checked(StateValues.of("visits", course.classes.model.states, course.visits), TOO_SLOW)
+def visits_of(analysis: TransientAnalysis) -> StateValues:
+    return checked(StateValues.of("visits", analysis.classes.model.states, analysis.visits), TOO_SLOW, analysis.run)
 
 
-def endings_of(absorption: Absorption, course: Course) -> StateValues:
-    chances = course.endings.take(positions(course.classes.is_recurrent))
-    return checked(StateValues.of("probability", absorption.ends, chances), TOO_SLOW)
-
-
-def _enclosed(factors: Factors, earnings: Vector) -> Enclosure:
-    values = factors.solve(earnings)
-    return Enclosure.around(values, factors.error(values))
+def endings_of(absorption: Absorption, analysis: TransientAnalysis) -> StateValues:
+    chances = analysis.endings.take(positions(analysis.classes.is_recurrent))
+    return checked(StateValues.of("probability", absorption.ends, chances), TOO_SLOW, analysis.run)
 
 
 def check_cells(n_states: int, n_classes: int, remedy: str) -> None:

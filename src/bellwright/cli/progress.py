@@ -40,7 +40,7 @@ def working(doing: str, status: Status = lambda: ("", None)) -> Iterator[None]:
 
 
 @contextmanager
-def solving(tol: float | None = None) -> Iterator[Callable[[Progress], None]]:
+def solving(tol: float | None = None, doing: str = "Solving") -> Iterator[Callable[[Progress], None]]:
     """A bar with the gap between the bounds. Pass what this yields to a solver as `progress`."""
     first_gap, latest = math.inf, None
 
@@ -59,7 +59,7 @@ def solving(tol: float | None = None) -> Iterator[Callable[[Progress], None]]:
             return text, None
         return text, min(math.log(first_gap / latest.gap) / math.log(first_gap / goal), 0.99)
 
-    with working("Solving", status):
+    with working(doing, status):
         yield record
 
 

@@ -104,7 +104,9 @@ def _iterate_policies(
         if is_stable:
             break
         for state in range(size):
-            _write_equation(matrix, state, rows, pair_row[choice[state]], discount)
+            for j in range(size):
+                matrix[state, j] = j == state
+            _subtract_row(matrix, state, rows, pair_row[choice[state]], discount)
             values[state] = rewards[choice[state]]
         factor_in_place(matrix)
         substitute_in_place(matrix, values, 0)
@@ -115,15 +117,13 @@ def _iterate_policies(
 
 @kernel
 def _dense_matrix(rows: Rows, taken: Index, discount: float) -> Vector:
-    matrix = np.empty((len(taken), len(taken)))
+    matrix = np.eye(len(taken))
     for state in range(len(taken)):
-        _write_equation(matrix, state, rows, taken[state], discount)
+        _subtract_row(matrix, state, rows, taken[state], discount)
     return matrix
 
 
 @helper
-def _write_equation(matrix: Vector, state: int, rows: Rows, row: int, discount: float) -> None:
-    for j in range(matrix.shape[1]):
-        matrix[state, j] = j == state
+def _subtract_row(matrix: Vector, state: int, rows: Rows, row: int, discount: float) -> None:
     for k in range(rows.offsets[row], rows.offsets[row + 1]):
         matrix[state, rows.successors[k]] -= discount * rows.probabilities[k]

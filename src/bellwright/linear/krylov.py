@@ -11,6 +11,8 @@ from bellwright.operators.vectors import combine
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.limits import Limits
 
+PATIENCE = 150  # steps without a new best residual that end a run
+
 
 class Equations(Protocol):
     """A square matrix, and the norm in which residuals are judged."""
@@ -43,12 +45,12 @@ def correction(
     `is_slow` judges the steps that each digit has taken. One digit is granted, since BiCGStab starts slowly.
     """
     first = equations.norm(residual)
-    best = Correction(equations.space.zeros(), first)
+    best, found = Correction(equations.space.zeros(), first), 0
     for step, (solution, rest) in enumerate(bicgstab(equations.space, equations.apply, precondition, residual), 1):
         error = equations.norm(rest)
         if error < best.error:
-            best = Correction(solution, error)
-        if not best.error > goal or step > most_steps or not limits.seconds_left():
+            best, found = Correction(solution, error), step
+        if not best.error > goal or step > min(most_steps, found + PATIENCE) or not limits.seconds_left():
             break
         digits = math.log10(first / best.error)
         if is_slow((step - 1) / (digits + 1)):

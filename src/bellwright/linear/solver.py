@@ -30,8 +30,7 @@ from bellwright.runtime.threads import even_blocks, in_parallel
 __all__ = ["ChainSettings", "ChainSolver", "centred", "is_within", "less_common_part"]
 
 SWEEPS_PER_CHECK = 8  # at most
-KRYLOV_STEPS = 300  # in one round, when there is nothing stronger to try
-ROUNDS = 6  # a solve that is not done by then goes back to its caller, who may have to stop
+ROUNDS = 4  # in which the error has to halve
 CORRECTIONS = 3  # by pointer jumping, in one evaluation
 THIN_STATES, THIN_ROW = 10_000, 4  # a smaller chain, or one with longer rows, is not searched for its entered states
 ENTERED_SHARE = 0.25  # a larger part of the states is not worth copying
@@ -87,6 +86,7 @@ ENTERED_STATES: Shortcut = Accelerator("entered states first", _is_large_and_thi
 @dataclass(frozen=True)
 class ChainSettings:
     dense_states: int = DENSE_STATES  # up to here, a solve to full precision factorises a dense matrix
+    krylov_steps: int = 300  # in one round, when there is nothing stronger to try
     shortcuts: tuple[Shortcut, ...] = (POINTER_JUMPING, ENTERED_STATES)  # for the discounted values of stored rows
     stages: tuple[Stage, ...] = (POLYNOMIAL, ILU, MULTIGRID, ELIMINATION)  # the first must need no stored rows
 
@@ -136,36 +136,65 @@ class ChainSolver:
         """The second half."""
         return self._with_setup(self._values_of(chain), sweep, goal)
 
-    def to_precision(self, chain: Bellman, values: Vector) -> Vector:
-        """The values of a chain, as nearly as rounding allows. Without a discount, absorbing states must be worth 0."""
-        if (solved := self._densely(self._values_of(chain))) is not None:
+    def to_precision(self, chain: Bellman, values: Vector, goal: float = 0.0) -> Vector:
+        """The values of a chain, as nearly as rounding allows or up to a residual whose span is within `goal`.
+
+        Without a discount, absorbing states must be worth 0.
+        """
+        system = self._values_of(chain)
+        if (solved := self.densely(system)) is not None:
             return solved
-        sweep = chain.sweep(values)
-        for _ in range(ROUNDS):
-            if is_within(chain, sweep, 0.0) or not self._has_time(self._values_of(chain)):
-                break
-            sweep = self.solve(chain, centred(chain, sweep), 0.0)
+        sweep = self._in_rounds(system, values, goal, lambda sweep: self.solve(chain, centred(chain, sweep), goal))
         if chain.discount == 1:
             return sweep.image
         return sweep.image + sweep.residual.middle * chain.discount / (1 - chain.discount)
 
     def solve_transposed(self, chain: CpuBellman, start: Vector, goal: float = 0.0) -> Vector:
         """The discounted visits from `start`, of any signs, with a residual whose sizes add up to `goal` or less."""
-        # This has the right sum, which is slowest to find.
-        guess = start / (1 - chain.discount) if chain.discount < 1 else chain.space.zeros()
-        return self.solve_system(Visits(chain, start), guess, goal).image
+        system = Visits(chain, start)
+        return self.solve_system(system, system.guess(), goal).image
 
     def solve_system(self, system: System, values: Vector, goal: float) -> Sweep:
         """Go on until the error is within the goal or down to rounding, or several rounds have not halved it."""
-        solved = self._densely(system)
-        sweep, stagnation = system.sweep(values if solved is None else solved), Stagnation()
-        while solved is None and not system.is_within(sweep, goal) and self._has_time(system):
+        if (solved := self.densely(system)) is not None:
+            return system.sweep(solved)
+
+        def one_round(sweep: Sweep) -> Sweep:
+            return self._with_setup(system, self._without_setup(system, sweep.image, goal), goal)
+
+        return self._in_rounds(system, values, goal, one_round)
+
+    def correction(
+        self, system: System, residual: Vector, goal: float, near: Vector | None = None
+    ) -> krylov.Correction:
+        """One run of Krylov steps with the present preconditioner. If they are too slow, the next run has the next one.
+
+        Values `near` the solution help to order the states.
+        """
+        schedule = self._schedule = self._schedule or self._schedule_for(system)
+        self.techniques.add("BiCGStab")
+        found = krylov.correction(
+            system,
+            schedule.preconditioner(system, system.b if near is None else near),
+            residual,
+            goal=goal,
+            is_slow=schedule.is_slow,
+            most_steps=self.settings.krylov_steps,
+            limits=self.limits if system.is_local else UNLIMITED,
+        )
+        schedule.move(was_quick=found.error <= goal)
+        return found
+
+    def _in_rounds(self, system: System, values: Vector, goal: float, one_round: Callable[[Sweep], Sweep]) -> Sweep:
+        sweep, stagnation = system.sweep(values), Stagnation()
+        while not system.is_within(sweep, goal) and self._has_time(system):
             if stagnation.observe(system.error(sweep)) >= ROUNDS:
                 break
-            sweep = self._with_setup(system, self._without_setup(system, sweep.image, goal), goal)
+            sweep = one_round(sweep)
         return sweep
 
-    def _densely(self, system: System) -> Vector | None:
+    def densely(self, system: System) -> Vector | None:
+        """The solution of a small system whose matrix is at hand."""
         matrix = system.dense() if system.space.size <= self.settings.dense_states else None
         return None if matrix is None else solve_densely(matrix, system.b)
 
@@ -183,7 +212,7 @@ class ChainSolver:
                 digits_left = math.log10(error / goal) if goal > 0 else math.inf
                 count = max(1, math.ceil(min(SWEEPS_PER_CHECK, digits_left * per_digit)))
         if self._schedule and self._schedule.number == 0 and not system.is_within(sweep, goal):
-            sweep = self._krylov(system, sweep, goal, self._schedule)
+            sweep = self._krylov(system, sweep, goal)
         return sweep
 
     def _with_setup(self, system: System, sweep: Sweep, goal: float) -> Sweep:
@@ -194,26 +223,14 @@ class ChainSolver:
         halved, stage = system.error(sweep) / 2, None
         while stage is not schedule.stage and not system.is_within(sweep, goal) and self._has_time(system):
             stage = schedule.stage
-            sweep = self._krylov(system, sweep, goal, schedule)
+            sweep = self._krylov(system, sweep, goal)
         if system.is_within(sweep, max(goal, halved)) or not self._has_time(system):
             return sweep
         schedule.note_failure()
-        return system.sweep(sweep.image, min(KRYLOV_STEPS, most_sweeps(system.entries)))
+        return system.sweep(sweep.image, min(self.settings.krylov_steps, most_sweeps(system.entries)))
 
-    def _krylov(self, system: System, sweep: Sweep, goal: float, schedule: Schedule) -> Sweep:
-        """Steps with the present preconditioner. If they are too slow, the next call has the next one."""
-        self.techniques.add("BiCGStab")
-        goal = max(goal, system.floor(sweep))
-        values, error = krylov.correction(
-            system,
-            schedule.preconditioner(system, sweep.values),
-            system.residual(sweep),
-            goal=goal,
-            is_slow=schedule.is_slow,
-            most_steps=KRYLOV_STEPS,
-            limits=self.limits if system.is_local else UNLIMITED,
-        )
-        schedule.move(was_quick=error <= goal)
+    def _krylov(self, system: System, sweep: Sweep, goal: float) -> Sweep:
+        values, _ = self.correction(system, system.residual(sweep), max(goal, system.floor(sweep)), sweep.values)
         values += sweep.values
         corrected = system.sweep(values)
         return corrected if system.error(corrected) < system.error(sweep) else sweep

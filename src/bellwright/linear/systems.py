@@ -19,7 +19,7 @@ from bellwright.runtime.rounding import roundings
 
 
 class System(ABC):
-    """`A` need not be stored. It is, or is close to, `discount * P` or its transpose, for the `P` of `chain`."""
+    """`A` need not be stored. It is `discount * P` for some chain, or the transpose of that."""
 
     space: Space
     discount: float
@@ -32,9 +32,9 @@ class System(ABC):
     def product(self, vector: Vector) -> Vector:
         """`A v`."""
 
-    @abstractmethod
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
-        """An approximate inverse of `I - A`, from what `make` builds for the chain."""
+        """An approximate inverse of `I - A`, from what `make` builds for the chain, if its rows are at hand."""
+        return None
 
     def dense(self) -> Vector | None:
         """`I - A`, if it is at hand."""
@@ -133,6 +133,10 @@ class Visits(System):
         self.chain, self.space, self.discount, self.entries = chain, chain.space, chain.discount, chain.entries
         self._kept: Vector | float = chain.discount if chain.discount < 1 else 1.0 * ~absorbing(chain.dynamics)
         self.b = start if chain.discount < 1 else start * self._kept
+
+    def guess(self) -> Vector:
+        """Under a discount this has the right sum, which is slowest to find."""
+        return self.b / (1 - self.discount) if self.discount < 1 else self.b
 
     def product(self, vector: Vector) -> Vector:
         arrived = self._transposed(vector)

@@ -67,6 +67,11 @@ class Rows(NamedTuple):
             np.append(self.probabilities, np.ones(len(states))),
         )
 
+    def as_chain(self) -> Dynamics:
+        """With one state for each row. It says nothing of their sums, so it is for work that scales them itself."""
+        first_pair = frozen(np.arange(self.n_rows + 1, dtype=np.int32))
+        return Dynamics(first_pair, self, None, longest_row=len(self.successors), row_miss=np.inf)
+
     def entries(self, rows: Index) -> Index:
         """The positions of the entries that `take` copies."""
         return spans(self.offsets, rows)

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
-from numbers import Real
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
@@ -29,10 +28,9 @@ from bellwright.model import (
 )
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike
-from bellwright.runtime.messages import Option
 from bellwright.runtime.threads import even_blocks, in_parallel
 from bellwright.solvers.discounted import solve_discounted
-from bellwright.solvers.driver import Progress, Run
+from bellwright.solvers.driver import Progress, Run, check_positive
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
 from bellwright.solvers.horizon import solve_horizon, solve_within
 from bellwright.solvers.problem import Answer, Problem, starting_values
@@ -249,8 +247,7 @@ class PolicyLoss:
 
 def check_limits(**limits: object) -> None:
     for name, limit in limits.items():
-        if limit is not None and not (isinstance(limit, float | Real) and float(limit) > 0):
-            raise ModelError(Option(name, python=name) + f" must be a number above 0, not {limit!r}.")
+        check_positive(name, limit)
 
 
 def check_types(model: Model, objective: Objective) -> None:

@@ -7,10 +7,12 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from bellwright.certify import Verdict
 from bellwright.linear.stagnation import Stagnation
+from bellwright.model import ModelError
 from bellwright.operators import Backup
 from bellwright.runtime.arrays import Index
 from bellwright.runtime.messages import Option
@@ -44,6 +46,12 @@ class Progress(NamedTuple):
     gap: float
 
 
+def check_positive(name: str, limit: object) -> None:
+    """Refuse an option that is neither None nor a number above 0."""
+    if limit is not None and not (isinstance(limit, float | Real) and float(limit) > 0):
+        raise ModelError(Option(name, python=name) + f" must be a number above 0, not {limit!r}.")
+
+
 @dataclass
 class Run:
     """The limits, progress, trace and checkpoint of one solve, over all the equations that it takes."""
@@ -59,6 +67,12 @@ class Run:
     was_interrupted: bool = False
     started: float = field(default_factory=time.monotonic)
     reported: Progress = Progress(0, 0.0, math.inf)
+
+    @classmethod
+    def within(cls, time_limit: float | None, progress: Callable[[Progress], object] | None) -> Run:
+        """From a user's options."""
+        check_positive("time_limit", time_limit)
+        return cls(time_limit=time_limit or math.inf, progress=progress)
 
     def drive(
         self,

@@ -9,7 +9,7 @@ import typer
 from bellwright.cli import output
 from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.policies import PolicyName, required_policy
-from bellwright.cli.progress import working
+from bellwright.cli.progress import solving
 from bellwright.cli.result_options import ResultOptions
 from bellwright.display.text import counted
 
@@ -18,16 +18,25 @@ if TYPE_CHECKING:
     from bellwright.chains.results import StateValues
 
 Steps = Annotated[int | None, typer.Option(metavar="N", min=0, help="Also give the distribution after N steps.")]
+TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop then, with the bounds so far.")]
 
 
-def analyze(*, policy: PolicyName = None, steps: Steps = None, result: ResultOptions, source: ModelOptions) -> None:
+def analyze(
+    *,
+    policy: PolicyName = None,
+    steps: Steps = None,
+    time_limit: TimeLimit = None,
+    result: ResultOptions,
+    source: ModelOptions,
+) -> None:
     """Describe a chain: its classes and periods, its long run, and where it ends."""
     from bellwright.chains.overview import overview
+    from bellwright.solvers.driver import Run
 
     model = source.read()
     given = required_policy(policy, model)
-    with working("Analysing"):
-        found = overview(model.under(given), steps)
+    with solving(doing="Analysing") as progress:
+        found = overview(model.under(given), steps, Run.within(time_limit, progress))
     result.deliver(text=partial(_print, found), json=partial(_fields, found), file=partial(_save, found))
     if found.failures:
         raise found.failures[0]

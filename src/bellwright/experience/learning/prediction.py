@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,12 +13,16 @@ from bellwright.experience.chain import Chain
 from bellwright.experience.estimate import Estimate
 from bellwright.experience.logs.log import UNKNOWN_SHARE, Log, check_endings, check_log, rewards_of, start_of_log
 from bellwright.experience.logs.transitions import Transitions
+from bellwright.linear.accelerator import Accelerator
+from bellwright.linear.preconditioners import POLYNOMIAL, Stage
+from bellwright.linear.solver import ChainSettings, ChainSolver
+from bellwright.linear.systems import System
 from bellwright.model import Discounted, ModelError, Total
+from bellwright.operators.cpu.space import HostSpace
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import kernel
 
-KRYLOV_SIZE = 15  # passes over the log between restarts: more take memory, and fewer passes in all
-PLAIN_RESTARTS, GUIDED_RESTARTS = 12, 40  # before the fitted chain is called in as a guide, and after
+GUIDE_SETUP = 25  # passes over the log: what fitting the chain and solving it costs
 RESIDUAL = 1e-10  # relative to the mean returns
 
 
@@ -77,6 +80,9 @@ class _Returns:
         weights = frozen(np.ones(log.n_episodes) if log.weights is None else log.weights)
         is_counted, self.counts = _counted_rows(offsets, state, weights, len(log.states), first_only)
         self._episodes = _Episodes(offsets, state, rewards, is_counted, weights)
+        guide: Stage = Accelerator("fitted chain", lambda system: True, lambda *_: self._spread, setup=GUIDE_SETUP)
+        stages = replace(POLYNOMIAL, applies=guide.applies), guide
+        self._solver = ChainSolver(settings=ChainSettings(stages=stages))
 
     def moments(self, values: Vector, reward_weight: float = 1.0) -> Vector:
         """Each state's mean return, and the mean of its squared distance from `values`."""
@@ -90,19 +96,10 @@ class _Returns:
 
     def fixed_point(self, constant: Vector) -> Vector:
         """The values that equal `constant` plus the mean of what completes their returns."""
-        from scipy.sparse.linalg import LinearOperator, gcrotmk
-
-        def operator(function: Callable[[Vector], Vector]) -> LinearOperator:
-            return LinearOperator((len(constant),) * 2, function, dtype=np.float64)
-
-        system = operator(lambda values: values - self.moments(values, 0.0)[0])
-        values: Vector = np.zeros(len(constant))
-        for guide, restarts in (None, PLAIN_RESTARTS), (operator(self._spread), GUIDED_RESTARTS):
-            values, failed = gcrotmk(
-                system, constant, values, rtol=RESIDUAL, maxiter=restarts, M=guide, m=KRYLOV_SIZE, k=3
-            )
-            if not failed or np.abs(system @ values - constant).max() <= 100 * RESIDUAL * np.abs(constant).max():
-                return values
+        system, goal = _Completion(self, constant), RESIDUAL * float(np.abs(constant).max())
+        sweep = self._solver.solve_system(system, constant, goal)
+        if system.is_within(sweep, 100 * goal):
+            return sweep.image
         raise ModelError("these episodes do not settle the values: some states never lead to an end. Discount more.")
 
     def estimate(self, values: Vector, errors: Vector) -> Estimate:
@@ -126,6 +123,18 @@ class _Returns:
         matrix = csr_array((shares, (found.pair_state[found.entry_pair], found.successors)), (size, size))
         ends = self.counts == 0
         return Chain(matrix, ends | Chain(matrix, ends, self.discount).endless(), self.discount)
+
+
+class _Completion(System):
+    """`v = constant + the mean of what completes each state's returns`. A product is a pass over the log."""
+
+    def __init__(self, returns: _Returns, constant: Vector) -> None:
+        self._returns, self.b, self.discount = returns, constant, returns.discount
+        self.space, self.entries = HostSpace(len(constant)), len(returns.log.state)
+
+    def product(self, vector: Vector) -> Vector:
+        means: Vector = self._returns.moments(vector, 0.0)[0]
+        return means
 
 
 @kernel

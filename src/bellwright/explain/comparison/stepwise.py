@@ -11,11 +11,12 @@ from itertools import islice
 import numpy as np
 
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.explain.flow import arrivals, runs_of
+from bellwright.explain.flow import runs_of
 from bellwright.model import Model, Objective, Policy
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
-from bellwright.runtime.arrays import Mask, Vector, offsets_of
+from bellwright.operators.cpu.transposed import TransposedChain
+from bellwright.runtime.arrays import Mask, Vector, offsets_of, sums_by
 
 STORED_VALUES = 20_000_000  # a longer horizon's values are worked out again in halves instead of being kept
 SHORT_HORIZON = 1000  # up to so many steps, looking whether the values settle would not pay
@@ -29,7 +30,7 @@ class Walk:
     def __init__(self, model: Model, objective: Objective, stopped: Mask) -> None:
         self._dynamics, self._stopped = model.dynamics, stopped
         self._bellman, self._last = _induction(model, objective)
-        self._arrivals, self._mass, self._step = arrivals(model.dynamics), start_weights(model), 0
+        self._arrivals, self._mass, self._step = TransposedChain(model.dynamics), start_weights(model), 0
         self.contributions = np.zeros(model.n_states)
         self.first_steps = np.full(model.n_states, -1)  # at which the policy's action loses, or -1
 
@@ -64,7 +65,7 @@ class Walk:
         leaving, masses = bellman.discount * weights * moving[states], []
         for _ in values_ahead:
             masses.append(self._mass)
-            self._mass = self._arrivals @ np.bincount(rows, self._mass[states] * leaving, dynamics.rows.n_rows)
+            self._mass = self._arrivals.from_rows(sums_by(rows, self._mass[states] * leaving, dynamics.rows.n_rows))
         q = bellman.rewards + bellman.discount * np.array(list(map(bellman.expect, values_ahead)))  # by step and pair
         top = np.maximum.reduceat(q, dynamics.first_pair[:-1], axis=1)
         slips = weights * (top[:, states] - q[:, pairs])

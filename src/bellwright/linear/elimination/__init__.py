@@ -3,10 +3,10 @@
 docs/elimination.md proves the error bound.
 """
 
+from bellwright.linear.elimination.check import FaultyElimination
 from bellwright.linear.elimination.factors import (
     SWEEPS,
     Factors,
-    FaultyElimination,
     Solved,
     eliminate,
     factorize,

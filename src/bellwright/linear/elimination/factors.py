@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.linear.elimination.arithmetic import Weights, fill_factors, split_transitions, substitute
+from bellwright.linear.elimination.check import FaultyElimination, check_solution
 from bellwright.linear.elimination.fronts import Plan, make_plan
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Mask, Vector, frozen
-from bellwright.runtime.jit import kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
 from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, roundings
 
@@ -20,16 +20,6 @@ SWEEPS = 2000  # enough for a grid of a million states; a larger default would t
 FREE_WORK = 2e6  # entries of a sweep that pass unnoticed
 LEAK = 1e-250  # a chance of giving up in each step that keeps every count of steps within floating point
 LONG_WORK = 2_000_000  # with less, the factors are done before anyone could want to stop them
-
-
-class FaultyElimination(RuntimeError):
-    """A solve contradicts the model, which no rounding can make it do."""
-
-    def __init__(self, *_: object) -> None:
-        super().__init__(
-            "elimination gave a result that does not satisfy the model's equations, so no bounds are given. "
-            "This is a fault in Bellwright or in the machine. Please report it, with the model."
-        )
 
 
 class Solved(NamedTuple):
@@ -61,10 +51,13 @@ class Factors:
         sizes = values if b.min() >= 0 else 0.0 - values
         if b.min() < 0 < b.max():
             sizes = solve(np.abs(b))
-        solved = Solved(values, self.error(sizes, transposed=transposed), sizes)
-        if solved.error[0] != np.inf:
-            self._check(b, solved, transposed)
-        return solved
+        error = self.error(sizes, transposed=transposed)
+        if error[0] != np.inf:
+            equations = self.rows, self.plan.absorbing, self.discount, self._stopping
+            check_solution(*equations, b=b, x=values, error=error, transposed=transposed)
+            if not self._always_stops:
+                raise FaultyElimination
+        return Solved(values, error, sizes)
 
     def solve(self, b: Vector) -> Vector:
         """The expected discounted sum of `b` along the path from each state, up to and including an absorbing one."""
@@ -101,25 +94,14 @@ class Factors:
         """The result for `b = 1`."""
         return frozen(self.solve(np.ones(len(self.pivots))))
 
-    def _check(self, b: Vector, solved: Solved, transposed: bool) -> None:
-        """The residual must be within what the error allows.
-
-        In a stiff chain that allows much, so a law that stiffness does not blunt has to hold too: all mass stops.
-        """
-        values, error = frozen(solved.values), frozen(solved.error)
-        stopping = frozen(np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak)
-        chain = self.rows, self.plan.absorbing, self.discount, stopping
-        is_sound = _satisfies(*chain, frozen(b), values, error, transposed)
-        if transposed:
-            underflow = len(b) * SMALLEST_NORMAL
-            is_sound &= abs((values * stopping).sum() - b.sum()) <= 2 * (error * stopping).sum() + underflow
-        if not (is_sound and self._always_stops):
-            raise FaultyElimination
+    @property
+    def _stopping(self) -> Vector:
+        return np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak
 
     @cached_property
     def _always_stops(self) -> bool:
-        """Whether the factors give each state the probability 1 of stopping."""
-        chance = self.solve(np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak)
+        """Whether the factors give each state the probability 1 of stopping, which tests them however stiff it is."""
+        chance = self.solve(self._stopping)
         return bool(np.abs(chance - 1).max() <= 2 * (self.relative_error + UNIT_ROUNDOFF))
 
     def _substitute(self, b: Vector, forward: Vector, backward: Vector, is_transposed: bool) -> Vector:
@@ -173,41 +155,3 @@ def _factorize(plan: Plan, rows: Rows, discount: float, leak: float, limits: Lim
         return None
     factors = Factors(plan, across, lower, upper, pivots, rows, discount, leak)
     return factors if factors.underflow_error < UNIT_ROUNDOFF else None
-
-
-@kernel
-def _satisfies(
-    rows: Rows,
-    absorbing: Mask,
-    discount: float,
-    stopping: Vector,
-    b: Vector,
-    x: Vector,
-    error: Vector,
-    is_transposed: bool,
-) -> bool:
-    """Whether `|b - A x| <= 2 |A| error` in each entry. Half of that covers the rounding here.
-
-    It reads the model's own rows, and shares no code with the elimination.
-    """
-    offsets, successors, probabilities = rows
-    residual, allowed = b - stopping * x, stopping * error + SMALLEST_NORMAL
-    for i in range(len(x)):
-        if absorbing[i]:
-            continue
-        total = 0.0
-        for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            total += probabilities[k]
-        for k in range(np.uint64(offsets[i]), np.uint64(offsets[i + 1])):
-            j, weight = successors[k], discount * probabilities[k] / total
-            if j == i:
-                continue
-            target, source = (np.int64(j), np.int64(i)) if is_transposed else (np.int64(i), np.int64(j))
-            residual[i] -= weight * x[i]
-            allowed[i] += weight * error[i]
-            residual[target] += weight * x[source]
-            allowed[target] += weight * error[source]
-    for i in range(len(x)):  # noqa: SIM110 (Numba has no generators here)
-        if abs(residual[i]) > 2 * allowed[i] or error[i] < 0:
-            return False
-    return True

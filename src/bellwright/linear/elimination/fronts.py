@@ -13,7 +13,7 @@ import numpy as np
 
 from bellwright.graph.components import strong_components
 from bellwright.linear.elimination.ordering import NONE, PRODUCT_COST, minimum_degree, neighbours
-from bellwright.model import Dynamics, Rows
+from bellwright.model import Rows
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.limits import Limits
@@ -49,8 +49,7 @@ def make_plan(rows: Rows, absorbing: Mask, budget: float, limits: Limits) -> Pla
     n = rows.n_rows
     if n <= DENSE_STATES:
         return Plan(absorbing, *_one_front(n))
-    graph = Dynamics(frozen(np.arange(n + 1, dtype=np.int32)), rows, None, longest_row=n, row_miss=np.inf)
-    components = strong_components(graph, ~absorbing)
+    components = strong_components(rows.as_chain(), ~absorbing)
     offsets, links = neighbours(rows.offsets, rows.successors, components.of_state, absorbing)
     order = minimum_degree(offsets, links, budget, limits)
     if order is None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bellwright.graph.predecessors import transpose
@@ -29,12 +31,19 @@ class TransposedChain:
 
     def __call__(self, x: Vector, steps: int = 1) -> Vector:
         """The product with the matrix to the power of `steps`."""
-        gather, x = _gather.for_work(steps * self.entries), np.require(x, requirements="W")
+        gather = _gather.for_work(steps * self.entries)
         for _ in range(steps):
-            on_rows = x if self._shared_row is None else sums_by(self._shared_row, x, self._n_rows)
-            x = np.empty(self.size)
-            in_parallel(gather, self._blocks, self.columns, on_rows, x)
+            x = self._arrivals(gather, x if self._shared_row is None else sums_by(self._shared_row, x, self._n_rows))
         return x
+
+    def from_rows(self, mass: Vector) -> Vector:
+        """Where the mass on each row, shared or not, arrives."""
+        return self._arrivals(_gather, mass)
+
+    def _arrivals(self, gather: Callable[..., None], mass: Vector) -> Vector:
+        arrived = np.empty(self.size)
+        in_parallel(gather, self._blocks, self.columns, frozen(mass), arrived)
+        return arrived
 
 
 @kernel
