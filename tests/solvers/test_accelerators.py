@@ -14,7 +14,7 @@ from workloads import FAMILIES
 import bellwright as bw
 from bellwright.linear import krylov, preconditioners, solver
 from bellwright.model import sharing
-from bellwright.operators.cpu import CpuBellman, screening
+from bellwright.operators.cpu import CpuBellman, action_elimination
 from bellwright.runtime import threads
 from bellwright.solvers.driver import Proposal
 from bellwright.solvers.methods import AutoSettings
@@ -46,7 +46,11 @@ FORCED = {name: forced(name) for name in NAMES if name != "pointer jumping"} | {
     "entered states first": forced("entered states first", run=partial(solver.by_entered_states, most=0.9)),
 }
 SHARING = [(sharing, "SHARED_ENTRIES", 0), (sharing, "SHARED_ROW_LENGTH", 0), (sharing, "_sample_has_twins", bool)]
-SCREENING = [(screening, "SCREENED_ENTRIES", 0), (screening, "SKIPPED_ENTRIES", 0), (screening, "SCATTER_COST", -1e9)]
+ELIMINATING = [
+    (action_elimination, "LEAST_ENTRIES", 0),
+    (action_elimination, "SKIPPED_ENTRIES", 0),
+    (action_elimination, "SCATTER_COST", -1e9),
+]
 
 
 @pytest.fixture
@@ -105,23 +109,23 @@ def test_a_random_policy_over_shared_rows_is_evaluated_within_its_bounds(force):
         exact.assert_between(solution.lower, exact.chain_values(exact.chain_of(policy), 0.99), solution.upper)
 
 
-def test_bounds_hold_with_screening(force):
-    force(SCREENING)
+def test_bounds_hold_with_action_elimination(force):
+    force(ELIMINATING)
     assert len(list(solved_exactly())) == 60
 
 
-def test_screening_changes_no_bit_of_a_sweep(force):
+def test_action_elimination_changes_no_bit_of_a_sweep(force):
     w, rng = FAMILIES["garnet"](0.002), np.random.default_rng(0)
     dynamics, rewards = model_of(w).dynamics, np.round(w.rewards, 1)
     plain = CpuBellman(dynamics, rewards, 0.9)
-    force(SCREENING)
-    screened, values = CpuBellman(dynamics, rewards, 0.9), np.zeros(dynamics.n_states)
+    force(ELIMINATING)
+    skipping, values = CpuBellman(dynamics, rewards, 0.9), np.zeros(dynamics.n_states)
     for step in range(40):
-        one, other = plain.backup(values), screened.backup(values)
+        one, other = plain.backup(values), skipping.backup(values)
         assert np.array_equal(one.image, other.image)
         assert np.array_equal(one.choice, other.choice)
         values = one.image + (rng.normal(size=len(values)) if step % 10 == 9 else 0)
-    assert screened._screen._rise != 0  # a full sweep would have reset it
+    assert skipping._elimination._rise != 0  # a full sweep would have reset it
 
 
 def model_of(w):

@@ -34,7 +34,7 @@ def keep_ties(
 
     Without that margin, rounding makes policies alternate. Vectors that are spread over ranks need their `space`.
     """
-    is_beaten = gain > noise
+    is_beaten: Index = gain > noise
     count = np.count_nonzero(is_beaten) if space is None else space.sum(is_beaten)
     return np.where(is_beaten, greedy, choice) if count else None
 

@@ -131,7 +131,9 @@ class Visits(System):
 
     def __init__(self, chain: CpuBellman, start: Vector) -> None:
         self.chain, self.space, self.discount, self.entries = chain, chain.space, chain.discount, chain.entries
-        self._kept: Vector | float = chain.discount if chain.discount < 1 else 1.0 * ~absorbing(chain.dynamics)
+        self._kept: Vector | float = (
+            chain.discount if chain.discount < 1 else np.where(absorbing(chain.dynamics), 0.0, 1.0)
+        )
         self.b = start if chain.discount < 1 else start * self._kept
 
     def guess(self) -> Vector:
@@ -179,7 +181,7 @@ def absorbing(chain: Dynamics) -> Mask:
     return is_own & is_single
 
 
-def is_within(chain: Operator, sweep: Sweep, goal: float) -> bool:
+def is_within(chain: Operator, sweep: Sweep | Backup, goal: float) -> bool:
     """Whether the span of the residual is within the goal, or down to rounding."""
     return sweep.residual.span <= max(goal, 2 * chain.rounding.of(sweep))
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bellwright.model import Dynamics
 from bellwright.operators.cpu import precise, sweeps
-from bellwright.operators.cpu.screening import Screen, suits_screening
+from bellwright.operators.cpu.action_elimination import ActionElimination, suits_action_elimination
 from bellwright.operators.cpu.space import HostSpace
 from bellwright.operators.cpu.transposed import TransposedChain
 from bellwright.operators.protocol import Backup, Bellman, Preconditioner, PreconditionerFactory, Range, Sweep
@@ -25,7 +25,9 @@ class CpuBellman(Bellman):
         self.longest_row, self.row_error = dynamics.longest_row, dynamics.row_error
         self.entries = len(dynamics.rows.successors)
         self.is_chain = len(rewards) == self.space.size
-        self._screen = Screen(dynamics, self.rewards, self.discount) if suits_screening(dynamics) else None
+        self._elimination = (
+            ActionElimination(dynamics, self.rewards, self.discount) if suits_action_elimination(dynamics) else None
+        )
         if dynamics.shared_row is None:
             self._blocks = balanced_blocks(dynamics.rows.offsets, dynamics.first_pair)
         else:
@@ -121,10 +123,10 @@ class CpuBellman(Bellman):
         problem = *storage, self.rewards, self.discount
         if self.entries > WORK_PER_THREAD and choice is not None and values[0] == values[-1] == 0 and not values.any():
             parts = self._by_rewards_alone(problem, values, image, choice)
-        elif self._screen is not None and choice is not None:
-            if not self._screen.has_incumbent:  # a warm start: the best rewards are a good first guess
+        elif self._elimination is not None and choice is not None:
+            if not self._elimination.has_incumbent:  # a warm start: the best rewards are a good first guess
                 self._by_rewards_alone(problem, values, image, choice)
-            parts = self._screen.sweep(self._blocks, values, image, choice)
+            parts = self._elimination.sweep(self._blocks, values, image, choice)
         else:
             ahead = values if dynamics.shared_row is None else self._expect_rows(values)
             parts = in_parallel(sweeps.sweep_states, self._blocks, *problem, ahead, values, image, choice, None)
@@ -133,10 +135,10 @@ class CpuBellman(Bellman):
     def _by_rewards_alone(
         self, problem: tuple[object, ...], values: Vector, image: Vector, choice: Index
     ) -> list[sweeps.Ranges]:
-        """The sweep of values that are all 0, which reads no row. Its choices are the screen's first incumbents."""
+        """The sweep of values that are all 0, which reads no row. Its choices are the first incumbents."""
         parts = in_parallel(sweeps.sweep_states, self._blocks, *problem, None, values, image, choice, None)
-        if self._screen is not None:
-            self._screen.suggest(choice)
+        if self._elimination is not None:
+            self._elimination.suggest(choice)
         return parts
 
 
