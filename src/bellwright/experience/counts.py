@@ -16,9 +16,9 @@ from bellwright.graph.components import strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError, Rows, assemble
 from bellwright.model.errors import refuse
+from bellwright.model.stack import Stack, gathered, parse_axes, shape_of
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions, sums_by
 from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.stack import Stack, gathered, parse_axes, shape_of
 
 MOST_CELLS = 50_000_000  # the largest table of all pairs by all states that is written out
 

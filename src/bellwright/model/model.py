@@ -48,6 +48,7 @@ class Model:
     sets: Mapping[str, Mask] = field(default_factory=dict)
     discount: float | None = None
     notes: tuple[str, ...] = ()
+    axes: tuple[str, ...] | None = None  # of the array that it was made from, if any
 
     @property
     def n_states(self) -> int:
@@ -138,6 +139,17 @@ class Model:
     def starting_at(self, start: Any) -> Model:
         """The same model with another start: a state, a dict of probabilities, or one probability per state."""
         return replace(self, start=distribution_over(self.states, start))
+
+    def with_rewards(self, R: Any = None, *, costs: Any = None, axes: str | None = None) -> Model:
+        """The same transitions, neither copied nor checked again, with these rewards and costs in place of all its own.
+
+        They take the forms of `from_arrays`, or have one number for each pair, in the order of `reward().per_pair`.
+        Those of terminal states, and of actions that are not offered, are ignored. A single reward or cost keeps its
+        name. `axes` is for rewards by transition, unless they are laid out like the `P` that the model was made from.
+        """
+        from bellwright.model.layout import with_rewards
+
+        return with_rewards(self, R, costs, axes)
 
     def under(self, policy: PolicyLike) -> Model:
         """The reward process that a policy leaves."""

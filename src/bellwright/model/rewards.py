@@ -26,6 +26,15 @@ class Reward:
     per_entry: Vector | None = None  # what each outcome earns, kept for simulation where outcomes differ
     is_cost: bool = False
 
+    @classmethod
+    def of_entries(cls, rows: Rows, per_entry: Vector, is_cost: bool) -> Reward:
+        """From what each entry earns, where each pair has a row of its own."""
+        first = per_entry[rows.offsets[:-1]]
+        varies = rows.sums((per_entry != np.repeat(first, np.diff(rows.offsets))).astype(np.float64)) > 0
+        # A reward that is the same for every outcome is kept as typed, not as a rounded mean.
+        mean = np.where(varies, rows.sums(rows.probabilities * per_entry), first)
+        return cls(frozen(mean), frozen(per_entry) if varies.any() else None, is_cost)
+
     def of_outcomes(self, rows: Rows) -> Vector:
         """What each entry earns, where each pair has a row of its own."""
         return np.repeat(self.per_pair, np.diff(rows.offsets)) if self.per_entry is None else self.per_entry

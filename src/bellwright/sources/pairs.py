@@ -10,8 +10,10 @@ import numpy as np
 
 from bellwright.model import Draft, Labels, Model, ModelError
 from bellwright.model.inputs import as_floats, as_numpy
+from bellwright.model.layout import joined
+from bellwright.model.matrices import as_rows
 from bellwright.runtime.arrays import Index, Vector, positions
-from bellwright.sources.convert import as_rows, assemble_summed, joined
+from bellwright.sources.convert import assemble_summed
 
 
 def from_pairs(

@@ -10,10 +10,10 @@ import numpy as np
 
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError, assemble
 from bellwright.model.inputs import as_floats, as_numpy
+from bellwright.model.matrices import as_rows
 from bellwright.operators.mpi import Team, with_ghosts
 from bellwright.runtime.arrays import Index
 from bellwright.solvers.cluster.parts import Part, Whole, block_of, part_of
-from bellwright.sources.convert import as_rows
 
 
 def part_from_pairs(

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.model import ModelError, Rows
+from bellwright.model.dynamics import Rows
+from bellwright.model.errors import ModelError
 from bellwright.model.inputs import as_floats, is_sparse
+from bellwright.model.matrices import as_matrix, as_rows, checked, dense_rows
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.sources.convert import as_matrix, as_rows, checked, dense_rows
 
 Axes = tuple[str, ...]
 STATE_FIRST: Axes = ("state", "action", "next")
