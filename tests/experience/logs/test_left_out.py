@@ -39,6 +39,11 @@ def offers(source, **options):
         ("path,visitors;a > b,2;b > b,1", {"weight": "visitors"}, "ab ab bb", "ab bb"),
         ("id,n,state;1,2,a;1,2,b;2,1,b;2,1,b", {"weight": "n"}, "ab ab bb", "ab bb"),
         ("id,billed,state;1,2031-02-01,a;1,2031-01-01,b", {"time": "billed"}, "ba", "ab"),
+        ("id,Jahr,Monat,state;1,2031,1,b;1,2030,12,a", {"time": "Jahr"}, "ab", "ba"),
+        ("state,to;a,x;b,y", {"next_state": "to"}, "ax by", "ab"),
+        ("id,state,next_state,k;1,a,a,1;2,a,b,2", {"weight": "k"}, "aa ab ab", "aa ab"),
+        ("plot,state;1,a;2,b;1,c;2,a", {"episode": "plot"}, "ac ba", "ab bc ca"),
+        ("plot,day,state;1,1,a;1,2,b;2,3,a;2,4,a", {"episode": "plot"}, "ab aa", "ab ba aa"),
         ("id,ym,state;1,203101,a;1,203012,b", {"time": "ym"}, "ba", "ab"),
         ("id,wave,state;1,2,a;1,1,b;1,3,c;2,2,a;2,1,c", {"time": "wave"}, "ba ac ca", "ab bc ac"),
         ("at,state;1700000900,a;1700000007,b;1700000100,c", {"time": "at"}, "bc ca", "ab bc"),
@@ -79,7 +84,7 @@ def test_a_column_that_could_matter_is_refused_and_either_answer_gives_its_count
         ("id,state,was,remark;1,a,,new;1,b,a,;1,a,b,b;1,c,a,called", {}, "ab ba ac"),
         ("id,state,then;1,a,b;1,b,;2,b,b;2,b,", {}, "ab bb"),
         ("id,born,sex,state;1,1980-01-01,2,1;1,1980-01-01,2,2;2,1970-01-01,1,2;2,1970-01-01,1,2", {}, "12 22"),
-        ("id,state,next_state,age;1,a,b,30;2,b,b,41", {}, "ab bb"),
+        ("id,state,next_state,age;1,a,b,30;2,b,b,41;3,b,b,25", {}, "ab bb bb"),
     ],
 )
 def test_what_is_certain_is_read_and_traits_do_not_stop_a_file(saved, text, options, expected):
@@ -123,6 +128,12 @@ def test_each_remedy_gives_the_right_counts(saved, text, options, cause, remedy,
 def test_a_heading_among_the_states_is_a_repeated_or_a_missing_header(saved, text, options):
     with pytest.raises(bw.ModelError, match="is also the heading"):
         bw.read_log(saved(text), **options)
+
+
+@pytest.mark.parametrize("labels", [["w3", "w2", "w1"], ["Mar", "Feb", "Jan"], ["Feb-21", "Jan-21", "Dec-20"]])
+def test_labels_that_run_backwards_may_be_times(labels):
+    assert offers({"when": labels, "state": list("abc")})[0] == {"time": "when"}
+    assert steps({"when": labels[::-1], "state": list("abc")}) == {"ab": 1, "bc": 1}
 
 
 def test_dates_that_are_in_order_are_the_times(saved):

@@ -95,40 +95,58 @@ class Request:
         codes, labels = sheet.labels(*columns, kind=kind, blank=kind != "episode")
         return self.sorted(sheet, codes, labels)
 
+    def episodes(self, sheet: Sheet, columns: list[str]) -> Index:
+        """A code for each individual. Whole numbers serve as they are, which spares hashing them."""
+        codes = []
+        for name in columns:
+            numbers = sheet.parse(name).numbers if str(first_cell(sheet, name)).isdigit() else np.full(1, np.nan)
+            if numbers.min() >= 0 and numbers.max() < 2**31 and ((whole := numbers.astype(np.int32)) == numbers).all():
+                codes.append(whole)
+            else:
+                codes += self.labels(sheet, [name], "episode")[0]
+        return combined(codes)
+
     def sorted(self, sheet: Sheet, codes: list[Index], labels: Labels) -> tuple[list[Index], Labels]:
         """The same codes among labels that are sorted, and of which no two are one word typed in two ways."""
         if labels.are_numbers:
             return codes, labels
-        found = self._respelled(sheet, codes, labels)
-        kept = set(found) - (NOT_AVAILABLE if labels.kind == "state" and sheet.origin else set())
-        try:
-            names = sorted(name for name in dict.fromkeys(found) if name in kept)
-        except TypeError:
-            names = sorted(kept, key=repr)
-        position = dict(zip(names, range(len(names)), strict=True))
-        rank = np.array([*(position.get(name, -1) for name in found), -1], np.int32)
-        return [rank.take(coded) for coded in codes], compact_labels(names, labels.kind)
-
-    def _respelled(self, sheet: Sheet, codes: list[Index], labels: Labels) -> list[Any]:
-        """Each label as it is most often typed. No sum to 1 would give a slip away in a log."""
         found = list(labels)
+        same = self._usual_spellings(sheet, codes, labels)
+        kept = np.flatnonzero(same == np.arange(len(found))).tolist()
+        if labels.kind == "state" and sheet.origin:
+            kept = [i for i in kept if found[i] not in NOT_AVAILABLE]
+        try:
+            kept.sort(key=found.__getitem__)
+        except TypeError:
+            kept.sort(key=lambda i: repr(found[i]))
+        rank = np.full(len(found), -1, np.int32)
+        rank[kept] = np.arange(len(kept))
+        rank = np.append(rank[same], np.int32(-1))
+        return [rank.take(coded) for coded in codes], compact_labels([found[i] for i in kept], labels.kind)
+
+    def _usual_spellings(self, sheet: Sheet, codes: list[Index], labels: Labels) -> Index:
+        """For each label, the position of the one that it is most often typed as. No sum to 1 shows a log's slips."""
+        found, same = list(labels), np.arange(len(labels))
         texts = [] if self.match_case else [label for label in found if isinstance(label, str)]
-        plain = [unicodedata.normalize("NFKC", text).casefold().rstrip(".") for text in texts]
+        whole = "\n".join([*texts, ""])
+        plain = _plain(whole).split("\n")[:-1]  # one call for them all is far quicker, with a million ids
+        if len(plain) > len(texts):
+            plain = [_plain(f"{text}\n")[:-1] for text in texts]
         if len(set(plain)) == len(plain):
-            return found
-        words, usual = dict(zip(texts, plain, strict=True)), dict[str, str]()
+            return same
+        words, usual = dict(zip(texts, plain, strict=True)), dict[str, int]()
         uses = np.bincount(np.concatenate(codes) + 1, minlength=len(found) + 1)[1:]
         for i in np.argsort(-uses, kind="stable").tolist():
             word = words.get(found[i])
             if word is None or (self.match_case is None and _GENOTYPE.fullmatch(word)):
                 continue
-            if usual.setdefault(word, found[i]) != found[i] and self.match_case is None:
+            same[i] = usual.setdefault(word, i)
+            if same[i] != i and self.match_case is None:
                 raise ModelError(
-                    f"{sheet.place()}{found[i]!r} and {usual[word]!r} may be one {labels.kind}, typed in two ways.\n"
+                    f"{sheet.place()}{found[i]!r} and {found[same[i]]!r} may be one {labels.kind}, typed in two ways.\n"
                     "Spell them alike, or say whether they differ with " + Option("match_case") + "."
                 )
-            found[i] = usual[word]
-        return found
+        return same
 
     def times(self, sheet: Sheet, columns: list[str]) -> tuple[str, Times]:
         """The "time" of each row. Or only its "rank", if several columns do not add up to a date."""
@@ -181,7 +199,11 @@ def combined(columns: Sequence[Index]) -> Index:
     """One code for each combination of these codes, none below -1, in their order."""
     codes = columns[0]
     for column in columns[1:]:
-        codes = np.unique(codes * (np.int64(column.max(initial=0)) + 2) + column, return_inverse=True)[1]
+        keys = (codes + np.int64(1)) * (np.int64(column.max(initial=0)) + 2) + column + 1
+        if keys.max(initial=0) < len(keys):
+            codes = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+        else:
+            codes = np.unique(keys, return_inverse=True)[1]
     return codes
 
 
@@ -194,6 +216,11 @@ def with_month_numbers(text: str) -> str:
     return re.sub(
         "[a-z]+", lambda word: f" {_MONTH_NUMBERS[word[0]]} " if word[0] in _MONTH_NUMBERS else word[0], text.lower()
     )
+
+
+def _plain(lines: str) -> str:
+    """Without case, unusual forms of letters, and a full stop at the end of a line."""
+    return unicodedata.normalize("NFKC", lines).casefold().replace(".\n", "\n")
 
 
 def _parts_of_a_date(sheet: Sheet, found: list[str]) -> list[str]:

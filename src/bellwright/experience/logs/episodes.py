@@ -70,7 +70,7 @@ class Records:
 
     def add_rows_after(self, rows: Mask, states: Index | int) -> None:
         """Below each marked row, add one that has only a state."""
-        self.take(np.repeat(np.arange(len(rows)), rows + 1))
+        self.take(np.repeat(np.arange(len(rows)), rows + np.int8(1)))
         new = np.flatnonzero(rows) + np.arange(1, rows.sum() + 1)
         fillers = {"state": states, "action": -1, "reward": np.nan, "time": None, "opens": False, "done": False}
         for name in fillers.keys() & self.columns.keys():
@@ -98,17 +98,31 @@ def sort_rows(records: Records) -> None:
     if is_sorted and time is not None:
         is_sorted = bool(((time[1:] >= time[:-1]) | (episode is not None and episode[1:] > episode[:-1])).all())
     if not is_sorted:
-        import pandas as pd
-
-        keys = np.zeros(len(records), np.int64) if episode is None else episode * np.int64(len(records))
-        keys += np.arange(len(keys)) if time is None else pd.factorize(time, sort=True)[0]
-        records.take(np.argsort(keys))
+        records.take(_sorted_rows(episode, time))
     columns["opens"] = opens = np.zeros(len(records), np.bool_)
     opens[0] = True
     if episode is not None:
         opens[1:] = columns["episode"][1:] != columns["episode"][:-1]
     elif "truncated" in columns:
         opens[1:] = columns["truncated"][:-1]
+
+
+def _sorted_rows(episode: Index | None, time: Any) -> Index:
+    """By time and then by episode. Sorting numbers that hold their row in the low bits is far quicker than argsort."""
+    ranks = [] if episode is None else [episode]
+    if time is not None and (time[1:] < time[:-1]).any():
+        import pandas as pd
+
+        ranks.insert(0, pd.factorize(time, sort=True)[0])
+    rows = None
+    for rank in ranks:
+        keys = (rank if rows is None else rank[rows]).astype(np.int64) << 32
+        keys |= np.arange(len(keys))
+        keys.sort()
+        keys &= 2**32 - 1
+        rows = keys if rows is None else rows[keys]
+    assert rows is not None
+    return rows
 
 
 def log_of(records: Records, ended: str | None, split_gaps: bool) -> Log:
@@ -167,7 +181,9 @@ def _longer_gaps(records: Records, split_gaps: bool) -> Mask:
         raise ModelError(message + Option("split_gaps", True) + " cannot find gaps. Make them one column.")
     if "rank" in columns or not within.any():
         return resumes
-    usual = float(np.quantile(gaps[within], 0.5, method="lower"))
+    usual = float(gaps[within.argmax()])
+    if (within & (gaps != usual)).any():
+        usual = float(np.quantile(gaps[within], 0.5, method="lower"))
     slack = CALENDAR_SLACK if are_dates or usual in CALENDAR_GAPS else NUMBER_SLACK
     uneven = within & (np.abs(gaps - usual) > usual * slack)
     if not uneven.any():
@@ -239,8 +255,8 @@ def _break_chain(records: Records) -> None:
     columns = records.columns
     following = columns["next_state"][:-1]
     breaks = ~columns["opens"][1:] & (following >= 0) & (following != columns["state"][1:])
-    is_expected = records.terminal[following] | (columns["done"][:-1] if "done" in columns else False)
-    if count := int((breaks & ~is_expected).sum()):
+    is_expected = records.terminal[following[breaks]] | (columns["done"][:-1][breaks] if "done" in columns else False)
+    if count := int((~is_expected).sum()):
         records.notes.append(f"{count:,} rows do not start where the row before led, and so start a new episode.")
     if "weight" in columns:
         breaks |= (following >= 0) & (np.diff(columns["weight"]) != 0)
@@ -250,9 +266,10 @@ def _break_chain(records: Records) -> None:
 def _follow_next_states(records: Records) -> None:
     """Add a last row wherever a step leads to a state that is not on the row below it."""
     columns = records.columns
-    state, done = columns["state"], columns.pop("done", None)
     if "next_state" in columns:
         _break_chain(records)
+    state, done = columns["state"], columns.pop("done", None)
+    if "next_state" in columns:
         following = columns.pop("next_state")
     elif done is None:
         return
@@ -270,12 +287,14 @@ def _ending_in_terminal_states(records: Records, following: Index, done: Mask) -
     """A state that only endings lead to becomes terminal. Any other ending leads to one added state."""
     is_live = np.zeros(len(records.states) + 1, np.bool_)
     is_live[records.columns["state"]] = is_live[following[~done]] = is_live[-1] = True
-    records.terminal[following[done & ~is_live[following]]] = True
-    diverted = done & ((following < 0) | ~records.terminal[following])
-    if not diverted.any():
-        return following
-    records.add_terminal_state(unused_label(TERMINATED, records.states))
-    return np.where(diverted, np.int32(len(records.states) - 1), following)
+    rows = np.flatnonzero(done)
+    last = following[rows]
+    records.terminal[last[~is_live[last]]] = True
+    diverted = rows[(last < 0) | ~records.terminal[last]]
+    if len(diverted):
+        records.add_terminal_state(unused_label(TERMINATED, records.states))
+        following[diverted] = len(records.states) - 1
+    return following
 
 
 def _stop_at_terminal_states(records: Records) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import pairwise, permutations
+from itertools import chain, pairwise, permutations, repeat
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from bellwright.experience.logs.columns import (
     Request,
     Roles,
     amounts_in,
-    combined,
     first_cell,
     weights_in,
     with_month_numbers,
@@ -46,7 +45,7 @@ def records_in(sheet: Sheet, request: Request, wide: bool) -> tuple[Sheet, Roles
         request = replace(request, columns={"path": sheet.columns[0]} | request.columns)
     has_paths = "path" in request.columns or (not request.find(sheet, "state") and request.find(sheet, "path"))
     is_total = len(sheet) > 1 and key(sheet.grid.row(len(sheet) - 1)[0]) in ("total", "totals", "sum", "grandtotal")
-    if is_total and (has_paths or not request.find(sheet, "episode")) and request.find(sheet, "weight", COUNTS):
+    if is_total and sheet.values(0).count(sheet.grid.row(len(sheet) - 1)[0]) == 1 and len(sheet.columns) > 1:
         sheet.leave_rows(slice(-1, None))
         sheet = sheet.take(slice(-1))
     return sheet, *(_path_records if has_paths else _long_records)(sheet, request)
@@ -72,7 +71,7 @@ def _long_records(sheet: Sheet, request: Request) -> tuple[Roles, Records]:
     if "action" in roles:
         (columns["action"],), records.actions = request.labels(sheet, roles["action"], "action")
     if "episode" in roles:
-        columns["episode"] = combined([request.labels(sheet, [name], "episode")[0][0] for name in roles["episode"]])
+        columns["episode"] = request.episodes(sheet, roles["episode"])
     if "time" in roles:
         columns.update([request.times(sheet, roles["time"])])
     if amount:
@@ -148,10 +147,10 @@ def _path_records(sheet: Sheet, request: Request) -> tuple[Roles, Records]:
     whole = "\n".join(texts)
     arrow = next((arrow for arrow in ("-->", "->", "=>", ">>") if ">" not in whole.replace(arrow, "")), ">")
     paths = [[part.strip() or None for part in text.replace("→", arrow).split(arrow)] for text in texts]
-    episodes = [paths[code] + end for end in ends for code in codes.tolist()]
-    found = Labels(dict.fromkeys(state for path in paths + ends for state in path if state is not None))
+    found = Labels(state for state in dict.fromkeys(chain(*paths, *ends)) if state is not None)
     position = {state: i for i, state in enumerate(found)}
-    state = np.array([position.get(state, -1) for episode in episodes for state in episode], np.int32)
+    episodes = [paths[code] + end for end in ends for code in codes.tolist()]
+    state = np.fromiter(map(position.get, chain.from_iterable(episodes), repeat(-1)), np.int32)
     (state,), states = request.sorted(sheet, [state], found)
     episode = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
     columns: dict[str, Any] = {"row": episode % len(sheet), "episode": episode, "state": state}

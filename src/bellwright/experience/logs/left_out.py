@@ -9,28 +9,31 @@ from functools import cache
 
 import numpy as np
 
-from bellwright.experience.logs.columns import COUNTS, NOT_AVAILABLE, USUAL_NAMES, Request, Roles, combined, first_cell
+from bellwright.experience.logs.columns import COUNTS, NOT_AVAILABLE, USUAL_NAMES, Request, Roles, combined, first_cell, with_month_numbers
 from bellwright.experience.logs.episodes import Records
 from bellwright.model import ModelError
 from bellwright.model.errors import refuse
-from bellwright.runtime.arrays import Index, ranges
+from bellwright.runtime.arrays import Index, Vector, ranges
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet, match_labels
 from bellwright.tables.cells import is_blank
 from bellwright.tables.numbers import is_number
-from bellwright.tables.spelling import key
+from bellwright.tables.spelling import key, words
 from bellwright.tables.times import Times, is_clock
 
 SAMPLED_ROWS, RUNS = 5000, 5  # a longer table is judged by so many rows, in runs that are spread over it
 SEARCHED_ROWS = 100_000  # or by so many, if it may take that for an individual to come back
 GLANCED_ROWS = 100  # tell numbers from dates and other text
 MANY_NAMES = 30  # text with fewer values may be a trait or an action, and with more that repeat, it names individuals
+MANY_PERIODS = 1000  # more labels than this are not searched for numbers that put them in order
 EVIDENCE = 10  # in nats, how much better a column must predict the states than chance could make it
 CHANCE = 0.05  # how rarely a flag may fit the ends of episodes by accident
 _ID = re.compile(r"(?i:(^|[\W_])(id|no|nr|num|number|key|name|run|game|trial|ep|traj)\.?$)|[a-z]I[Dd]$")
+_NEXT = re.compile(r"(?i)(to|next)([\W_]?(state|status))?")
 _ACTION = re.compile(r"(?i)^a$|(^|[\W_])(act|actions?|choice|control|decision|move|treatment|intervention)$")
 _YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
-_CALENDAR = {"monday", "mon", "january", "jan", "q1", "winter"}  # such labels come round in turn, as individuals may
+# Columns with such labels or headings come in runs or in turn, as individuals may.
+_CALENDAR = {"monday", "mon", "january", "jan", "q1", "winter", "season", "quarter", "month", "week", "weekday", "hour"}
 _MEANINGS = {
     "time": "say when each row happened",
     "episode": "tell individuals apart",
@@ -43,7 +46,10 @@ _MEANINGS = {
 
 def check_left_out(sheet: Sheet, roles: Roles, records: Records, request: Request) -> None:
     """Enter in the account the columns without a role, and refuse those that could matter. The rows are sorted."""
-    names = sheet.unread(name for names in roles.values() for name in names)
+    read = [name for names in roles.values() for name in names]
+    names = sheet.take(slice(GLANCED_ROWS)).unread(read)
+    if len(names) < len(set(sheet.columns) - set(read)):  # a column may be filled further down
+        names = sheet.unread(read)
     if not names:
         return
     inquiry, problems, suspects = _Inquiry(sheet, roles, records, request, names), [], set()
@@ -80,8 +86,23 @@ class _Column:
             self.labels, self.codes = labels.take(np.arange(len(labels))), codes[order]
         self.size = int(self.codes.max()) + 1
         self.is_label = not (self.numbers[np.isfinite(self.numbers)] % 1).any()
-        self.keys = set(map(key, self.labels[: min(self.size, MANY_NAMES)].tolist()))
+        self.keys = set(map(key, self.labels[: min(self.size, 12)].tolist()))  # enough to know flags and months
+        self.is_flag = self.keys <= _YES | _NO
         self.numbers_rows = bool(self.numbers[0] in (0, 1) and (np.diff(self.numbers[:GLANCED_ROWS]) == 1).all())
+
+    def ordinals(self) -> Vector:
+        """Its numbers, or those in labels of one shape such as "w3", "Mar" and "Mar-20". NaN for any other."""
+        if self.is_numeric or self.size > MANY_PERIODS:
+            return self.numbers
+        texts = [with_month_numbers(str(label)) for label in self.labels]
+        if len({re.sub(r"\d+", "#", text) for text in texts}) > 1:
+            return self.numbers
+        parts = [re.findall(r"\d+", text)[:2] for text in texts]
+        return np.array([*(np.float64(own) @ [1, 12][: len(own)] for own in parts), np.nan])[self.codes]
+
+    def has_years(self) -> bool:
+        is_year = (self.numbers > 1800) & (self.numbers < 2200)
+        return bool(self.is_label and is_year.all() and np.ptp(self.labels) <= 5 * self.size)
 
 
 class _Inquiry:
@@ -112,8 +133,8 @@ class _Inquiry:
         """For each role that is empty and would matter, whether a column may fill it."""
         is_said = self.records.marks_endings or self.request.ended is not None
         tests = {
-            "time": self.is_linked and self.may_be_time,
             "next_state": self.has_steps and self.may_be_next_state,
+            "time": self.is_linked and self.may_be_time,
             "done": self.has_steps and not (is_said and "episode" in self.roles) and self.may_be_done,
             "episode": self.is_linked and self.may_be_episode,
             "weight": self.may_be_weight,
@@ -147,8 +168,10 @@ class _Inquiry:
         measures_time = (self.request.ended == "early" or self.request.split_gaps) and not self.rising_dates()
         if len(self.dates(column)[0]):
             return self._goes_back(column) or (measures_time and self._varies(column))
-        numbers, steps = column.numbers, self.steps
+        numbers, steps = column.ordinals(), self.steps
         gaps = np.diff(numbers)[steps]
+        if column.has_years() and (gaps < 0).any():
+            return True
         if len(steps) < 2 or not (np.abs(gaps) > 0).all():
             return False
         if (gaps > 0).all():
@@ -166,16 +189,16 @@ class _Inquiry:
         """Dates, years or other times that go back once the rows are sorted by the time that was read."""
         if len(self.dates(column)[0]):
             return self._goes_back(column)
-        are_years = column.is_label and ((column.numbers > 1800) & (column.numbers < 2200)).all()
         is_rival = "time" not in self.request.columns and key(column.name) in USUAL_NAMES["time"]
-        return bool((are_years or is_rival) and (np.diff(column.numbers)[self.steps] < 0).any())
+        return bool((column.has_years() or is_rival) and (np.diff(column.numbers)[self.steps] < 0).any())
 
     def may_be_next_state(self, column: _Column) -> bool:
         """It has the labels of the states. Any trait may have numbers or flags, so those must also foretell states."""
         named, state, steps = self._as_states(column), self.state, self.steps
         shares = (named >= 0).mean(), np.isin(state, named).mean() * (column.codes >= 0).mean()
-        is_coded = column.is_numeric or column.keys <= _YES | _NO
-        if (min(shares) if is_coded else max(shares)) < 0.5 or (named == state).all():
+        is_coded = column.is_numeric or column.is_flag
+        is_alike = (min(shares) if is_coded else max(shares)) >= 0.5 or _NEXT.fullmatch(column.name)
+        if not is_alike or (named == state).all():
             return False
         foretold = named[steps] == state[steps + 1]
         if foretold.all():
@@ -191,7 +214,7 @@ class _Inquiry:
 
     def may_be_done(self, column: _Column) -> bool:
         """It is a flag that is set only where episodes stop, or only before the log starts again as it began."""
-        if not column.keys <= _YES | _NO or self._follows_state(column):
+        if not column.is_flag or self._follows_state(column):
             return False
         flags = np.array([key(label) in _YES for label in column.labels.tolist()] + [False])[column.codes]
         fits = self.closes if "episode" in self.roles else np.roll(self.state, -1) == self.state[0]
@@ -213,10 +236,10 @@ class _Inquiry:
         is_id = bool(_ID.search(column.name)) and key(self.roles["state"][0]) not in key(column.name)
         if is_id or 2 * size > len(codes) or (not is_in_runs and self._follows_state(column)):
             return is_id
-        is_text = not column.is_numeric
-        takes_turns = is_text and column.keys.isdisjoint(_CALENDAR) and (codes[size:] == codes[:-size]).all()
-        if (is_text and size >= MANY_NAMES) or ("time" not in self.roles and (is_in_runs or takes_turns)):
-            return True  # with times, runs may be the seasons
+        is_calendar = column.has_years() or not _CALENDAR.isdisjoint([*column.keys, *words(column.name)])
+        takes_turns = "time" not in self.roles and (codes[size:] == codes[:-size]).all()
+        if (size >= MANY_NAMES and not column.is_numeric) or ((is_in_runs or takes_turns) and not is_calendar):
+            return True
         order = np.argsort(codes, kind="stable")
         is_same = np.diff(codes[order]) == 0
         rows, before = order[1:][is_same], order[:-1][is_same]
@@ -231,12 +254,17 @@ class _Inquiry:
 
     def may_be_weight(self, column: _Column) -> bool:
         """It has numbers from 0 up, in a table that lists each case once. An individual's must be headed as counts."""
-        if not (column.numbers >= 0).all() or (column.numbers == 1).all() or _ID.search(column.name):
+        is_index = _ID.search(column.name) or (column.numbers_rows and len(self.rows) > EVIDENCE)
+        if not (column.numbers >= 0).all() or is_index:
             return False
-        if key(column.name) in (*COUNTS[:-1], "n") and not (column.numbers_rows and len(self.rows) > EVIDENCE):
-            return not self.is_linked or "next_state" in self.roles or not self._varies(column)
-        has_ids = "episode" in self.roles or any(_ID.search(other.name) for other in self.columns)
-        if has_ids or self.is_linked or column.size == 1 or (column.numbers_rows and len(self.rows) > 2):
+        if key(column.name) in (*COUNTS[:-1], "n") and (column.numbers != 1).any():
+            return "next_state" in self.roles or not self._varies(column)
+        if column.size == 1 or column.is_flag:
+            return False
+        if self.is_linked:
+            return "next_state" in self.roles and not len(self.steps) and self._lists_once([])
+        individuals = set(map(key, USUAL_NAMES["episode"]))
+        if "episode" in self.roles or any(_ID.search(c.name) or key(c.name) in individuals for c in self.columns):
             return False
         groups = [other.codes for other in self.columns if other is not column and 2 * other.size <= len(self.rows)]
         return "path" in self.roles or self._lists_once(groups)
