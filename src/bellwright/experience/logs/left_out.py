@@ -9,7 +9,16 @@ from functools import cache
 
 import numpy as np
 
-from bellwright.experience.logs.columns import COUNTS, NOT_AVAILABLE, USUAL_NAMES, Request, Roles, combined, first_cell, with_month_numbers
+from bellwright.experience.logs.columns import (
+    COUNTS,
+    NOT_AVAILABLE,
+    USUAL_NAMES,
+    Request,
+    Roles,
+    combined,
+    first_cell,
+    with_month_numbers,
+)
 from bellwright.experience.logs.episodes import Records
 from bellwright.model import ModelError
 from bellwright.model.errors import refuse
