@@ -166,3 +166,19 @@ def test_published_counts_give_their_matrices_and_the_cost_of_hiv(corpus, facts)
     shares = np.array([bw.distribution(model, year, "A") for year in range(1, 21)])
     assert shares @ hiv["state_cost"] @ 1.06 ** -np.arange(1.0, 21) == pytest.approx(hiv["computed"]["cost"])
     assert shares[:, :3].sum() == pytest.approx(hiv["computed"]["life_years"])
+
+
+def test_counts_may_have_any_headings_but_no_option_that_they_cannot_use():
+    counts = {"was": list("aab"), "became": list("abb"), "n": [1, 9, 20]}
+    assert bw.fit(counts, state="was", next_state="became").probabilities.loc["a", "b"] == 0.9
+    for source, option in ((counts, {"state": "was", "states": ["x", "y"]}), ([[1, 2], [3, 4]], {"state": "was"})):
+        with pytest.raises(bw.ModelError, match="no use"):
+            bw.fit(source, **option)
+
+
+def test_a_fit_does_not_change_with_the_counts_that_it_was_given():
+    counts, states, terminal = np.array([[3.0, 1], [0, 0]]), ["well", "dead"], np.array([False, True])
+    fitted = bw.fit(counts, states=states, terminal=terminal)
+    counts[:], states[0], terminal[:] = 1, "ill", False
+    assert fitted.probabilities.loc["well"].tolist() == [0.75, 0.25]
+    assert fitted.model.terminal.tolist() == [False, True]

@@ -226,8 +226,6 @@ def best_order(log: Log, highest: int, rng: np.random.Generator) -> tuple[int, d
         prediction = max(candidates, key=lambda candidate: np.log(candidate).sum())
         losses.append(-np.log2(prediction))
     least = min(losses, key=np.sum)
-    are_close = [
-        (gaps := loss - least).mean() <= STANDARD_ERRORS * gaps.std() / np.sqrt(len(gaps)) + NEGLIGIBLE_BITS
-        for loss in losses
-    ]
+    gaps = [loss - least for loss in losses]
+    are_close = [gap.mean() <= STANDARD_ERRORS * gap.std() / np.sqrt(len(gap)) + NEGLIGIBLE_BITS for gap in gaps]
     return are_close.index(True), {order: float(loss.mean()) for order, loss in enumerate(losses)}

@@ -100,8 +100,8 @@ class Request:
         codes = []
         for name in columns:
             numbers = sheet.parse(name).numbers if str(first_cell(sheet, name)).isdigit() else np.full(1, np.nan)
-            if numbers.min() >= 0 and numbers.max() < 2**31 and ((whole := numbers.astype(np.int32)) == numbers).all():
-                codes.append(whole)
+            if numbers.min() >= 0 and numbers.max() < 2**31 and (numbers.astype(np.int32) == numbers).all():
+                codes.append(numbers.astype(np.int32))
             else:
                 codes += self.labels(sheet, [name], "episode")[0]
         return combined(codes)

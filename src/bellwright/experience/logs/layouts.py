@@ -39,15 +39,16 @@ def records_in(sheet: Sheet, request: Request, wide: bool) -> tuple[Sheet, Roles
     is_known = not set(map(key, known)).isdisjoint(map(key, sheet.columns))
     if sheet.grid.is_typed and not is_known and (wide or len(sheet.columns) == 1):
         sheet = _with_first_row(sheet)
+    corner = sheet.grid.row(len(sheet) - 1)[0]
+    is_total = len(sheet) > 1 and len(sheet.columns) > 1 and key(corner) in ("total", "totals", "sum", "grandtotal")
+    if is_total and sheet.values(0).count(corner) == 1:
+        sheet.leave_rows(slice(-1, None))
+        sheet = sheet.take(slice(-1))
     if wide:
         return sheet, *_wide_records(sheet, request)
     if len(sheet.columns) == 1 and "state" not in request.columns and _has_paths(sheet):
         request = replace(request, columns={"path": sheet.columns[0]} | request.columns)
     has_paths = "path" in request.columns or (not request.find(sheet, "state") and request.find(sheet, "path"))
-    is_total = len(sheet) > 1 and key(sheet.grid.row(len(sheet) - 1)[0]) in ("total", "totals", "sum", "grandtotal")
-    if is_total and sheet.values(0).count(sheet.grid.row(len(sheet) - 1)[0]) == 1 and len(sheet.columns) > 1:
-        sheet.leave_rows(slice(-1, None))
-        sheet = sheet.take(slice(-1))
     return sheet, *(_path_records if has_paths else _long_records)(sheet, request)
 
 
@@ -142,7 +143,8 @@ def _path_records(sheet: Sheet, request: Request) -> tuple[Roles, Records]:
         roles["weight"], ends = request.find(sheet, "weight", USUAL_NAMES["weight"] + COUNTS), [[]]
     (codes,), labels = sheet.labels(roles["path"][0], kind="path")
     texts = list(map(spell, labels))
-    if is_path(heading := roles["path"][0]):
+    heading = roles["path"][0]
+    if is_path(heading):
         raise ModelError(f"{sheet.place()}the first row holds a path, {heading!r}. Put a header above it.")
     whole = "\n".join(texts)
     arrow = next((arrow for arrow in ("-->", "->", "=>", ">>") if ">" not in whole.replace(arrow, "")), ">")
@@ -214,7 +216,8 @@ def _state_columns(sheet: Sheet, others: list[str]) -> list[str]:
     labels = {name: {spell(cell).strip().removesuffix(".0") for cell in head.values(name)} - {""} for name in others}
     shapes: dict[str, dict[str, list[int]]] = defaultdict(dict)
     for name in others:
-        if numbers := re.findall(r"\d+", text := with_month_numbers(name)):
+        text = with_month_numbers(name)
+        if numbers := re.findall(r"\d+", text):
             shapes[re.sub(r"\d+", "#", text)][name] = list(map(int, numbers[:3]))
     series, second, *_ = sorted([*shapes.values(), {}, {}], key=len, reverse=True)
     if len(series) > 1:

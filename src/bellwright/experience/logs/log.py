@@ -159,7 +159,8 @@ def open_endings(log: Log, ends: Mask) -> str | None:
     of one who stayed.
     """
     last = log.state[log.last_rows]
-    if log.may_have_ended is None or not (early := log.may_have_ended & ~ends[last]).any():
+    early = np.zeros(len(last), np.bool_) if log.may_have_ended is None else log.may_have_ended & ~ends[last]
+    if not early.any():
         return None
     count = int(early.sum() if log.weights is None else np.ceil(log.weights[early].sum()))
     message = f"the log marks no endings, yet it goes on after the last row of {counted(count, 'episode')}.\n"

@@ -146,12 +146,16 @@ def gain_of(policy: Vector, model: EmpiricalModel) -> Gain | None:
     often the policy takes that pair, over how often the pair was seen.
     """
     problem = model.problem
-    if np.array_equal(policy, problem.baseline) or not (old := model.baseline) or not (new := model.evaluate(policy)):
+    if np.array_equal(policy, problem.baseline):
+        return None
+    old, new = model.baseline, model.evaluate(policy)
+    if old is None or new is None:
         return None
     gains, pair, after = new.values - old.values, problem.entry_pair, problem.successors
     future = problem.discount * (new.occupancy[pair] * new.values[after] - old.occupancy[pair] * old.values[after])
     per_step = model.variance(new.occupancy - old.occupancy, future)
-    estimate, harms, draws = float(problem.start @ gains), _harms(model, old, new), model.visits
+    estimate = float(problem.start @ gains)
+    harms, draws = _harms(model, old, new), model.visits
     variance = np.where(draws > 1, per_step / np.maximum(draws - 1, 1), harms**2 * draws).sum()
     if problem.start_draws < np.inf:
         variance += problem.start @ (gains - estimate) ** 2 / max(problem.start_draws - 1, 1)
@@ -167,7 +171,8 @@ def _harms(model: EmpiricalModel, old: Evaluation, new: Evaluation) -> Vector:
 
     def fall(weights: Vector, values: Vector) -> Vector:
         """How far each pair's weight times its next value could fall, if it led to any visited or terminal state."""
-        known, usual = values[problem.visited | problem.skeleton.terminal], model.mean(values[problem.successors])
+        known = values[problem.visited | problem.skeleton.terminal]
+        usual = model.mean(values[problem.successors])
         return np.maximum(weights * (usual - known.min()), weights * (usual - known.max())).clip(0)  # type: ignore[no-any-return]
 
     lowest, highest = model.reward_range

@@ -191,7 +191,8 @@ def given_baseline(given: Any, plain: Log, log: Log, present: Index, has_choice:
     rule = np.append(np.where(log.terminal, model.n_states, rule[present]), others)
 
     counts = np.diff(offsets)[rule]
-    if (lacking := has_choice & (counts[: len(has_choice)] == 0)).any():
+    lacking = has_choice & (counts[: len(has_choice)] == 0)
+    if lacking.any():
         name = plain.states[int(present[lacking.argmax()])]
         raise ModelError(f"the baseline has no action for state {name!r}.{model.states.suggestion(name)}")
     taken = spans(offsets, rule)
@@ -219,8 +220,10 @@ def _as_policy(given: Any, log: Log) -> Policy:
     if hasattr(given, "columns") or not hasattr(given, "items"):
         return Policy.of(log_skeleton(log), given)
     rules = {state: rule if isinstance(rule, Mapping) else {rule: 1} for state, rule in given.items()}
-    if not (rules := {state: rule for state, rule in rules.items() if rule and None not in rule}):
+    rules = {state: rule for state, rule in rules.items() if rule and None not in rule}
+    if not rules:
         raise ModelError("the baseline names no action. Give it as {state: action}.")
     taken = [action for rule in rules.values() for action in rule]
-    actions, state = Labels(dict.fromkeys(taken), "action"), np.repeat(range(len(rules)), [*map(len, rules.values())])
+    actions = Labels(dict.fromkeys(taken), "action")
+    state = np.repeat(range(len(rules)), list(map(len, rules.values())))
     return Policy.of(skeleton(Labels(rules), actions, state, actions.indices(taken)), rules)
