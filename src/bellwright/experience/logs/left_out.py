@@ -107,7 +107,7 @@ class _Column:
         if len({re.sub(r"\d+", "#", text) for text in texts}) > 1:
             return self.numbers
         parts = [re.findall(r"\d+", text)[:2] for text in texts]
-        return np.array([*(np.float64(own) @ [1, 12][: len(own)] for own in parts), np.nan])[self.codes]
+        return np.array([*(np.array(own, np.float64) @ [1, 12][: len(own)] for own in parts), np.nan])[self.codes]
 
     def has_years(self) -> bool:
         is_year = (self.numbers > 1800) & (self.numbers < 2200)
