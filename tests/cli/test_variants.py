@@ -51,3 +51,17 @@ def test_a_variant_that_cannot_be_solved_gets_one_message(run, taxi, more, messa
     result = run("solve", *taxi, *more)
     assert result.code == 2
     assert message in result.err
+
+
+def test_a_cap_in_each_step_shows_the_spending_and_the_price_of_each(run, taxi):
+    capped = "solve", *taxi, "--horizon", 2, "--each-step-at-most"
+    result = run(*capped, "fuel=1,0.5", "--json").json
+    assert result["spending_by_step"]["fuel"] == pytest.approx([1, 0.5])
+    assert result["prices_by_step"]["fuel"] == pytest.approx([1.5, 1.35])
+    assert "fuel price" in run(*capped, "fuel=1").out
+    assert "--each-step-at-most needs a number of steps" in run("solve", *taxi, "--each-step-at-most", "fuel=1").err
+
+
+def test_a_horizon_may_have_a_discount_above_1(run, coin):
+    result = run("solve", *coin[:-1], 2, "--horizon", 3, "--radius", 0.1, "--json").json
+    assert result["values"][0] == pytest.approx(1 + 0.8 + 0.64)

@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 
@@ -43,6 +45,7 @@ def test_a_state_accounts_for_its_visits_times_its_regret():
     [
         lambda **sense: bw.Discounted(0.95, **sense),
         lambda **sense: bw.Horizon(7, 0.9, {0: 5}, **sense),
+        lambda **sense: bw.Horizon(30, 1.5, {0: 5}, **sense),
         bw.Total,
         lambda **sense: bw.Reach(5, avoid=[4], **sense),
         lambda **sense: bw.Reach([3], avoid=[4], within=4, **sense),
@@ -77,7 +80,7 @@ def test_the_state_where_a_policy_idles_for_ever_gets_the_blame(objective, gap):
 
 def test_a_long_horizon_gives_the_same_shares_with_few_values_kept(plant, monkeypatch):
     stored = compare(plant, bw.Horizon(37), RUN_TO_FAILURE).differences()
-    monkeypatch.setattr(stepwise, "STORED_VALUES", 10)
+    monkeypatch.setattr("bellwright.solvers.equations.STORED_VALUES", 10)
     assert compare(plant, bw.Horizon(37), RUN_TO_FAILURE).differences().equals(stored)
 
 
@@ -146,7 +149,8 @@ def test_steps_at_which_nothing_changes_any_more_are_leapt_over(plant, monkeypat
     assert one.contributions.sum() == pytest.approx(one.gap, rel=1e-6)
     monkeypatch.setattr(attribution, "MOST_WORK", 10**9)
     walked = compare(plant, bw.Horizon(900, discount), RUN_TO_FAILURE).differences()
-    monkeypatch.setattr(stepwise, "SHORT_HORIZON", 0)
+    monkeypatch.setattr("bellwright.certify.horizon.SETTLED_AFTER", 1)
+    monkeypatch.setattr("bellwright.solvers.horizon.SETTLED_AFTER", 1)
     leapt = compare(plant, bw.Horizon(900, discount), RUN_TO_FAILURE).differences()
     assert leapt["contribution"].tolist() == pytest.approx(walked["contribution"].tolist(), rel=1e-6)
 
@@ -156,3 +160,32 @@ def test_a_schedule_for_another_discount_is_followed_run_by_run(plant, steps):
     one = compare(plant, bw.Horizon(steps), bw.solve(plant, bw.Horizon(steps, 0.7))).alternatives["current"]
     assert (one.gap > 0) == (steps > 0)
     assert one.differences()["contribution"].sum() == pytest.approx(one.gap, rel=1e-6)
+
+
+def test_a_long_horizon_with_growth_is_accounted_for(plant):
+    one = compare(plant, bw.Horizon(3000, 1.01), RUN_TO_FAILURE).alternatives["current"]
+    assert one.contributions.sum() == pytest.approx(one.gap, rel=1e-6)
+
+
+def test_the_time_limit_covers_the_contributions_too(plant, monkeypatch):
+    now, advance = [time.monotonic()], stepwise.Walk._advance
+
+    def slowly(*arguments):
+        now[0] += 1
+        return advance(*arguments)
+
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    monkeypatch.setattr(stepwise, "BATCHED_PAIRS", 1)
+    monkeypatch.setattr(stepwise.Walk, "_advance", slowly)
+    shown = []
+    with pytest.raises(bw.ConvergenceError, match="time_limit=5 s, before the comparison was done"):
+        compare(plant, bw.Horizon(100), RUN_TO_FAILURE, time_limit=5, progress=shown.append)
+    assert 4 <= shown[-1].seconds <= 7
+
+
+def test_changing_a_schedule_afterwards_changes_nothing(plant):
+    idle, best = bw.Policy.of(plant, RUN_TO_FAILURE), bw.solve(plant, bw.Discounted(0.99)).policy
+    steps = [idle] * 9
+    comparison = compare(plant, bw.Horizon(9), bw.Schedule(plant, idle.choice, None, steps))
+    steps[:] = [best] * 9
+    assert comparison.differences().equals(compare(plant, bw.Horizon(9), RUN_TO_FAILURE).differences())

@@ -23,7 +23,7 @@ class Addendum(NamedTuple):
 
     qualifier: str = ""
     fields: Mapping[str, Any] = {}
-    sections: tuple[Section, ...] = ()
+    sections: Callable[[int], list[Section]] | None = None  # cut to so many rows
 
 
 def deliver_solution(
@@ -102,7 +102,7 @@ def _print(solution: bw.Solution, more: Addendum, is_given: bool, is_finished: b
     output.table(solution_table(solution, rows, alternatives=chooses and is_finished))
     if solution.trace:
         print_trace(solution, rows)
-    for heading, table in more.sections:
+    for heading, table in more.sections(rows) if more.sections else ():
         output.heading(heading)
         output.table(table)
     output.say()

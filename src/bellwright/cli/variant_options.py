@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -46,32 +47,40 @@ class UncertaintyOptions:
 
 @dataclass(frozen=True)
 class BudgetOptions:
-    """Limits on the expected discounted totals of other rewards."""
+    """Limits on the expected totals of other rewards, or on their amounts in each step."""
 
     at_most: Annotated[
-        list[str] | None, option(_BUDGETS, "NAME=X", "Keep this cost's discounted total to X at most. Repeatable.")
+        list[str] | None, option(_BUDGETS, "NAME=X", "Keep this cost's expected total to X at most. Repeatable.")
     ] = None
     at_least: Annotated[list[str] | None, option(_BUDGETS, "NAME=X", "Or to X at least. Repeatable.")] = None
+    each_step_at_most: Annotated[
+        list[str] | None,
+        option(_BUDGETS, "NAME=X", "With --horizon: to X in each step, or X0,X1,... Repeatable."),
+    ] = None
 
     @property
     def is_given(self) -> bool:
-        return bool(self.at_most or self.at_least)
+        return bool(self.at_most or self.at_least or self.each_step_at_most)
 
     def solve(self, model: bw.Model, objective: Objective, **options: Any) -> bw.Solution:
         """The best policy within the budgets."""
-        at_most, at_least = _limits(self.at_most, "--at-most"), _limits(self.at_least, "--at-least")
-        return bw.solve_constrained(model, objective, at_most=at_most, at_least=at_least, **options)
+        at_most, at_least = _limits(self.at_most, "--at-most", float), _limits(self.at_least, "--at-least", float)
+        caps = _limits(self.each_step_at_most, "--each-step-at-most", _one_or_each)
+        return bw.solve_constrained(
+            model, objective, at_most=at_most, at_least=at_least, each_step_at_most=caps, **options
+        )
 
     def addendum(self, solution: bw.Solution) -> Addendum:
         """What to say about a solution beyond the usual."""
-        from bellwright.solvers.constrained.result import BudgetedSolution, budget_section
+        from bellwright.solvers.constrained import BudgetedSolution
 
         assert isinstance(solution, BudgetedSolution)
-        fields = {
-            name: getattr(solution, name) for name in ("spending", "spending_bounds", "prices", "is_within_budgets")
-        }
+        names = ["spending", "spending_bounds", "prices", "is_within_budgets"]
+        if solution.spending_bounds_by_step:
+            names += ["spending_by_step", "spending_bounds_by_step", "prices_by_step"]
+        fields = {name: getattr(solution, name) for name in names}
         within = "within" if solution.is_within_budgets else "not yet within"
-        return Addendum(f" from the start, {within} the budgets", fields, (budget_section(solution),))
+        return Addendum(f" from the start, {within} the budgets", fields, solution.sections)
 
 
 def variant_of(
@@ -86,14 +95,18 @@ def variant_of(
     return given[0] if given else None
 
 
-def _limits(texts: list[str] | None, flag: str) -> dict[str, float]:
-    limits: dict[str, float] = {}
+def _limits(texts: list[str] | None, flag: str, parse: Callable[[str], Any]) -> dict[str, Any]:
+    limits: dict[str, Any] = {}
     for text in texts or []:
         name, _, limit = (part.strip() for part in text.rpartition("="))
         if name in limits:
             raise bw.ModelError(f"{flag} names {name!r} twice.")
         try:
-            limits[name] = float(limit if name else "")
+            limits[name] = parse(limit if name else "")
         except ValueError:
             raise bw.ModelError(f"{flag} takes NAME=NUMBER, as in fuel=100, not {text!r}.") from None
     return limits
+
+
+def _one_or_each(text: str) -> float | list[float]:
+    return [float(part) for part in text.split(",")] if "," in text else float(text)

@@ -68,6 +68,10 @@ class Objective:
         """The same kind of total of another reward, with nothing at the end, to be maximised."""
         raise ModelError(f"{self!r} adds up no reward.")
 
+    def defaulting_to(self, name: str) -> Objective:
+        """The same with this reward, if it takes one and names none."""
+        return self
+
     def with_discount(self, discount: float) -> Objective:
         raise ModelError(f"{self!r} has no discount to vary. Use Discounted or Horizon.")
 
@@ -144,6 +148,9 @@ class RewardObjective(Objective):
 
     def for_reward(self, name: str) -> Objective:
         return replace(self, reward=name, minimize=False)
+
+    def defaulting_to(self, name: str) -> Objective:
+        return replace(self, reward=name) if self.reward is None else self
 
     def value_name(self, model: Model) -> str:
         if not self.adds_rewards:

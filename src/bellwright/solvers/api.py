@@ -147,7 +147,8 @@ def problem_for(
     """The problem of finding the best policy. `seen_as` makes another process of the model, such as its worst case."""
     for name in unknown:
         raise TypeError(f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}.")
-    check_limits(tol=tol, max_rounds=max_rounds, time_limit=time_limit)
+    for name, limit in (("tol", tol), ("max_rounds", max_rounds), ("time_limit", time_limit)):
+        check_positive(name, limit)
     run = Run(max_rounds or math.inf, time_limit or math.inf, progress, [] if trace else None, ranks)
     sign = objective.sign(model)
     return Problem(
@@ -243,11 +244,6 @@ class PolicyLoss:
             return 0.0
         best, sign = best_effort(self.solve, self.model, self.objective), self.objective.sign(self.model)
         return Interval(self.interval.signed(sign).lower, Interval(best.lower, best.upper).signed(sign).upper).gap
-
-
-def check_limits(**limits: object) -> None:
-    for name, limit in limits.items():
-        check_positive(name, limit)
 
 
 def check_types(model: Model, objective: Objective) -> None:

@@ -64,7 +64,8 @@ def _drive(
     problem: Problem, equation: Equation, tolerance: Tolerance, method: methods.Method, start: methods.Start
 ) -> Verdict:
     certify, describe = partial(macqueen, equation, tolerance), partial(_round, problem, equation)
-    return problem.run.drive(method(equation.operator, start), certify, describe)
+    verdict: Verdict = problem.run.drive(method(equation.operator, start), certify, describe)
+    return verdict
 
 
 def _round(problem: Problem, equation: Equation, proposal: Proposal, verdict: Verdict) -> Round:

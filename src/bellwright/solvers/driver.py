@@ -8,9 +8,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from numbers import Real
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from bellwright.certify import Verdict
 from bellwright.linear.stagnation import Stagnation
 from bellwright.model import ModelError
 from bellwright.operators import Backup
@@ -36,6 +35,25 @@ class Proposal(NamedTuple):
 
 # A method yields proposals, and is sent back the span of the residual that would be good enough.
 Proposals: TypeAlias = Generator[Proposal, float, None]
+
+
+class Judged(Protocol):
+    """What the driver reads of a `Verdict`."""
+
+    @property
+    def gap(self) -> float: ...
+    @property
+    def goal(self) -> float: ...
+    @property
+    def is_accurate(self) -> bool: ...
+    @property
+    def is_at_floor(self) -> bool: ...
+    @property
+    def may_stall(self) -> bool: ...
+
+
+P = TypeVar("P", bound=tuple[Any, ...])  # its first part is what is certified: a backup, or the prices of budgets
+V = TypeVar("V", bound=Judged)
 
 
 class Progress(NamedTuple):
@@ -76,17 +94,17 @@ class Run:
 
     def drive(
         self,
-        proposals: Proposals,
-        certify: Callable[[Backup], Verdict],
-        describe: Callable[[Proposal, Verdict], Round] | None = None,
-    ) -> Verdict:
+        proposals: Generator[P, float, None],
+        certify: Callable[[Any], V],
+        describe: Callable[[P, V], Round] | None = None,
+    ) -> V:
         """The best verdict by the time that it is accurate, or that rounding, the method or a limit ends it.
 
         There is always one round, so there are always bounds. `describe` lifts a round to the model, for the trace
         and the checkpoint.
         """
         proposal = next(proposals)
-        best = latest = certify(proposal.backup)
+        best = latest = certify(proposal[0])
         stagnation = Stagnation()
         lifted = None if describe is None else lambda: describe(proposal, latest)
         try:
@@ -104,7 +122,7 @@ class Run:
                 if self.checkpoint:
                     self.checkpoint.save(lifted, if_due=True)
                 proposal = proposals.send(latest.goal)
-                latest = certify(proposal.backup)
+                latest = certify(proposal[0])
                 best = best if best.gap < latest.gap else latest
         except StopIteration:
             pass

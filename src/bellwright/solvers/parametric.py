@@ -16,7 +16,7 @@ import numpy as np
 
 from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.operators.cpu import CpuBellman
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
+from bellwright.runtime.arrays import Index, Vector, frozen, positions, sums_by
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers.driver import Run
 
@@ -124,7 +124,7 @@ class Basis:
     def piece(self, low: float, incumbent: Index) -> Piece:
         """The policy from here on, with the incumbent's actions where they stay as good."""
         discount, gain = self._bellman.discount, self._unknowns[:, :1]
-        is_tied: Mask = (np.abs(self._advantages[:, incumbent]) <= self._noise[:, None]).all(axis=0)
+        is_tied = (np.abs(self._advantages[:, incumbent]) <= self._noise[:, None]).all(axis=0)
         choice = frozen(np.where(is_tied, incumbent, self._choice))
         if discount == 1:
             return Piece(low, choice, np.repeat(gain, len(choice), axis=1), self._noise)
@@ -157,7 +157,7 @@ class Basis:
         dynamics = self._bellman.dynamics
         rows, row = dynamics.rows, dynamics.pair_row[pair]
         entries = slice(rows.offsets[row], rows.offsets[row + 1])
-        return np.bincount(rows.successors[entries], rows.probabilities[entries], dynamics.n_states)
+        return sums_by(rows.successors[entries], rows.probabilities[entries], dynamics.n_states)
 
 
 class UpdatedInverse:

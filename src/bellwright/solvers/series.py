@@ -7,24 +7,27 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from bellwright.runtime.rounding import SMALLEST_NORMAL
-from bellwright.solvers.api import Options, check_limits
+from bellwright.solvers.api import Options
 from bellwright.solvers.driver import Progress, Run
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
 from bellwright.solvers.solution import Solution
 
 
-def time_left(run: Run) -> float | None:
-    """The `time_limit` for a solve within this run. If none is left, that still takes one round, and has bounds."""
-    return None if run.time_limit == math.inf else max(run.seconds_left(), SMALLEST_NORMAL)
+def limits_within(run: Run) -> Any:
+    """The `time_limit` and `progress` for a solve whose gap is not the run's, so that it only keeps the display alive.
+
+    If no time is left, the solve still takes one round, and has bounds.
+    """
+    left = None if run.time_limit == math.inf else max(run.seconds_left(), SMALLEST_NORMAL)
+    return {"time_limit": left, "progress": (lambda _: run.seconds_left()) if run.progress else None}
 
 
 class Series:
     """`time_limit` and `progress` are for all of its solves together, and the other options for each."""
 
     def __init__(self, name: str, options: Options) -> None:
-        check_limits(time_limit=options.get("time_limit"))
         self._name, self.options = name, options
-        self.run = Run(time_limit=options.get("time_limit") or math.inf, progress=options.get("progress"))
+        self.run = Run.within(options.get("time_limit"), options.get("progress"))
 
     def solve(self, solver: Callable[..., Solution], *problem: Any, **options: Unpack[Options]) -> Solution:
         """Call `solve` or `evaluate`, with these options in place of the user's."""
@@ -34,7 +37,7 @@ class Series:
             run.rounds = rounds_before + progress.rounds
             run.report(progress.gap)
 
-        shared = {"time_limit": time_left(run), "progress": show if run.progress else None}
+        shared = limits_within(run) | {"progress": show if run.progress else None}
         try:
             solution = solver(*problem, **{**self.options, **options, **shared})
         except Interrupted:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Mapping
 from itertools import islice
 from typing import Any, Unpack
 
+from bellwright.explain.comparison.attribution import Attribution, attribute
 from bellwright.explain.comparison.result import BEST, Alternative, Comparison
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.model.errors import placed
-from bellwright.solvers import Solution, evaluate, solve
+from bellwright.solvers import ConvergenceError, Interrupted, Solution, evaluate, solve
 from bellwright.solvers.api import Options
+from bellwright.solvers.series import Series
 
 UNNAMED = "current"
 TELLING_ENTRIES = 100  # of a dict: enough to tell one policy from several
@@ -20,20 +22,37 @@ def compare(model: Model, objective: Objective, policies: Any, **options: Unpack
     """Set policies beside the best one: what each is worth, where it differs, and what that costs.
 
     `policies` is one policy, which is then named `"current"`, or a dict of them by name. A policy is anything that
-    `evaluate` takes, or a `Solution`. `options` are those of `solve`. Returns a `Comparison`, whose values and gaps
-    are taken from `model.start`, or else averaged over the states that are not terminal.
+    `evaluate` takes, or a `Solution`. `options` are those of `solve`, with `time_limit` for the whole comparison.
+    Returns a `Comparison`, whose values and gaps are taken from `model.start`, or else averaged over the states that
+    are not terminal.
 
     Raises `ModelError`, with the policy's name, if one does not fit the model, and `ConvergenceError` as `solve` does.
     """
-    best, alternatives = solve(model, objective, **options), {}
-    options = options | {"method": "auto", "warm_start": best}
-    for name, policy in _named(model, policies).items():
+    series, alternatives = Series("comparison", options), {}
+    best = series.solve(solve, model, objective)
+    for name, given in _named(model, policies).items():
+        policy = given.policy if isinstance(given, Solution) else given
         try:
-            solution = evaluate(model, objective, policy.policy if isinstance(policy, Solution) else policy, **options)
+            solution = series.solve(evaluate, model, objective, policy, method="auto", warm_start=best)
         except ModelError as error:
             raise placed(f"policy {name!r}: ", error) from None
-        alternatives[name] = Alternative(solution, best)
+        alternatives[name] = Alternative(solution, best, _attribution(best, solution, series))
     return Comparison(best, alternatives)
+
+
+def _attribution(best: Solution, other: Solution, series: Series) -> Attribution | None:
+    """It is left until it is read, unless it would then escape a time limit or the display of progress."""
+    if not (series.options.get("time_limit") or series.options.get("progress")):
+        return None
+    try:
+        attribution = attribute(best, other, series.run)
+    except Interrupted:
+        raise KeyboardInterrupt from None  # its solution is that of a chain
+    except ConvergenceError:
+        series.check(best)
+        return None  # the values stand, and whoever reads the contributions gets this error
+    series.check(best)
+    return attribution
 
 
 def _named(model: Model, policies: Any) -> dict[str, Any]:

@@ -13,17 +13,19 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.chains import long_run
+from bellwright.chains import long_run, visits
 from bellwright.explain.comparison.stepwise import Walk
-from bellwright.explain.flow import visit_counts
 from bellwright.explain.losses import losses
 from bellwright.graph.components import strong_components
-from bellwright.model import Model, Policy, Schedule
+from bellwright.linear.visits import visits_for_totals
+from bellwright.model import Model, Policy
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.solvers import Solution
+from bellwright.solvers.driver import Run
 from bellwright.solvers.process import reward_process
+from bellwright.solvers.series import limits_within
 
 MOST_WORK = 2_000_000_000  # entries read over a horizon's steps, unless the solver itself read more
 STEP_OVERHEAD = 10_000  # what even the smallest step costs, in entries
@@ -35,11 +37,12 @@ class Attribution(NamedTuple):
     steps: Index | None = None  # under a horizon, the first step at which each state loses
 
 
-def attribute(best: Solution, other: Solution) -> Attribution:
+def attribute(best: Solution, other: Solution, run: Run) -> Attribution:
+    """If the time runs out, the result is of no use, or there is a `ConvergenceError`."""
     model, objective, start = best.model, best.objective, start_weights(best.model)
     _, stopped = objective.ends(model)
-    if isinstance(best.policy, Schedule):
-        return _over_steps(best, other.policy, len(best.policy.steps), stopped)
+    if objective.n_steps is not None:
+        return _over_steps(best, other.policy, objective.n_steps, stopped, run)
     differs = _differs(best.policy, other.policy) & ~stopped
     contributions, gaps = np.zeros(model.n_states), losses(best, other)
     start = np.where(np.isinf(best.values) & (gaps == 0), 0.0, start)  # equal infinities leave no gap to account for
@@ -54,13 +57,17 @@ def attribute(best: Solution, other: Solution) -> Attribution:
     is_infinite = np.isinf(gaps)
     finite_gaps = np.where(is_infinite, 0.0, gaps)
     regrets = finite_gaps - discount * CpuBellman(process.dynamics, gaps, 1).expect(finite_gaps)
-    counts = visit_counts(process, start, discount, [np.where(differs, regrets, 0)], RELATIVE_WIDTH)
+    if discount < 1:
+        sizes = np.where(differs, np.abs(regrets), 0)[None]
+        counts = visits_for_totals(process.dynamics, start, discount, sizes, accuracy=RELATIVE_WIDTH, limits=run)
+    else:
+        counts = visits(process, start, **limits_within(run)).values
     passed = differs & np.isfinite(counts) & ~is_infinite
     contributions[passed] = counts[passed] * np.maximum(regrets[passed], 0)
     if is_infinite.any():
         _add_infinite(best, other.policy, differs & is_infinite & (counts > 0), counts, contributions)
     if discount == 1:
-        _add_lingering(best, process, start, differs, finite_gaps, contributions)
+        contributions += _lingering(best, replace(process, start=start), differs, finite_gaps, run)
     return Attribution(differs, mass * contributions)
 
 
@@ -80,15 +87,14 @@ def _add_infinite(best: Solution, policy: Policy, suspects: Mask, counts: Vector
         contributions[suspects] = np.inf  # any one slip can be made up for later, but not all of them together
 
 
-def _add_lingering(
-    best: Solution, process: Model, start: Vector, differs: Mask, gaps: Vector, contributions: Vector
-) -> None:
+def _lingering(best: Solution, process: Model, differs: Mask, gaps: Vector, run: Run) -> Vector:
     """Share the gap of each closed class among its differing states, by the time spent in them."""
     classes = strong_components(process.dynamics)
     is_closed = classes.is_closed[classes.of_state]
+    contributions = np.zeros(process.n_states)
     if not (is_closed & differs).any():
-        return
-    shares = long_run(process, start).values
+        return contributions
+    shares = long_run(process, **limits_within(run)).values
     weights = np.where(is_closed & differs, shares, 0.0)
     if best.objective.is_per_step and best.bias is not None and np.isfinite(best.bias).all():
         rewards = best.objective.reward_in(process).per_pair
@@ -98,13 +104,14 @@ def _add_lingering(
     class_gaps, totals = (
         np.bincount(classes.of_state, one)[classes.of_state[states]] for one in (shares * gaps, weights)
     )
-    contributions[states] += np.maximum(class_gaps, 0) * weights[states] / totals
+    contributions[states] = np.maximum(class_gaps, 0) * weights[states] / totals
+    return contributions
 
 
-def _over_steps(best: Solution, policy: Policy, n_steps: int, stopped: Mask) -> Attribution:
+def _over_steps(best: Solution, policy: Policy, n_steps: int, stopped: Mask, run: Run) -> Attribution:
     model, differs = best.model, _differs(best.policy, policy) & ~stopped & (n_steps > 0)
     step_cost = len(model.dynamics.rows.successors) + model.n_pairs + STEP_OVERHEAD
-    walk = Walk(model, best.objective, stopped)
-    if not walk.follow(policy, n_steps, max(2 * best.rounds, MOST_WORK // step_cost)):
+    walk = Walk(best, stopped, run)
+    if not walk.follow(policy, max(2 * best.rounds, MOST_WORK // step_cost)):
         return Attribution(differs, np.where(differs, np.nan, 0.0), np.zeros(model.n_states, np.int64))
     return Attribution(differs | (walk.first_steps >= 0), walk.contributions, np.where(differs, 0, walk.first_steps))

@@ -20,6 +20,7 @@ from bellwright.model.start import start_phrase
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.solvers import Solution
 from bellwright.solvers.display import REPR_ROWS, decisions, objective_text, value_name
+from bellwright.solvers.driver import Run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,6 +34,7 @@ class Alternative:
 
     solution: Solution  # its own values and bounds
     best: Solution  # those of the best policy
+    _known: Attribution | None = None  # or else it is worked out when it is first needed
 
     @property
     def value(self) -> float:
@@ -75,7 +77,7 @@ class Alternative:
 
     @cached_property
     def _attribution(self) -> Attribution:
-        return attribute(self.best, self.solution)
+        return self._known or attribute(self.best, self.solution, Run())
 
     def _ranking(self, most: int | None = None) -> tuple[Index, Index | None]:
         """The states that differ, the costliest first, and under a horizon the first step at which each does."""

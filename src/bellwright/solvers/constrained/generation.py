@@ -7,152 +7,269 @@ those prices, which joins the others, and whose value bounds that of every polic
 from __future__ import annotations
 
 import math
-import time
+from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.certify.constrained import lagrangian_bound
 from bellwright.certify.tolerance import RELATIVE_WIDTH
-from bellwright.model.start import start_weights
-from bellwright.runtime.arrays import Vector
-from bellwright.runtime.rounding import UNIT_ROUNDOFF
+from bellwright.linear.stagnation import Stagnation
+from bellwright.model import Policy
+from bellwright.runtime.arrays import Vector, positions
+from bellwright.runtime.rounding import roundings
+from bellwright.solvers.constrained.linear_program import hint_from_program
 from bellwright.solvers.constrained.master import Mixture, best_mixture
-from bellwright.solvers.constrained.problem import BudgetedProblem, Column
-from bellwright.solvers.driver import Progress, Run
+from bellwright.solvers.constrained.pricing import Hint, Pricing
+from bellwright.solvers.constrained.smoothing import hint_from_smoothing
+from bellwright.solvers.constrained.stepwise import StepwisePricing
 
 OVERRUN = 1e-9  # of a limit: a budget that is missed by no more counts as met, or none could be met exactly
 NEGLIGIBLE = 1e-11  # of each total: a policy that adds less only makes up for rounding, and is left out
 SHARE_OF_GAP = 0.1  # a round's solves need be no closer than this
-FLOOR = 1e-10  # of the values that are mixed: closer bounds would cost rounds for digits that nobody reads
+FLOOR = 1e-10  # of the totals that are added up: closer bounds would cost rounds for digits that nobody reads
 PATIENCE = 30  # rounds for each budget in which the gap has to halve
 ROUGH = 1e-3  # of a total: how closely it is worked out while there is no gap to go by
 MARKUPS = 1, 3  # on the guessed prices, tried before the objective is dropped to look for any policy within budgets
 GUESS_GAIN = 0.3  # a secant step that leaves more of the gap than this is followed by the mixture's own prices
 REPEATS = 4  # of known policies in a row, each added up ten times more closely, before rounding gets the blame
+FEW_BUDGETS = 3  # with more, the search takes so many rounds that it pays to ask for hints
+SMALL_ROWS = 1000  # a linear program with no more is quicker than anything else
+MOST_ENTRIES = 1_000_000  # and one with more is never tried
+LAP = 6  # rounds for each budget, within which the search commonly ends
+FINER = 0.25  # times the accuracy that is asked for: that of a hint, which leaves room for checking it
 
 
-class GenerationResult(NamedTuple):
+class Query(NamedTuple):
+    """What one round solves."""
+
+    weights: Vector  # of the objective, which is 1 or 0, and then the prices
+    tol: float | None
+    total_tols: Vector | None = None
+    occupancy: Vector | None = None  # of a policy to add in place of the best one at these prices
+
+
+class Column(NamedTuple):
+    policy: Policy
+    totals: Vector  # what it reaches at least: of the objective, and then for each budget
+    weights: Vector  # of the totals in the sum for which it is best
+
+
+class Outcome(NamedTuple):
+    """The best mixture so far. It is the verdict of a round."""
+
     columns: list[Column]
-    shares: Vector  # of each column in the best mixture
+    shares: Vector  # of each column
     upper: float  # on every policy within the budgets
     prices: Vector  # those that prove `upper`
-    is_accurate: bool
+    gap: float  # from the mixture's value to `upper`, or infinity if it misses a budget
+    goal: float  # the gap that is good enough
+    is_at_floor: bool = False  # the search itself says when it has stalled
+    may_stall: bool = False
+
+    @property
+    def is_accurate(self) -> bool:
+        return self.gap <= self.goal
+
+    @property
+    def totals(self) -> Vector:
+        totals: Vector = self.shares @ np.array([column.totals for column in self.columns])
+        return totals
 
     @property
     def turnover(self) -> Vector:
-        """The size of what is added up for each budget. Where gains and losses cancel, it exceeds the limit."""
-        return self.shares @ np.abs([column.totals[1:] for column in self.columns])
+        """The size of what is added up for each total. Where gains and losses cancel, it exceeds the total."""
+        return self.shares @ np.abs([column.totals for column in self.columns])
+
+    @property
+    def main(self) -> Policy:
+        return self.columns[int(self.shares.argmax())].policy
+
+    def occupancy(self, pricing: Pricing) -> Vector:
+        """That of the mixture."""
+        first, *others = positions(self.shares > 0).tolist()
+        total: Vector = self.shares[first] * pricing.occupancy(self.columns[first].policy)
+        for i in others:
+            total += self.shares[i] * pricing.occupancy(self.columns[i].policy)
+        return total
 
 
 class Generation:
-    """The search. A budget's `size` is what a miss of it is measured against."""
+    """The search. `tol` is the gap that is asked for, or else that is `relative` to the value."""
 
-    def __init__(self, problem: BudgetedProblem, run: Run, tol: float | None) -> None:
-        self.problem, self.run, self.tol = problem, run, tol
-        self.columns: list[Column] = []
-        self._last_mixture: Mixture | None = None
-        self._upper, self._prices = math.inf, np.zeros(len(problem.needs))  # the best bound so far, and its prices
+    _outcome: Outcome
+    _mixture: Mixture | None = None
+    _sizes: Vector  # what a miss of each budget is measured against
+
+    def __init__(self, pricing: Pricing, tol: float | None, relative: float = RELATIVE_WIDTH) -> None:
+        self._pricing, self._tol, self._relative = pricing, tol, relative
+        self._needs, self._columns = pricing.needs, list[Column]()
+        self._upper, self._prices = math.inf, np.zeros(len(pricing.needs))  # the best bound so far, and its prices
+        self._leeway = OVERRUN / 2 * np.abs(pricing.needs)
         self._repeats = 0  # how many rounds in a row have found no new policy
+        self._floor = FLOOR + roundings(8.0 * np.count_nonzero(pricing.start))
 
-    def solve(self) -> GenerationResult:
-        """Try without prices and then with guessed ones, find any mixture within the budgets, and improve on it."""
-        problem, needs = self.problem, self.problem.needs
-        self._add_policy(np.append(1.0, self._prices), self.tol and self.tol / 4, None)
-        value, reached = self.columns[0].totals[0], self.columns[0].totals[1:]
-        if (reached >= needs).all():
-            return self._outcome(np.ones(1), is_accurate=True)
+    def solve(self, hint: Hint | None = None) -> Outcome:
+        """Raises `InfeasibleError` once prices prove that no policy is within the budgets."""
+        self._pricing.run.drive(self._proposals(hint), self._certify)
+        outcome = self._outcome
+        if not self._tol and abs(outcome.totals[0]) <= outcome.gap:
+            # A value of 0 has no digits to get right. It is measured by the best without budgets, or by a reward.
+            scale = max(abs(max(column.totals[0] for column in outcome.columns)), self._pricing.smallest_reward)
+            outcome = outcome._replace(goal=max(outcome.goal, self._floor * scale))
+        parts = outcome.shares[:, None] * np.array([[1.0, *column.totals] for column in outcome.columns])
+        matters = (np.abs(parts) > NEGLIGIBLE * np.abs(parts).sum(axis=0)).any(axis=1)
+        return outcome._replace(shares=np.where(matters, outcome.shares, 0.0))
 
-        sizes = np.maximum(np.abs(needs), np.abs(reached))
-        sizes[sizes == 0] = 1
-        rough_tols = ROUGH * np.append(abs(value) or 1, sizes)
-        sizes, prices = np.where(needs == 0, sizes, np.abs(needs)), problem.exchange_rates() * (reached < needs)
+    def _proposals(self, first: Hint | None) -> Generator[tuple[Query], float, None]:
+        """The search's own queries, and between them the hints that many budgets need."""
+        if first is not None:
+            yield (self._following(first),)
+        for count, query in enumerate(self._queries(), 1):
+            yield (query,)
+            for hint in self._hints(count) if len(self._needs) > FEW_BUDGETS else ():
+                if hint is not None:
+                    yield (self._following(hint),)
+
+    def _hints(self, count: int) -> Iterator[Hint | None]:
+        """Those to try after so many queries. A larger linear program is tried each time that the search doubles."""
+        pricing, (rows, entries) = self._pricing, self._pricing.program_size
+        laps, rest = divmod(count, LAP * len(self._needs))
+        if count == 1 and rows <= SMALL_ROWS and entries <= MOST_ENTRIES:
+            yield hint_from_program(pricing)
+        if count == 1 and isinstance(pricing, StepwisePricing):
+            yield hint_from_smoothing(pricing, self._tol and FINER * self._tol, FINER * self._relative)
+        if not rest and laps.bit_count() == 1 and rows > SMALL_ROWS and entries <= MOST_ENTRIES:
+            yield hint_from_program(pricing)
+
+    def _queries(self) -> Iterator[Query]:
+        """Try no prices and then guessed ones. Find any mixture within the budgets, and improve on it."""
+        pricing, needs = self._pricing, self._needs
+        yield Query(np.append(1.0, np.zeros(len(needs))), self._tol and self._tol / 4)
+        value, *others = max(self._columns, key=lambda column: column.totals[0]).totals
+        reached = np.array(others)
+        tols = ROUGH * np.append(abs(value) or 1, np.maximum(self._sizes, np.abs(reached)))
         for markup in MARKUPS:
-            self._add_policy(np.append(1.0, markup * prices), rough_tols[0], rough_tols)
-            if self._repeats or self.run.is_over() or not self._mixture(needs, sizes).miss:
+            yield Query(np.append(1.0, markup * pricing.exchange_rates() * (reached < needs)), tols[0], tols)
+            if self._repeats or not self._master().miss:
                 break
+        yield from self._towards_budgets(tols[0])
+        yield from self._towards_bound()
 
-        mixture = self._feasible(sizes, rough_tols[0])
-        if mixture.miss > OVERRUN and self.run.stopped:
-            return self._outcome(mixture.shares, is_accurate=False)
-        if mixture.miss:  # by rounding, so what this mixture reaches has to do
-            totals = self._totals[:, 1:]
-            rounding = 4 * (len(needs) + 4) * UNIT_ROUNDOFF * (mixture.shares @ np.abs(totals))
-            needs = np.minimum(needs, mixture.shares @ totals - rounding)
-        return self._improved(needs, sizes)
+    def _following(self, hint: Hint) -> Query:
+        tol = SHARE_OF_GAP * (self._tol or self._relative * abs(hint.value))
+        return Query(hint.weights, tol or None, occupancy=hint.occupancy)
 
-    def _feasible(self, sizes: Vector, value_tol: float) -> Mixture:
-        """A mixture within the budgets, or as near as rounding or a limit allows. Or prices prove that none is."""
-        needs = self.problem.needs
-        while True:
-            mixture = self._mixture(needs, sizes)
-            is_met = mixture.miss <= (OVERRUN if needs.all() else 0)
-            if is_met or self._repeats >= 2 * REPEATS or self.run.is_over():
-                return mixture
-            weights, tol = np.append(0.0, mixture.prices), SHARE_OF_GAP ** (2 + self._repeats) * mixture.miss
-            if self._add_policy(weights, tol, np.append(value_tol, tol * sizes)) < 0:
-                raise self.problem.infeasible(weights)
+    def _towards_budgets(self, value_tol: float) -> Iterator[Query]:
+        """Until a mixture is within the budgets, or as near as rounding allows."""
+        allowed = OVERRUN if self._needs.all() else 0.0
+        while self._master().miss > allowed and self._repeats < 2 * REPEATS:
+            mixture = self._master()
+            tol = SHARE_OF_GAP ** (2 + self._repeats) * mixture.miss
+            yield Query(np.append(0.0, mixture.prices), tol, np.append(value_tol, tol * self._sizes))
+        if self._master().miss:  # by rounding, so what this mixture reaches has to do
+            rounding = roundings(4 * (len(self._needs) + 4)) * self._outcome.turnover[1:]
+            self._needs = np.minimum(self._needs, self._outcome.totals[1:] - rounding)
+            self._judge()
 
-    def _improved(self, needs: Vector, sizes: Vector) -> GenerationResult:
+    def _towards_bound(self) -> Iterator[Query]:
         """Add policies until the best mixture is as good as the bound allows."""
+        stagnation, patience = Stagnation(), PATIENCE * len(self._needs)
         is_guess, last_gap, self._repeats = False, math.inf, 0
-        milestone, deadline = math.inf, math.inf  # the gap when it last halved, and the round by which it must again
-        floor = FLOOR + 8 * UNIT_ROUNDOFF * np.count_nonzero(start_weights(self.problem.model))
-        while True:
-            values, mixture = self._totals[:, 0], self._mixture(needs, sizes)
-            value = float(mixture.shares @ values)
-            gap, default = self._upper - value, RELATIVE_WIDTH * min(abs(value), float(np.ptp(values)))
-            wanted = (self.tol or max(default, floor * float(mixture.shares @ np.abs(values)))) / 2
-            if gap < milestone / 2:
-                milestone, deadline = gap, self.run.rounds + PATIENCE * len(sizes)
-            if self.run.progress:
-                self.run.progress(Progress(self.run.rounds, time.monotonic() - self.run.started, gap))
-            if gap <= wanted or self._repeats >= REPEATS or self.run.rounds >= deadline or self.run.is_over():
-                # A value of 0 has no digits to get right, so it is measured by the best one without budgets.
-                is_accurate = gap <= wanted or (not self.tol and abs(value) <= gap <= floor * abs(values.max()))
-                return self._outcome(mixture.shares, is_accurate)
-
-            guess = self._interpolated(mixture) if not is_guess or gap < GUESS_GAIN * last_gap else None
-            is_guess, last_gap, repeats = guess is not None, gap, self._repeats
-            weights = np.append(1.0, mixture.prices) if guess is None else guess
-            tol = SHARE_OF_GAP ** (1 + repeats) * max(gap * (GUESS_GAIN if is_guess else 1), 2 * wanted)
+        while not self._outcome.is_accurate and self._repeats < REPEATS:
+            gap, goal, repeats = self._outcome.gap, self._outcome.goal, self._repeats
+            if stagnation.observe(gap) >= patience:
+                return
+            guess = self._interpolated() if not is_guess or gap < GUESS_GAIN * last_gap else None
+            is_guess, last_gap = guess is not None, gap
+            weights = np.append(1.0, self._master().prices) if guess is None else guess
+            tol = SHARE_OF_GAP ** (1 + repeats) * max(gap * (GUESS_GAIN if is_guess else 1), 2 * goal)
             # A total's error counts at its price, and a budget without a price yet at the gap for each of its size.
-            self._add_policy(weights, tol, tol / len(weights) / np.maximum(weights, np.append(1.0, gap / sizes)))
+            yield Query(weights, tol, tol / len(weights) / np.maximum(weights, np.append(1.0, gap / self._sizes)))
             if is_guess:  # a guess that finds a known policy is no sign of rounding
                 self._repeats = min(self._repeats, repeats)
 
-    def _outcome(self, shares: Vector, is_accurate: bool) -> GenerationResult:
-        parts = shares[:, None] * np.column_stack([np.ones(len(shares)), self._totals])
-        shares = np.where((parts > NEGLIGIBLE * np.abs(parts).sum(axis=0)).any(axis=1), shares, 0.0)
-        return GenerationResult(self.columns, shares, self._upper, self._prices, is_accurate)
-
-    def _mixture(self, needs: Vector, sizes: Vector) -> Mixture:
-        totals = self._totals
-        self._last_mixture = best_mixture(totals[:, 0], totals[:, 1:] - needs, sizes, self._last_mixture)
-        return self._last_mixture
-
-    def _interpolated(self, mixture: Mixture) -> Vector | None:
+    def _interpolated(self) -> Vector | None:
         """The same mixture of the prices that gave its policies: a secant step, since large models respond smoothly."""
-        weights = np.array([column.weights for column in self.columns])
+        mixture, weights = self._master(), np.array([column.weights for column in self._columns])
         if (mixture.shares[weights[:, 0] == 0] > 0).any():
             return None
         return np.append(1.0, mixture.shares @ weights[:, 1:] * (mixture.prices > 0))
 
-    def _add_policy(self, weights: Vector, tol: float | None, total_tols: Vector | None) -> float:
-        """Add the best policy for this weighted sum of the totals, and return the bound that the weights give."""
-        solution, bound = self.problem.price(weights, tol)
-        column = self.problem.column(weights, solution, total_tols)
-        self.run.rounds += 1
+    def _certify(self, query: Query) -> Outcome:
+        """Solve at these prices, for a bound and a policy."""
+        pricing, weights = self._pricing, query.weights
+        priced = pricing.best(weights, query.tol)
+        # A limit that was typed as the least that can be reached is no error for being rounded the wrong way.
+        needs = pricing.needs if weights[0] else pricing.needs - self._leeway
+        bound = lagrangian_bound(priced.start_bounds[1], weights[1:], needs)
+        if not weights[0] and bound < 0:
+            raise pricing.infeasible(weights[1:])
         if weights[0] and bound < self._upper:
             self._upper, self._prices = bound, weights[1:]
-        for i, known in enumerate(self.columns):
-            if np.array_equal(known.choice, column.choice):
-                self.columns[i] = known._replace(totals=np.maximum(known.totals, column.totals))
-                self._repeats += 1
-                return bound
-        self.columns.append(column)
-        self._repeats = 0
-        return bound
+        if query.occupancy is None:
+            policy, totals = priced.policy, pricing.rough_totals(priced, weights, query.total_tols)
+        else:
+            policy = pricing.policy_with(query.occupancy, priced.policy)
+            totals = pricing.totals(policy)
+        column = Column(policy, totals, weights)
+        if not pricing.run.seconds_left():  # so these totals may be far off
+            if not self._columns:
+                self._outcome = self._alone(column._replace(totals=np.zeros(len(totals))))
+            return self._outcome
+        self._add(column)
+        is_hint = query.occupancy is not None
+        if weights[0] and (is_hint or not weights[1:].any()) and (self._surpluses(totals) >= 0).all():
+            alone, gap = self._alone(column), self._upper - float(totals[0])
+            # Without prices it is the best policy of all, however wide the bounds.
+            goal = self._goal(alone, spread=math.inf) if is_hint else gap
+            if gap <= goal:
+                self._outcome = alone._replace(gap=gap, goal=goal)
+                return self._outcome
+        return self._judge()
 
-    @property
-    def _totals(self) -> Vector:
-        return np.array([column.totals for column in self.columns])
+    def _add(self, column: Column) -> None:
+        if not self._columns:
+            self._sizes = np.where(self._needs == 0, np.abs(column.totals[1:]), np.abs(self._needs))
+            self._sizes[self._sizes == 0] = 1
+        for i, known in enumerate(self._columns):
+            if np.array_equal(known.policy.choice, column.policy.choice) and known.policy == column.policy:
+                self._columns[i] = known._replace(totals=np.maximum(known.totals, column.totals))
+                self._repeats += 1
+                return
+        self._columns.append(column)
+        self._repeats = 0
+
+    def _alone(self, column: Column) -> Outcome:
+        return Outcome([column], np.ones(1), self._upper, self._prices, math.inf, 0.0)
+
+    def _judge(self) -> Outcome:
+        """Mix the policies so far."""
+        totals = np.array([column.totals for column in self._columns])
+        self._mixture = mixture = best_mixture(
+            totals[:, 0], self._surpluses(totals), self._sizes, self._mixture, self._pricing.run
+        )
+        outcome = Outcome(self._columns.copy(), mixture.shares, self._upper, self._prices, math.inf, 0.0)
+        if not mixture.miss:
+            goal = self._goal(outcome, spread=float(np.ptp(totals[:, 0])))
+            outcome = outcome._replace(gap=self._upper - float(outcome.totals[0]), goal=goal)
+        self._outcome = outcome
+        return outcome
+
+    def _master(self) -> Mixture:
+        assert self._mixture is not None
+        return self._mixture
+
+    def _surpluses(self, totals: Vector) -> Vector:
+        """A policy that meets a budget exactly has a total that rounding puts on either side of it."""
+        surpluses: Vector = totals[..., 1:] - self._needs
+        surpluses[(surpluses < 0) & (surpluses >= -self._leeway)] = 0
+        return surpluses
+
+    def _goal(self, outcome: Outcome, spread: float) -> float:
+        """Half of what is asked for, since the mixed policy has yet to be evaluated."""
+        if self._tol:
+            return self._tol / 2
+        size, turnover = abs(float(outcome.totals[0])), outcome.turnover
+        added_up = float(turnover[0] + self._prices @ turnover[1:])
+        return max(self._relative * min(size, spread), self._floor * added_up) / 2

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.limits import UNLIMITED, Limits
 
 Integers: TypeAlias = np.ndarray[Any, np.dtype[np.object_]]
 MISS = 0  # the variable that makes up for what a mixture lacks. Those of the slacks follow, and then the shares
@@ -24,8 +25,13 @@ class Mixture(NamedTuple):
     simplex: Simplex  # to go on from, once there are more policies
 
 
-def best_mixture(values: Vector, surpluses: Vector, sizes: Vector, last: Mixture | None = None) -> Mixture:
-    """The mixture of most value with no surplus below 0, or else the one that comes nearest to the budgets."""
+def best_mixture(
+    values: Vector, surpluses: Vector, sizes: Vector, last: Mixture | None = None, limits: Limits = UNLIMITED
+) -> Mixture:
+    """The mixture of most value with no surplus below 0, or else the one that comes nearest to the budgets.
+
+    If the time runs out, it is the best so far, and its prices are of no use.
+    """
     count, budgets = surpluses.shape
     matrix, scales = np.zeros((budgets + 1, 1 + budgets + count), object), []
     for k in range(budgets):
@@ -37,10 +43,10 @@ def best_mixture(values: Vector, surpluses: Vector, sizes: Vector, last: Mixture
     simplex, costs, unit = Simplex(matrix, last.simplex if last else None), np.zeros(matrix.shape[1], object), 1
     if MISS in simplex.basis:
         costs[MISS] = -1
-        duals = simplex.maximize(costs)
+        duals = simplex.maximize(costs, limits)
     if MISS not in simplex.basis:
         costs[-count:], unit = _whole(values)
-        duals = simplex.maximize(costs)
+        duals = simplex.maximize(costs, limits)
 
     solved = np.zeros(len(costs))
     solved[simplex.basis] = [
@@ -76,13 +82,13 @@ class Simplex:
         self.inverse = (column[row] * self.inverse - np.outer(column, kept)) // (sign * self.divisor)
         self.inverse[row], self.divisor, self.basis[row] = sign * kept, sign * column[row], entering
 
-    def maximize(self, costs: Integers) -> Integers:
+    def maximize(self, costs: Integers, limits: Limits) -> Integers:
         """Returns the duals, times the divisor. `MISS` leaves the basis once it is 0, and never comes back."""
         is_stuck = False
         while True:
             duals = costs[self.basis] @ self.inverse
             gains = costs[1:] * self.divisor - duals @ self.matrix[:, 1:]
-            if gains.max() <= 0:
+            if gains.max() <= 0 or not limits.seconds_left():
                 return duals  # type: ignore[no-any-return]
             entering = 1 + int((gains > 0 if is_stuck else gains).argmax())  # Bland's rule cannot cycle
             column, levels = self.inverse @ self.matrix[:, entering], self.inverse[:, -1]

@@ -14,7 +14,7 @@ from bellwright.model import Model, ModelError, Objective, Policy, PolicyLike
 from bellwright.operators.intervals import IntervalBellman
 from bellwright.runtime.arrays import Mask, frozen
 from bellwright.solvers.api import Options, follow, problem_for, solution_of
-from bellwright.solvers.lookahead import QValues
+from bellwright.solvers.lookahead import Lookahead, QValues
 from bellwright.solvers.methods import Method
 from bellwright.solvers.process import Process, zero_value_states
 from bellwright.solvers.robust.intervals import Limits, interval_rows
@@ -34,7 +34,8 @@ class ExtremeSolution(Solution):
     @cached_property
     def q_values(self) -> QValues:
         """What each action is worth in that case if it is taken once, and the policy followed from then on."""
-        if (ahead := self.lookahead) is None:
+        ahead = self.lookahead
+        if not isinstance(ahead, Lookahead):
             return super().q_values
         sign = self.objective.sign(self.model)
         q, errors = robust_q_values(self._operator, Interval(ahead.lower, ahead.upper).signed(sign))

@@ -1,0 +1,66 @@
+"""Bounds for a problem with budgets: maximise `total[0]` over the policies with `total[i] >= needs[i]`.
+
+For any prices of 0 or more, such a policy has `total[0] <= total[0] + sum of prices * (totals - needs)`. The right side
+is the value of one plain problem less a constant, so that problem's upper bound is one for every policy within the
+budgets, however it randomises or remembers. That is weak Lagrangian duality. With no weight on `total[0]`, a bound
+below 0 proves that there is no such policy.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bellwright.certify.interval import Interval
+from bellwright.model import Dynamics
+from bellwright.operators.cpu.transposed import ROUNDINGS
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
+
+
+def sum_above(weights: Vector, rewards: Vector, errors: Vector | None = None) -> Vector:
+    """A sum of the rows of `rewards`, rounded upwards. Each weight is 0 or more, and off by its error at most."""
+    total: Vector = np.einsum("i,ij->j", weights, rewards)
+    if errors is None and np.count_nonzero(weights) == 1 and weights.max() == 1:
+        return total
+    slack = roundings(len(weights) + 4) * weights
+    total += np.einsum("i,ij->j", slack if errors is None else padded(slack + errors), np.abs(rewards))
+    return total
+
+
+def lagrangian_bound(priced_upper: float, prices: Vector, needs: Vector) -> float:
+    """From an upper bound on the best value of the rewards that `sum_above` gave."""
+    needed = prices * needs
+    rounding = roundings(len(needs) + 4) * (abs(priced_upper) + np.abs(needed).sum())
+    underflow = np.count_nonzero(prices) * SMALLEST_NORMAL
+    return float(priced_upper - needed.sum() + (rounding + underflow))
+
+
+def powers(discount: float, count: int) -> tuple[Vector, Vector]:
+    """The weights of the first `count` steps, and how far each may be off, even once it is added to a price."""
+    weights = np.cumprod(np.append(1.0, np.full(count - 1, discount)))
+    errors = roundings(4) * weights
+    if discount not in (0, 1):
+        errors += roundings(1) * np.arange(count) * weights + np.where(weights < SMALLEST_NORMAL, SMALLEST_NORMAL, 0)
+    return weights, errors
+
+
+def flow_rounding(dynamics: Dynamics) -> float:
+    """The relative error that one step adds to a distribution, in splitting it among actions and moving it on.
+
+    No term is negative, so nothing cancels. The weights of a state's actions miss 1 by their own rounding at most.
+    """
+    actions = int(np.diff(dynamics.first_pair).max())
+    sharing = 0 if dynamics.shared_row is None else int(np.bincount(dynamics.shared_row).max())
+    return roundings(2 * actions + sharing + ROUNDINGS + 4)
+
+
+def spending_by_step(amounts: Vector, sizes: Vector, rounding: float, dynamics: Dynamics, largest: float) -> Interval:
+    """Bounds on what each step spends, from the sums of the computed flow times each amount and times its size.
+
+    `rounding` is the greatest `flow_rounding` of any step, and `largest` the greatest size of any amount.
+    """
+    steps = 1 + np.arange(len(amounts))
+    # Scaling the start to sum to 1 takes a rounding for each state, and the sum here one for each pair.
+    share = padded(np.expm1(steps * rounding + roundings(dynamics.n_states + dynamics.n_pairs + 4)))
+    error = share * sizes + SMALLEST_NORMAL * (1 + largest)
+    return Interval(amounts - error, amounts + error)
