@@ -9,7 +9,7 @@ import numpy as np
 
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, sums_by
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, roundings
+from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, padded, roundings
 
 
 def widths(lower: Vector, upper: Vector) -> Vector:
@@ -28,6 +28,13 @@ class Interval(NamedTuple):
     lower: Vector
     upper: Vector
 
+    @classmethod
+    def within(cls, values: Vector, below: Vector, above: Vector | float | None = None) -> Interval:
+        """From how far it reaches below the values, of any sign, and how far above unless that is the same."""
+        rounding = 2 * UNIT_ROUNDOFF * np.abs(values)
+        down = padded(below) + rounding
+        return cls(values - down, values + (down if above is None else padded(above) + rounding))
+
     @property
     def widths(self) -> Vector:
         return widths(self.lower, self.upper)
@@ -45,6 +52,17 @@ class Interval(NamedTuple):
     def magnitudes(self) -> Vector:
         """No value is larger in size."""
         return np.maximum(-self.lower, self.upper)
+
+    @property
+    def least_magnitudes(self) -> Vector:
+        """No value is smaller in size."""
+        return np.maximum(np.maximum(self.lower, -self.upper), 0)
+
+    @property
+    def abs_error(self) -> Vector:
+        """No value is further from the `middle`."""
+        middle = self.middle
+        return padded(np.maximum(self.upper - middle, middle - self.lower))
 
     def signed(self, sign: float) -> Interval:
         """The interval times 1 or -1. Subtracting from 0 avoids a negative zero."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +18,8 @@ RELATIVE_WIDTH = 1e-6  # of a state's own value, or of the spread of all values 
 USELESS_WIDTH = 1e-3  # of the largest value: a rounding floor above this is an error
 FLOAT_WIDTH = 32 * UNIT_ROUNDOFF  # of a state's own value: bounds cannot be written much closer than this
 LARGEST_VALUE = 1e290  # leaves room for the products of the precise arithmetic
+
+Goal = Callable[[Interval], Vector | float]  # how wide these bounds may be, for one stage of a solve
 
 
 def check_size(size: float) -> None:
@@ -39,8 +43,10 @@ class Tolerance(NamedTuple):
         """The same for each state, judged by what the bounds prove of its size and, unless given, of the spread."""
         if self.absolute is not None:
             return self.absolute
-        lower, upper = interval
-        size, is_finite = np.maximum(np.maximum(lower, -upper), 0), np.isfinite(lower) & np.isfinite(upper)
+        (lower, upper), size = interval, interval.least_magnitudes
+        if spread == math.inf:
+            return RELATIVE_WIDTH * size
+        is_finite = np.isfinite(lower) & np.isfinite(upper)
         size[~is_finite] = 0
         if spread is None:
             spread = lower.max(where=is_finite, initial=-np.inf) - upper.min(where=is_finite, initial=np.inf)

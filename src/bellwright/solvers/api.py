@@ -214,16 +214,37 @@ answer_to.register(Discounted, solve_discounted)
 answer_to.register(Horizon, solve_horizon)
 
 
+# The rest are imported when they are needed, so that a discounted solve starts sooner.
+
+
 @answer_to.register(Reach)
 def _reach(objective: Reach, problem: Problem) -> Answer:
-    return _undiscounted(objective, problem) if objective.within is None else solve_within(objective, problem)
+    if objective.within is not None:
+        return solve_within(objective, problem)
+    from bellwright.solvers.undiscounted.reach import solve_reach
+
+    return solve_reach(objective, problem)
 
 
-@answer_to.register(Total | Until | Average)
-def _undiscounted(objective: Objective, problem: Problem) -> Answer:
-    from bellwright.solvers.undiscounted import solve_undiscounted  # a discounted solve starts sooner without it
+@answer_to.register(Total)
+def _total(objective: Total, problem: Problem) -> Answer:
+    from bellwright.solvers.undiscounted.total import solve_total
 
-    return solve_undiscounted(objective, problem)
+    return solve_total(objective, problem)
+
+
+@answer_to.register(Until)
+def _until(objective: Until, problem: Problem) -> Answer:
+    from bellwright.solvers.undiscounted.total import solve_until
+
+    return solve_until(objective, problem)
+
+
+@answer_to.register(Average)
+def _average(objective: Average, problem: Problem) -> Answer:
+    from bellwright.solvers.undiscounted.average import solve_average
+
+    return solve_average(objective, problem)
 
 
 def _best(seen_as: ProcessOf, device: str, model: Model, objective: Objective) -> Solution:

@@ -140,11 +140,22 @@ class Run:
         """
         kept, self.trace, self.checkpoint = (self.trace, self.checkpoint), None, None
         try:
+            with self.interruptible():
+                yield
+        finally:
+            self.trace, self.checkpoint = kept
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """Ctrl-C ends the block and the run, but not the caller."""
+        try:
             yield
         except KeyboardInterrupt:
             self.interrupt()
-        finally:
-            self.trace, self.checkpoint = kept
+
+    def child(self, max_rounds: int) -> Run:
+        """For a search within one round of this run, which has the same limits but counts its own rounds."""
+        return _ChildRun(max_rounds, parent=self)
 
     def report(self, gap: float) -> None:
         """Show progress."""
@@ -177,3 +188,21 @@ class Run:
 
     def _stop_for_time(self) -> None:
         self.stopped = self.stopped or "stopped at " + Option("time_limit", self.time_limit) + " s"
+
+
+@dataclass(kw_only=True)
+class _ChildRun(Run):
+    parent: Run
+
+    def report(self, gap: float) -> None:
+        """Its gap is not that of the answer, so it only shows that time passes."""
+        self.parent.seconds_left()
+
+    def seconds_left(self) -> float:
+        return self.parent.seconds_left()
+
+    def interrupt(self) -> None:
+        self.parent.interrupt()
+
+    def is_over(self) -> bool:
+        return self.parent.is_over() or self.rounds >= self.max_rounds

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.solvers.driver import Run
 from bellwright.solvers.lookahead import Lookahead
 from bellwright.solvers.methods import Techniques
-from bellwright.solvers.process import Process
+from bellwright.solvers.process import Process, StoredProcess
 from bellwright.solvers.solution import Round, Solution
 
 
@@ -35,6 +35,17 @@ class Problem:
     start_values: Vector | None = None  # to maximise, like all values here
     start_choice: Index | None = None
     techniques: Techniques = field(default_factory=Techniques)
+    is_subproblem: bool = False  # whether its values are not the answer, and so belong in no trace or checkpoint
+
+    @property
+    def stored(self) -> StoredProcess:
+        """The process with its rows in main memory, which work on the graph needs."""
+        return self.process.stored(self.objective)
+
+    def subproblem(self, **changes: Any) -> Problem:
+        """For a stage to which the user's method, tolerance and start do not apply."""
+        plain: dict[str, Any] = {"method": "auto", "tolerance": Tolerance(), "start_values": None, "start_choice": None}
+        return replace(self, is_subproblem=True, **plain | changes)
 
     def policy(self, choice: Index) -> Policy:
         """The policy that takes these pairs of the process."""

@@ -20,7 +20,8 @@ from bellwright.graph.reachability import Graph
 from bellwright.model import Dynamics, Model, ModelError, Objective, Policy, Schedule
 from bellwright.model.mixing import mixing_error, reward_mixing_error
 from bellwright.operators.devices import OperatorFactory, operator_for
-from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, offsets_of, positions
+from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, offsets_of, positions, sums_by
+from bellwright.runtime.rounding import SMALLEST_FLOAT, padded
 from bellwright.solvers import methods
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Solution
@@ -77,6 +78,7 @@ class StoredProcess(Process):
     ranks: Ranks = ALONE
     error: InputError = EXACT
     given: Policy | None = None  # the policy whose reward process `model` is
+    source: StoredProcess | None = None  # the process that it is a policy of
 
     @property
     def dynamics(self) -> Dynamics:
@@ -94,14 +96,26 @@ class StoredProcess(Process):
     def under(self, policy: Policy) -> StoredProcess:
         policy = Policy.of(self.model, policy)
         error = InputError(*map(self.ranks.team.greatest, _mixing_error(policy, self.objective)))
-        return replace(self, model=reward_process(policy, self.objective), error=error, given=policy)
+        chain = replace(self, model=reward_process(policy, self.objective), error=error, given=policy, source=self)
+        return chain if self.error.is_exact else replace(chain, error=self._error_under(policy, chain))
 
     def stored(self, needed_by: object) -> StoredProcess:
         return self
 
     @cached_property
     def _zero_states(self) -> Mask:
-        return zero_value_states(self.dynamics, self.rewards, len(self.ranks.ghosts))
+        rewards, errors = self.rewards, self.error.per_pair
+        sizes = rewards if errors is None else np.abs(rewards) + errors
+        return zero_value_states(self.dynamics, sizes, len(self.ranks.ghosts))
+
+    def _error_under(self, policy: Policy, chain: StoredProcess) -> InputError:
+        """The error of the pairs that a policy takes, on top of that of mixing them into its chain."""
+        (pairs, weights), errors = policy.support(), chain.error.of_each(chain.rewards)
+        if (own := self.error.of_each(self.rewards)) is not None:
+            # A product that underflows must still be an error.
+            terms = np.where(own[pairs] > 0, padded(weights * own[pairs]) + SMALLEST_FLOAT, 0.0)
+            errors = sums_by(self.dynamics.pair_state[pairs], terms) + (0.0 if errors is None else errors)
+        return InputError.of_pairs(padded(self.error.rows + chain.error.rows), errors)
 
 
 @dataclass(eq=False)
@@ -167,8 +181,9 @@ def turn_before(turns: Sequence[int] | None, step: int) -> int:
     return 0 if turns is None else turns[bisect_right(turns, step) - 1]
 
 
-def _mixing_error(policy: Policy, objective: Objective) -> InputError:
+def _mixing_error(policy: Policy, objective: Objective) -> tuple[float, float, float, float]:
+    """The numbers of an `InputError`."""
     if policy.weights is None:
-        return EXACT
+        return 0.0, 0.0, 0.0, 0.0
     dynamics, rewards = policy.model.dynamics, objective.reward_in(policy.model).per_pair
-    return InputError(mixing_error(dynamics), *reward_mixing_error(dynamics, rewards, policy.weights))
+    return mixing_error(dynamics), *reward_mixing_error(dynamics, rewards, policy.weights)

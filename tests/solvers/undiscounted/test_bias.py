@@ -9,7 +9,7 @@ from scipy import sparse
 
 import bellwright as bw
 from bellwright.solvers.driver import Run
-from bellwright.solvers.undiscounted.average import bias
+from bellwright.solvers.undiscounted import average
 
 
 def solutions(seeds):
@@ -23,7 +23,7 @@ def solutions(seeds):
 
 @pytest.fixture
 def no_decimals(monkeypatch):
-    monkeypatch.setattr(bias, "in_decimals", lambda *args: None)
+    monkeypatch.setattr(average, "in_decimals", lambda *args: None)
 
 
 def test_the_bias_of_a_stiff_policy_is_right_to_the_last_digits():
@@ -80,7 +80,7 @@ def test_a_chain_that_fills_in_has_the_bias_that_its_rewards_were_made_from():
 def test_ctrl_c_while_the_bias_is_worked_out_leaves_no_rough_one_behind(monkeypatch):
     solution = bw.evaluate(bw.examples.garnet(200), bw.Average(), [0] * 200)
     with monkeypatch.context() as patch:
-        patch.setattr(bias, "Run", lambda: Run(was_interrupted=True, stopped="interrupted"))
+        patch.setattr(average, "Run", lambda **limits: Run(was_interrupted=True, stopped="interrupted"))
         with pytest.raises(KeyboardInterrupt):
             _ = solution.bias
     assert np.isfinite(solution.bias).all()

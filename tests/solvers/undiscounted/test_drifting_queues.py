@@ -16,7 +16,7 @@ def queue(ups, rewards):
     return bw.from_pairs(rows, np.broadcast_to(rewards, ups.shape).ravel(), state, action)
 
 
-def two_wells(n):
+def two_metastable_sets(n):
     """The lower half drifts down and the upper half up, less strongly, whatever the action."""
     return np.where(np.arange(n)[:, None] < n // 2, [0.25, 0.375], [0.5625, 0.625])
 
@@ -38,9 +38,9 @@ def test_the_least_chance_of_emptying_is_proven_although_most_values_underflow()
     assert solution.values[:500] == pytest.approx(3.0 ** -np.arange(500), rel=1e-6, abs=0)
 
 
-def test_the_gain_of_the_deeper_well_is_proven_for_the_states_of_the_other():
+def test_the_gain_of_the_better_metastable_set_is_proven_for_the_states_of_the_other():
     n = 800
-    solution = bw.solve(queue(two_wells(n), -np.arange(n)[:, None] - np.array([0.0, 3.0])), bw.Average())
+    solution = bw.solve(queue(two_metastable_sets(n), -np.arange(n)[:, None] - np.array([0.0, 3.0])), bw.Average())
     assert (solution.lower <= -0.5).all()
     assert (solution.upper >= -0.5).all()
     assert solution.values == pytest.approx(-0.5, rel=1e-3)

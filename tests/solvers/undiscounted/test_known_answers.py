@@ -137,7 +137,7 @@ def test_a_long_periodic_ring_has_the_mean_of_its_rewards():
     assert_holds(bw.evaluate(bw.from_arrays(ring, np.arange(n) % 8.0), bw.Average()), np.full(n, 3.5))
 
 
-def test_a_large_slippery_lake_is_proven_although_policies_can_dawdle_on_it():
+def test_a_large_slippery_lake_is_proven_although_it_has_near_end_components():
     side, rng = 60, np.random.default_rng(2)
     n = side * side
     is_hole = (rng.random(n) < 0.07) & (np.arange(n) > 0)
@@ -148,7 +148,7 @@ def test_a_large_slippery_lake_is_proven_although_policies_can_dawdle_on_it():
     rows = sparse.csr_array((np.full(12 * n, 1 / 3), (np.arange(12 * n) // 3, ends)))
     model = bw.from_pairs(rows, None, np.arange(4 * n) // 4, np.arange(4 * n) % 4)
     solution = bw.solve(model, bw.Reach(n - 1, avoid=is_hole))
-    assert "merged plateaus" in solution.method
+    assert "collapsed near end components" in solution.method
     assert solution.gap < 1e-6
     # Sweeps from 0 only ever give lower bounds.
     below = np.zeros(n)
@@ -194,13 +194,13 @@ def test_a_choice_between_switches_of_1e_minus_20_is_proven():
 
 
 def test_exact_fractions_are_not_begun_on_a_model_that_fills_in(monkeypatch):
-    monkeypatch.setattr("bellwright.solvers.undiscounted.stopping.solver.solve_exactly", None)
+    monkeypatch.setattr("bellwright.solvers.undiscounted.exact.Elimination", None)
     n, rng = 500, np.random.default_rng(0)
     rows = np.zeros((n + 1, n + 1))
     np.add.at(rows, (np.repeat(np.arange(n), 8), rng.integers(n, size=8 * n)), 1 / 16)
     rows[:n, n], rows[n, n] = 0.5, 1
     heights = np.append(rng.integers(5, size=n), 0.0)
-    # No tolerance this small can be met, so every remedy has its turn.
+    # No tolerance this small can be met, so every fallback has its turn.
     with pytest.raises(bw.ConvergenceError) as caught:
         bw.evaluate(bw.from_arrays(rows, 0.1 * (heights - rows @ heights)), bw.Total(), tol=1e-200)
     assert caught.value.solution.values == pytest.approx(0.1 * heights, abs=1e-9)

@@ -1,4 +1,4 @@
-"""Models in which a policy can dawdle, and values that cancel."""
+"""Models in which a policy can stay very long before it ends, and values that cancel."""
 
 from contextlib import suppress
 from functools import partial
@@ -57,7 +57,7 @@ def test_the_longest_wait_is_proven_past_1e16_steps():
     assert solution.values == pytest.approx(earned.values, rel=1e-6)
 
 
-def test_the_best_of_many_wells_is_found_without_a_round_for_each():
+def test_the_best_of_many_metastable_sets_is_found_without_a_round_for_each():
     n, rng = 6000, np.random.default_rng(0)
     state, action = np.divmod(np.arange(2 * n), 2)
     ends = np.where(action, state ^ 1, np.stack([state - 1, state + 2])).clip(0, n - 1)
@@ -98,8 +98,8 @@ def test_a_large_model_whose_values_cancel_needs_no_fractions():
     assert solution.method.endswith("refinement)")
 
 
-def test_a_chain_of_plateaus_on_which_policies_can_dawdle_needs_no_margin(monkeypatch):
-    monkeypatch.setattr("bellwright.solvers.undiscounted.stopping.proof.Proof._margins", None)
+def test_a_chain_of_near_end_components_needs_no_margin(monkeypatch):
+    monkeypatch.setattr("bellwright.solvers.undiscounted.shortest_path._Judge._try_margins", None)
     rng, size, n = np.random.default_rng(0), 300, 3000
     state = np.repeat(np.arange(n), 2)
     first = state // size * size

@@ -1,5 +1,5 @@
-"""The objectives without a discount. docs/objectives.md gives their meaning and the argument for each bound."""
+"""The objectives without a discount. docs/undiscounted-proofs.md has the arguments for their bounds.
 
-from bellwright.solvers.undiscounted.dispatch import solve_undiscounted
-
-__all__ = ["solve_undiscounted"]
+`reach`, `total` and `average` reduce them to stochastic shortest path problems (`reduction`, `shortest_path`) and to
+the gains of end components (`gains`). The `methods` and `exact` only propose, and `certify` proves.
+"""
