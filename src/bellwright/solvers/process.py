@@ -95,7 +95,8 @@ class StoredProcess(Process):
 
     def under(self, policy: Policy) -> StoredProcess:
         policy = Policy.of(self.model, policy)
-        error = InputError(*map(self.ranks.team.greatest, _mixing_error(policy, self.objective)))
+        rows, most, share, residue = map(self.ranks.team.greatest, _mixing_error(policy, self.objective))
+        error = InputError(rows, most, share, residue)
         chain = replace(self, model=reward_process(policy, self.objective), error=error, given=policy, source=self)
         return chain if self.error.is_exact else replace(chain, error=self._error_under(policy, chain))
 

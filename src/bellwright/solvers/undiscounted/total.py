@@ -210,13 +210,10 @@ class _Sums:
         def is_unclear() -> Mask:
             return gains.upper - gains.lower > np.maximum(_sign_only(gains.interval), tiny)
 
-        def per_state(per_component: Vector) -> Vector:
-            return components.spread(per_component)[reduced.node]
-
         gains.tighten(self.problem.subproblem(), np.ones(components.size, np.bool_), _sign_only)
         gains.use_fractions(self.problem, is_unclear())
-        interval = Interval(per_state(gains.lower), per_state(gains.upper))
-        return Certificate(interval, reduced.lift(graph.or_first(gains.choice))), per_state(is_unclear())
+        lower, upper, unclear = (components.spread(part)[reduced.node] for part in (*gains.interval, is_unclear()))
+        return Certificate(Interval(lower, upper), reduced.lift(graph.or_first(gains.choice))), unclear
 
     def _weigh_infinities(
         self, equation: Equation, gain: Interval, *, is_plus: Mask, may_rise: Mask, safe: Mask
