@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -181,7 +182,7 @@ class StationarySolver:
             residual -= allowed * (residual.sum() / allowed.sum())
             system = _Scaled(self, residual, np.maximum(allowed, allowed.max() * LEAST_UNIT))
             first = system.norm(system.b)
-            correction = self._solver.correction(system, system.b, max(REDUCTION * first, 0.5))
+            correction = self._solver.correction(system, system.b, max(REDUCTION * first, 1.0))
             if not correction.error < first / 2:
                 break
             x = x + correction.solution * system.unit
@@ -201,6 +202,10 @@ class _Scaled(System):
 
     def product(self, vector: Vector) -> Vector:
         return self._in_units(self._solver.jump, vector)
+
+    def norm(self, residual: Vector) -> float:
+        """Euclidean, since BiCGStab can go long without lowering the greatest entry."""
+        return math.sqrt(self.space.dot(residual, residual))
 
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         made = self._solver.preconditioner(make)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -231,6 +232,7 @@ class Bellman(Operator):
         return self
 
 
+@lru_cache(maxsize=64)
 def row_rounding(longest_row: int, row_error: float, discount: float) -> Rounding:
     """That of `r + discount * P v`, summed in any order, against the same with each row scaled to sum to 1.
 
