@@ -90,7 +90,9 @@ def main() -> None:
         if bellman.suits_action_elimination(model.dynamics) and not args.libraries:
             with patch.object(bellman, "suits_action_elimination", lambda dynamics: False):  # it is the operator's own
                 times["action elimination"] = seconds_of(solve, ALL)[0]
-        ratios = (f"{label} " + (f"{t / base:.2f}" if t < math.inf else f">{PATIENCE} or fails") for label, t in times.items())
+        ratios = (
+            f"{label} " + (f"{t / base:.2f}" if t < math.inf else f">{PATIENCE} or fails") for label, t in times.items()
+        )
         print(f"{family:11}{base:7.3f} s  {solution.rounds:3} rounds  " + ", ".join(ratios), flush=True)
 
 

@@ -100,11 +100,10 @@ class StationarySolver:
 
     def by_refinement(self) -> Estimate | None:
         """Krylov steps for a correction to the flows, whose rounding no longer counts, for parts that hardly meet."""
-        residual, error = certify.precise_residual(self.rows, self.flows)
+        residual, _ = certify.precise_residual(self.rows, self.flows)
         floor = REDUCTION * (self.flows + LEAST_KRYLOV * self.jump.moving) + LEAST_FLOW
         correction, _ = self._krylov(self.space.zeros(), residual, lambda x: NOISE * (np.abs(x) + floor))
-        imbalance = imbalance_of(self.jump, correction, residual) + error + NOISE * floor
-        return self._proven(self.flows + correction, imbalance, self._krylov)
+        return self._proven(correction, floor, self._krylov)
 
     def by_elimination(self, sweeps: float) -> Estimate | None:
         """Count the visits to each state between two visits to a root.
@@ -145,18 +144,18 @@ class StationarySolver:
         floor = least * self.jump.moving + LEAST_FLOW
         flows, is_usable = method(self.flows, 0.0, lambda x: NOISE * (np.abs(x) + floor))
         self.flows = np.fmax(flows, 0)
-        if not is_usable:
-            return None
-        return self._proven(self.flows, imbalance_of(self.jump, self.flows, 0.0) + NOISE * floor, method)
+        return self._proven(None, floor, method) if is_usable else None
 
-    def _proven(self, flows: Vector, imbalance: Vector, method: Method) -> Estimate | None:
+    def _proven(self, correction: Vector | None, floor: Vector, method: Method) -> Estimate | None:
+        flows = self.flows if correction is None else self.flows + correction
+        imbalance = imbalance_of(self.rows, self.jump, self.flows, correction) + NOISE * floor
         # Whatever must be fed in to cover the imbalance is drained at the busiest state.
         root, source = int(flows.argmax()), 1.5 * imbalance
         source[root] -= source.sum()
         allowed = imbalance / 3
         allowed[root] = -source[root]
         cover, _ = method(self.space.zeros(), source, lambda _: allowed)
-        bounds = certify.of_flows(self.jump, flows, base=self.flows, imbalance=imbalance, root=root, cover=cover)
+        bounds = certify.of_flows(self.rows, self.jump, self.flows, correction, root=root, cover=cover)
         return None if bounds is None else _normalized(np.maximum(flows, 0) / self.jump.moving, bounds)
 
     def _sweep(self, patience: int, x: Vector, source: Vector | float, goal: Goal) -> tuple[Vector, bool]:
