@@ -186,6 +186,8 @@ SOLVING = [
         "QuantEcon",
         lambda ddp: qe().backward_induction(ddp, 50),
     ),
+    F("by_step and solve", lambda model: bw.solve(bw.by_step([model, replace(model)] * 25), bw.Horizon(50, 0.98))),
+    F("solve Horizon, by Simpson's rule", lambda model: bw.solve(model, bw.Horizon(50, 0.98, counting="simpson"))),
     F(
         "solve Horizon, n steps",
         lambda tiny, n: bw.solve(tiny.model, bw.Horizon(n, 0.98)),

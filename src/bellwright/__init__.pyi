@@ -56,6 +56,7 @@ from .solvers.cluster import gather as gather
 from .solvers.constrained import InfeasibleError as InfeasibleError
 from .solvers.constrained import solve_constrained as solve_constrained
 from .sources.arrays import from_arrays as from_arrays
+from .sources.by_step import by_step as by_step
 from .sources.function import from_function as from_function
 from .sources.gymnasium import from_gymnasium as from_gymnasium
 from .sources.pairs import from_pairs as from_pairs

@@ -20,11 +20,12 @@ import numpy as np
 from bellwright.certify.equation import Equation, InputError
 from bellwright.certify.interval import Certificate, Interval, Verdict
 from bellwright.certify.tolerance import RELATIVE_WIDTH, check_size
+from bellwright.model.counting import COUNTED_ROUNDINGS
 from bellwright.operators import Backup, Range, Rounding, Space
 from bellwright.operators.protocol import rounding_at
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded, roundings
 
 SETTLED_AFTER = 1000  # a shorter horizon is always worked out in full
 PATIENT_STEPS = 1_000_000  # after so many, with a hundred times as many left, a leap is made whatever its width
@@ -65,6 +66,23 @@ class Outlook(NamedTuple):
     stage: Stage
     verdict: Verdict
     one_step_less: Callable[[], Certificate]  # on the values with one step fewer than the horizon
+
+
+def counting_error(own: Vector, earlier: Vector, *, is_mixed: bool) -> InputError:
+    """That of the counted rewards `own + earlier`, which a random policy may yet mix.
+
+    It is a share of each reward, but for terms that cancel.
+    """
+    share, sizes = roundings(COUNTED_ROUNDINGS), np.abs(own) + np.abs(earlier)
+    cancelling = sizes if is_mixed else sizes[np.sign(own) * np.sign(earlier) < 0]
+    most, residue = (share * float(one.max(initial=0)) + 2 * SMALLEST_FLOAT for one in (sizes, cancelling))
+    return InputError(0.0, most, share, residue)
+
+
+def combined(one: InputError, other: InputError) -> InputError:
+    """That of numbers which have gone through both, with room for the error of the error."""
+    rows, rewards, share, residue = padded(np.add(one[:4], other[:4])).tolist()
+    return InputError(rows, rewards, share, residue)
 
 
 def carried(stage: Stage, step: Step, ranges: Vector) -> tuple[Stage, float]:

@@ -19,7 +19,7 @@ from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.reachability import Graph
 from bellwright.linear.elimination import Factors, eliminate
 from bellwright.model import Labels, Model, ModelError, Reach, Until
-from bellwright.model.objectives import check_discount
+from bellwright.model.discounts import check_discount
 from bellwright.runtime.arrays import Mask, Vector, positions
 from bellwright.solvers import evaluate
 from bellwright.solvers.driver import Run

@@ -21,6 +21,11 @@ _FOR_INTEREST = "For 5% interest a step, use 1 / 1.05 = 0.9524."
 LIKELY_RATE = 0.2  # a discount below this is more often an interest rate than meant
 
 
+Counting = Annotated[
+    str | None, option(_PANEL, "RULE", "Count each step at its start (the default), end, or by trapezoid or simpson.")
+]
+
+
 def _factor(text: str) -> float:
     try:
         return float(text)
@@ -36,6 +41,7 @@ class ObjectiveOptions:
         float | None, option(_PANEL, "D", f"Weigh step t by D to the power t. {_FOR_INTEREST}", parser=_factor)
     ] = None
     horizon: Annotated[int | None, option(_PANEL, "N", "Add up N steps. May go with --discount.")] = None
+    counting: Counting = None
     total: Annotated[bool, flag(_PANEL, "--total", "Add up all steps, undiscounted.")] = False
     average: Annotated[bool, flag(_PANEL, "--average", "The reward per step in the long run.")] = False
     reach: Annotated[
@@ -61,6 +67,8 @@ class ObjectiveOptions:
         """The objective for this model, whose own discount is the default."""
         if len(self.kinds) > 1:
             raise bw.ModelError(f"--{self.kinds[0]} and --{self.kinds[1]} are different objectives. Choose one.")
+        if self.counting is not None and self.horizon is None:
+            raise bw.ModelError("--counting goes with --horizon.")
         if self.reach:
             if self.reward is not None:
                 raise bw.ModelError("--reach is a probability, so it takes no --reward. Did you mean --until?")
@@ -75,6 +83,7 @@ class ObjectiveOptions:
             return bw.Total(**common) if self.total else bw.Average(**common)
         discount = self._discount(model)
         if self.horizon is not None:
+            common["counting"] = self.counting or "start"
             return bw.Horizon(self.horizon, 1.0 if discount is None else discount, **common)
         if discount is None:
             raise bw.ModelError(

@@ -11,7 +11,7 @@ import numpy as np
 
 from bellwright.display.text import TextTable
 from bellwright.model import Labels, ModelError
-from bellwright.model.objectives import check_discount
+from bellwright.model.discounts import check_discount
 from bellwright.runtime.arrays import Vector
 
 if TYPE_CHECKING:

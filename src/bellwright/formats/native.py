@@ -15,7 +15,7 @@ from bellwright.formats.labels import decode_labels, encode_labels
 from bellwright.formats.limits import check_size
 from bellwright.formats.npz import Npz, write_npz
 from bellwright.model import NO_ACTION, Draft, Dynamics, Labels, Model, ModelError, Reward, Rows, assemble
-from bellwright.model.objectives import check_discount
+from bellwright.model.discounts import check_discount
 from bellwright.model.per_state import distribution_over
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.model.validate import are_finite, are_offsets, survey_rows

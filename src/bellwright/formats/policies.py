@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy, Schedule
+from bellwright.model.by_step import actions_of, recoded, rule_at
 from bellwright.model.errors import refuse
 from bellwright.model.policy_input import weights_of
 from bellwright.model.schedule import ListedRuns
@@ -41,17 +42,19 @@ def policy_columns(policy: Policy) -> dict[str, Any]:
     """The columns of a policy's table. After its first step, a schedule has rows only for the states that change."""
     model, columns = policy.model, dict[str, Any]()
     if isinstance(policy, Schedule) and len(policy.steps):
-        columns["step"], pairs, weights = _changes(model, policy)
+        offered = actions_of(model)
+        columns["step"], states, actions, weights = _changes(model, policy, offered)
     else:
-        pairs, weights = policy.support()
-    columns["state"] = Coded(model.dynamics.pair_state[pairs], model.states)
-    columns["action"] = Coded(model.pair_action[pairs], model.actions)
+        offered, (pairs, weights) = model.actions, policy.support()
+        states, actions = model.dynamics.pair_state[pairs], model.pair_action[pairs]
+    columns["state"], columns["action"] = Coded(states, model.states), Coded(actions, offered)
     return columns | ({} if (weights == 1).all() else {"probability": weights})
 
 
 def policy_in(sheet: Sheet, model: Model) -> Policy:
     """The policy in a table as `policy_columns` makes it, or in one with a column of probabilities per action."""
-    by_action = match_labels(model.actions, sheet.header)
+    offered = actions_of(model)
+    by_action = match_labels(offered, sheet.header)
     # An action may itself be called "a" or "step".
     taken = {key(name) for name, code in zip(sheet.columns, by_action, strict=True) if code >= 0}
     state_column, action_column, weight_column, step_column = (
@@ -74,7 +77,7 @@ def policy_in(sheet: Sheet, model: Model) -> Policy:
         rows, actions = np.tile(np.arange(len(sheet)), len(columns)), by_action[columns].repeat(len(sheet))
         weights = np.concatenate([sheet.numbers(int(column), blank=0) for column in columns])
     else:
-        actions = matched_labels(sheet, action_column, model.actions, blank=True, free=model.terminal[states])
+        actions = matched_labels(sheet, action_column, offered, blank=True, free=model.terminal[states])
         rows = positions(actions != NO_ACTION)
         actions = actions[rows]
         weights = np.ones(len(rows)) if weight_column is None else sheet.take(rows).numbers(weight_column)
@@ -98,20 +101,23 @@ def _names(known: Labels, cells: Sequence[Any]) -> bool:
     return 2 * sum(at >= 0 and (known.kind == "state" or isinstance(known[at], str)) for at in found) >= len(cells) > 0
 
 
-def _changes(model: Model, schedule: Schedule) -> tuple[Index, Index, Vector]:
-    """The step, the pair and the probability of each row. The last step has one at least, to show the length."""
-    steps, pair_state = schedule.steps, model.dynamics.pair_state
-    before, found = np.zeros(model.n_pairs), []
+def _changes(model: Model, schedule: Schedule, offered: Labels) -> list[Index]:
+    """The step, state, action and probability of each row. The last step has one at least, to show the length."""
+    steps, now = schedule.steps, model.at(0)
+    before, found = np.zeros(now.n_pairs), []
     for step in sorted({*schedule.turns(), len(steps) - 1}):
-        pairs, weights = Policy.of(model, steps[step]).support()
+        earlier, now = now, model.at(step)
+        if not (now is earlier or now.has_same_pairs(earlier)):
+            before = np.zeros(now.n_pairs)
+        pair_state, (pairs, weights) = now.dynamics.pair_state, rule_at(model, step, steps[step]).support()
         is_changed = mask_of(pair_state[pairs[before[pairs] != weights]], model.n_states)
         is_changed[0] |= step == len(steps) - 1 and not is_changed.any()
         listed = is_changed[pair_state[pairs]]
-        found.append((np.full(listed.sum(), step), pairs[listed], weights[listed]))
+        actions = recoded(now.pair_action[pairs[listed]], now.actions, offered)
+        found.append((np.full(listed.sum(), step), pair_state[pairs[listed]], actions, weights[listed]))
         before[:] = 0
         before[pairs] = weights
-    step_of_row, pairs, weights = map(np.concatenate, zip(*found, strict=True))
-    return step_of_row, pairs, weights
+    return list(map(np.concatenate, zip(*found, strict=True)))
 
 
 def matched_labels(sheet: Sheet, column: str | int, known: Labels, blank: bool = False, free: Any = False) -> Index:
@@ -141,14 +147,15 @@ def _steps(sheet: Sheet, column: str) -> Index:
 
 def _schedule(sheet: Sheet, model: Model, decisions: _Decisions, is_random: bool, steps: Index) -> Schedule:
     """A state that a step does not list keeps its decision of the step before."""
-    starts, order = np.unique(steps), np.argsort(steps[decisions.row], kind="stable")
+    starts = np.union1d(steps, model.turns(int(steps.max()) + 1))
+    order, offered = np.argsort(steps[decisions.row], kind="stable"), actions_of(model)
     parts = np.split(order, steps[decisions.row[order]].searchsorted(starts[1:]))
     current, policies = decisions.take(order[:0]), []
     for step, part in zip(starts, parts, strict=True):
         new = _checked(sheet, model, decisions.take(part), is_random)
         kept = current.take(~np.isin(current.state, new.state))
         current = _Decisions(*map(np.concatenate, zip(kept, new, strict=True)))
-        policies.append(_policy(model, current, f"{sheet.place()}at step {step}, "))
+        policies.append(_policy_at(model, int(step), current, offered, f"{sheet.place()}at step {step}, "))
     return Schedule(model, policies[0].choice, policies[0].weights, ListedRuns(starts.tolist(), policies))
 
 
@@ -168,6 +175,16 @@ def _checked(sheet: Sheet, model: Model, decisions: _Decisions, is_random: bool)
         for i in positions(actions != actions[first[owner]])
     )
     return decisions.take(first)
+
+
+def _policy_at(model: Model, step: int, decisions: _Decisions, offered: Labels, place: str) -> Policy:
+    """Where the model changes with the step, a decision lapses in a state that has no choice left."""
+    if (now := model.at(step)) is model:
+        return _policy(model, decisions, place)
+    decisions = decisions.take(np.diff(now.dynamics.first_pair)[decisions.state] > 1)
+    actions = recoded(decisions.action, offered, now.actions)
+    refuse(f"{place}there is no action {offered[action]!r}." for action in decisions.action[actions < 0].tolist())
+    return _policy(now, decisions._replace(action=actions), place)
 
 
 def _policy(model: Model, decisions: _Decisions, place: str) -> Policy:

@@ -14,6 +14,8 @@ import numpy as np
 
 from bellwright.formats.document import Document
 from bellwright.model import Average, Discounted, Horizon, Model, ModelError, Objective, Policy, Reach, Total, Until
+from bellwright.model.by_step import ByStep
+from bellwright.model.discounts import discount_table
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.model.spelling import spellings
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, positions
@@ -111,6 +113,11 @@ def _policy_loss(solution: Solution) -> float:
 
 def _fingerprint(model: Model) -> Fingerprint:
     """Of everything that values depend on. A reward's name and kind choose what is optimised, so they count too."""
+    if isinstance(model, ByStep):
+        each = [(step, _fingerprint(model.at(step))) for step in model.turns(model.n_steps)]
+        runs = [(step, one) for i, (step, one) in enumerate(each) if not i or one != each[i - 1][1]]
+        halves = (json.dumps([model.n_steps, *((step, one[half]) for step, one in runs)]) for half in (0, 1))
+        return Fingerprint(*(hashlib.sha256(half.encode()).hexdigest()[:32] for half in halves))
     rewards = sorted(model.rewards.items())
     terminal = model.terminal[model.dynamics.pair_state].astype(np.float64)
     numbers, labels = fingerprint(model, [terminal, *(reward.per_pair + 0.0 for _, reward in rewards)])
@@ -170,13 +177,15 @@ def _mask(members: Any, length: int) -> Mask:
 def _encode_objective(objective: Objective, model: Model) -> dict[str, Any]:
     fields = {"kind": type(objective).__name__}
     for field in dataclasses.fields(objective):
-        if (value := getattr(objective, field.name)) is None:
+        if (value := getattr(objective, field.name)) is None or (field.name == "counting" and value == "start"):
             continue
         if field.name in _SETS:
             members = positions(mask_over(model.states, value, model.sets))
             value = {"name": value if isinstance(value, str) else "", "positions": members}
         elif field.name == "terminal_values":
             value = numbers_over(model.states, value, "the terminal values")
+        elif field.name == "discount" and not isinstance(value, float):
+            value = discount_table(value, model.states).tolist()
         fields[field.name] = value
     return fields
 
@@ -206,4 +215,6 @@ def _decode_lookahead(fields: Any, model: Model) -> Lookahead:
         reward = _vector(reward, model.n_pairs)
     lower, upper = (_vector(fields[name], model.n_states) for name in _BOUNDS)
     ended = _mask(fields["ended"], model.n_states) if "ended" in fields else None
-    return Lookahead(reward, float(fields["discount"]), lower, upper, bool(fields["minimize"]), ended)
+    discount = fields["discount"]
+    discount = _vector(discount, model.n_states) if isinstance(discount, list) else float(discount)
+    return Lookahead(reward, discount, lower, upper, bool(fields["minimize"]), ended)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bellwright.model.diagnose import index_problems, problems
+from bellwright.model.discounts import check_discount
 from bellwright.model.draft import Draft
 from bellwright.model.dynamics import Dynamics, Rows
 from bellwright.model.errors import ModelError, refuse
 from bellwright.model.model import NO_ACTION, Model
-from bellwright.model.objectives import check_discount
 from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.model.rewards import Reward
 from bellwright.model.sharing import share_rows

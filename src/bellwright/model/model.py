@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from bellwright.model.policy import PolicyLike
 
 NO_ACTION = -1  # the action of the only pair of a terminal state, or of a state of a chain
+CHANGES_WITH_STEP = (
+    "this needs a model that is the same at every step, and this one changes with the step (by_step). It can be "
+    "solved, evaluated, compared and simulated over a horizon, or followed as a cohort. One step is model.at(step)."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,6 +42,7 @@ class Model:
     """
 
     is_part: ClassVar[bool] = False  # whether it is one rank's block of a larger model
+    is_stationary: ClassVar[bool] = True  # whether it is the same at every step
     states: Labels
     actions: Labels
     dynamics: Dynamics
@@ -64,6 +69,17 @@ class Model:
     def has_choices(self) -> bool:
         """Whether some state offers more than one action."""
         return self.n_pairs > self.n_states
+
+    def at(self, step: int) -> Model:
+        """The model that holds once `step` steps have been taken: itself, unless it comes from `by_step`."""
+        return self
+
+    def turns(self, steps: int) -> Sequence[int]:
+        """The steps among the first `steps` at which another model takes over."""
+        return range(min(steps, 1))
+
+    def check_steps(self, steps: int) -> None:
+        """Raise `ModelError` if it has fewer steps."""
 
     def actions_at(self, state: Hashable) -> list[Any]:
         """The actions that a state offers."""
@@ -182,10 +198,17 @@ class Model:
         return f"<Model: a {kind} of {', '.join(sizes)}{rewards}>"
 
 
-def check_model(model: object) -> None:
-    """Refuse anything else that is passed for a model, and say how to get one from it."""
+def check_model(model: object, steps: int | None = None) -> None:
+    """Refuse anything else that is passed for a model, and say how to get one from it.
+
+    Only a caller that follows it for so many `steps`, each by its own model, gets one that changes with the step.
+    """
     if not isinstance(model, Model):
         kind = type(model).__name__
         remedies = {"Fit": "Pass its .model.", "Log": "To choose a policy from a log, use bw.recommend."}
         remedy = remedies.get(kind, "Make one with bw.read or bw.from_arrays.")
         raise TypeError(f"a Model is needed, not {kind}. {remedy}")
+    if steps is not None:
+        model.check_steps(steps)
+    elif not model.is_stationary:
+        raise ModelError(CHANGES_WITH_STEP)

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 
 from bellwright.display.text import counted, label_text
+from bellwright.model.counting import check_counting, counting_weights
+from bellwright.model.discounts import check_discount, checked_discounts, discount_table
 from bellwright.model.errors import ModelError, check_count
 from bellwright.model.inputs import is_keyed, on_host
 from bellwright.model.model import Model
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.model.rewards import Reward, RewardLike, checked_weights
-from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
+from bellwright.runtime.messages import Option
 
-LARGEST_DISCOUNT = 2.0  # of a horizon: a larger one is more likely a percentage than a rate of growth
 NAMED_STATES = 3  # of a target: more are only counted
-LARGEST_WEIGHT = 1e250  # of a horizon's last step
+COUNTED = {
+    "start": "",
+    "end": ", counted at each step's end",
+    "trapezoid": ", counted by the trapezoid rule",
+    "simpson": ", counted by Simpson's rule",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,6 +53,24 @@ class Objective:
     def step_discount(self) -> float:
         """The weight of each step against the one before."""
         return 1.0
+
+    @property
+    def is_stationary(self) -> bool:
+        """Whether each step and state is weighed alike, by `step_discount`."""
+        return True
+
+    @property
+    def n_decisions(self) -> int | None:
+        """At how many times an action is chosen, if it ends."""
+        return self.n_steps
+
+    def discounts(self, model: Model, times: Index) -> Vector:
+        """The discount of the step from each of these times: a row for each, with one column or one for each state."""
+        return np.full((len(times), 1), self.step_discount)
+
+    def weights(self, times: Index) -> tuple[Vector, Vector]:
+        """At each of these times, the weight of the reward of the step that starts, and of the one that ends."""
+        return np.ones(len(times)), np.zeros(len(times))
 
     @property
     def is_discounted(self) -> bool:
@@ -118,7 +141,7 @@ class Objective:
         shown = [
             repr(value) if field.default is MISSING else f"{field.name}={value!r}"
             for field, value in given
-            if value is not field.default and not (isinstance(value, float) and value == field.default)
+            if value is not field.default and not (isinstance(value, float | str) and value == field.default)
         ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
@@ -214,19 +237,25 @@ class Horizon(RewardObjective):
     """The expected sum of the rewards of `steps` steps, each weighted by `discount` to the power of its step.
 
     `terminal_values`, a dict or a number for each state, is what ending there is worth. The policy is a `Schedule`.
-    The discount may be up to 2, for amounts that grow faster than interest.
+    The discount may be up to 2, for amounts that grow faster than interest. It may also be a list with one for each
+    step, a dict with one for each state, or a matrix by step and state.
+
+    `counting` says in which state a step's reward is counted: that at its "start", that at its "end", half in each
+    ("trapezoid", the half-cycle correction), or by Simpson's rule ("simpson"). All but the first count a reward at the
+    very end too, so their schedule has one more rule. Terminal values come on top, in full.
     """
 
     steps: int
-    discount: float = 1.0
+    discount: Any = 1.0
     terminal_values: Any = None
+    _: KW_ONLY
+    counting: str = "start"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "steps", check_count(self.steps, "the horizon", 0))
-        object.__setattr__(self, "discount", check_discount(self.discount, LARGEST_DISCOUNT))
-        if self.discount > 1 and self.steps * math.log(self.discount) > math.log(LARGEST_WEIGHT):
-            raise ModelError(f"a discount of {self.discount:g} for {self.steps:,} steps makes the values overflow.")
+        object.__setattr__(self, "discount", checked_discounts(self.discount, self.steps))
+        check_counting(self.counting)
         self._keep_own("terminal_values")
 
     @property
@@ -235,14 +264,35 @@ class Horizon(RewardObjective):
 
     @property
     def step_discount(self) -> float:
+        """Whatever knows of only one weight for all steps gets an error, and no false answer."""
+        if self.counting != "start":
+            raise ModelError("this counts each step at its start. Leave out " + Option("counting") + ".")
+        if not isinstance(self.discount, float):
+            raise ModelError("this needs one discount for all steps and states.")
         return self.discount
+
+    @property
+    def is_stationary(self) -> bool:
+        return self.counting == "start" and isinstance(self.discount, float)
+
+    @property
+    def n_decisions(self) -> int:
+        return self.steps if self.counting == "start" or not self.steps else self.steps + 1
+
+    def discounts(self, model: Model, times: Index) -> Vector:
+        table = discount_table(self.discount, model.states)
+        # No time passes after the last decision.
+        return np.where(times[:, None] < self.steps, table.take(times, axis=0, mode="clip"), 1.0)
+
+    def weights(self, times: Index) -> tuple[Vector, Vector]:
+        return counting_weights(self.counting, self.steps, times)
 
     @property
     def is_weighted_sum(self) -> bool:
         return True
 
     def for_reward(self, name: str) -> Objective:
-        return Horizon(self.steps, self.discount, reward=name, minimize=False)
+        return Horizon(self.steps, self.discount, reward=name, minimize=False, counting=self.counting)
 
     def with_discount(self, discount: float) -> Objective:
         return replace(self, discount=discount)
@@ -252,7 +302,16 @@ class Horizon(RewardObjective):
 
     def describe(self, model: Model) -> str:
         text = f"expected {self._reward_text(model)} over {counted(self.steps, 'step')}"
-        return text if self.discount == 1 else f"{text} at discount {self.discount:.15g}"
+        if not isinstance(self.discount, float):
+            text += " at varying discounts"
+        elif self.discount != 1:
+            text += f" at discount {self.discount:.15g}"
+        return text + COUNTED[self.counting]
+
+    def lookahead_reward(self, model: Model) -> RewardLike | Vector:
+        if self.counting == "start":
+            return self.reward
+        return frozen(self.weights(np.zeros(1, np.int64))[0] * self.reward_in(model).per_pair)
 
     def last_values(self, model: Model) -> Vector:
         if self.terminal_values is None:
@@ -329,16 +388,6 @@ class Until(RewardObjective):
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         target = mask_over(model.states, self.target, model.sets)
         return target, target
-
-
-def check_discount(discount: object, most: float = 1.0) -> float:
-    """A discount as a float from 0 to `most`."""
-    if not isinstance(discount, float | Real) or not 0 <= float(discount) <= most:
-        raise ModelError(
-            f"the discount must be a number from 0 to {most:g}, not {discount!r}. "
-            "For an interest rate i, use 1 / (1 + i)."
-        )
-    return float(discount)
 
 
 def _states_text(model: Model, given: Any) -> str:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, overload
 
 import numpy as np
 
+from bellwright.model.by_step import rule_at
 from bellwright.model.errors import ModelError
 from bellwright.model.model import Model
-from bellwright.model.policy import Policy
-from bellwright.runtime.arrays import Index, frozen
+from bellwright.model.policy import Policy, PolicyLike
+from bellwright.runtime.arrays import Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +30,14 @@ class Schedule(Policy):
         super().__post_init__()
         if not isinstance(self.steps, Runs):
             object.__setattr__(self, "steps", tuple(self.steps))
+
+    @classmethod
+    def from_steps(cls, model: Model, policies: Iterable[PolicyLike]) -> Schedule:
+        """The schedule that follows these policies in turn. Each is anything that `Policy.of` takes."""
+        steps = [rule_at(model, step, policy) for step, policy in enumerate(policies)]
+        if not steps:
+            raise ModelError("a schedule needs a policy for one step at least.")
+        return cls(model, steps[0].choice, steps[0].weights, steps)
 
     def at(self, step: int) -> Policy:
         """The policy to follow when `step` steps have been taken."""
@@ -91,6 +101,41 @@ class ListedRuns(Runs):
         return self._starts[-1] + 1
 
 
+class Followed(Runs):
+    """A policy, or a schedule whose last rule holds on, read for each step's own model when that step is asked for."""
+
+    def __init__(self, model: Model, policy: PolicyLike, steps: int) -> None:
+        self._model, self._steps = model, steps
+        # The caller may yet change a dict or a list.
+        self._policy = policy if isinstance(policy, Policy) or not isinstance(policy, Mapping | list) else copy(policy)
+        self._latest: Policy | None = None
+
+    @property
+    def starts(self) -> list[int]:
+        own = self._policy.turns() if isinstance(self._policy, Schedule) else ()
+        return sorted({*self._model.turns(self._steps), *(step for step in own if step < self._steps)})
+
+    def at(self, step: int) -> Policy:
+        policy, latest = self._policy, self._latest
+        if isinstance(policy, Schedule):
+            return rule_at(self._model, step, policy.steps[min(step, len(policy.steps) - 1)])
+        is_read = latest is not None and latest.model.has_same_pairs(self._model.at(step))
+        self._latest = rule_at(self._model, step, latest if is_read else policy)
+        return self._latest
+
+    def __len__(self) -> int:
+        return self._steps
+
+
+def schedule_for(model: Model, policy: PolicyLike, steps: int, at_end: bool = False) -> Schedule:
+    """A rule for each of so many steps, and one more if a decision is due `at_end`, from a policy or a schedule."""
+    if isinstance(policy, Schedule) and len(policy.steps) < steps:
+        raise ModelError(f"the policy has a rule for {len(policy.steps)} steps, not for {steps}.")
+    rules = Followed(model, policy, steps + at_end)
+    first = Policy.uniform(model) if isinstance(policy, Schedule) and not policy.steps else rules.at(0)
+    return Schedule(model, first.choice, first.weights, rules)
+
+
 class Choices(Runs):
     """The deterministic steps of a schedule, recorded from the last backwards."""
 
@@ -98,29 +143,37 @@ class Choices(Runs):
         self.model, self._steps = model, steps
         self.changes: list[int] = []  # how many steps are left at each record
         self._offsets: list[Index] = []  # among each state's own pairs, which usually fits a byte
-        self._type = np.min_scalar_type(int(np.diff(model.dynamics.first_pair).max()))
 
     def record(self, steps_left: int, choice: Index) -> None:
         """Take these pairs when this many steps are left, and at every earlier step until the next record."""
-        offsets = (choice - self.model.dynamics.first_pair[:-1]).astype(self._type)
+        self._append(steps_left, _narrowed(choice - self.model.at(self._steps - steps_left).dynamics.first_pair[:-1]))
+
+    def _append(self, steps_left: int, offsets: Index) -> None:
         if not self._offsets or offsets.tobytes() != self._offsets[-1].tobytes():
             self.changes.append(steps_left)
             self._offsets.append(offsets)
 
-    def record_each(self, steps_left: int, choices: Index) -> None:
-        """Record the first row for this many steps left, the second for one more, and so on."""
-        self.record(steps_left, choices[0])
-        changed = 1 + np.flatnonzero((choices[1:] != choices[:-1]).any(axis=1))
+    def record_each(self, steps_left: int, offsets: Index) -> None:
+        """Record the first row of offsets for this many steps left, the second for one more, and so on."""
+        self._append(steps_left, _narrowed(offsets[0]))
+        changed = 1 + np.flatnonzero((offsets[1:] != offsets[:-1]).any(axis=1))
         self.changes += (steps_left + changed).tolist()
-        self._offsets += list((choices[changed] - self.model.dynamics.first_pair[:-1]).astype(self._type))
+        self._offsets += list(_narrowed(offsets[changed]))
 
     @property
     def starts(self) -> list[int]:
-        return [0, *(self._steps - left + 1 for left in reversed(self.changes) if left > 1)] if self._steps else []
+        return sorted({*self.model.turns(self._steps), *(self._steps - left + 1 for left in self.changes if left > 1)})
 
     def at(self, step: int) -> Policy:
         offsets = self._offsets[bisect_right(self.changes, self._steps - step) - 1]
-        return Policy(self.model, frozen(self.model.dynamics.first_pair[:-1] + offsets.astype(np.int32)))
+        model = self.model.at(step)
+        first_pair = model.dynamics.first_pair
+        # A solve that was cut short leaves its earliest steps with the offsets of one that may offer more.
+        return Policy.unchecked(model, np.minimum(first_pair[:-1] + offsets, first_pair[1:] - 1))
 
     def __len__(self) -> int:
         return self._steps
+
+
+def _narrowed(offsets: Index) -> Index:
+    return offsets.astype(np.min_scalar_type(int(offsets.max(initial=0))))

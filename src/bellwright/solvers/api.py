@@ -26,6 +26,7 @@ from bellwright.model import (
     Until,
     check_model,
 )
+from bellwright.model.schedule import schedule_for
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike
 from bellwright.runtime.threads import even_blocks, in_parallel
@@ -34,9 +35,10 @@ from bellwright.solvers.driver import Progress, Run, check_positive
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
 from bellwright.solvers.horizon import solve_horizon, solve_within
 from bellwright.solvers.problem import Answer, Problem, starting_values
-from bellwright.solvers.process import Process, ScheduledProcess, process_of
+from bellwright.solvers.process import Process, ScheduledProcess
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Solution
+from bellwright.solvers.stepwise import process_for
 
 CHECKPOINT_SECONDS = 300.0  # the work that a crash can lose, against the time spent writing
 
@@ -130,7 +132,7 @@ def evaluate(
 def problem_for(
     model: Model,
     objective: Objective,
-    seen_as: ProcessOf = process_of,
+    seen_as: ProcessOf = process_for,
     /,
     *,
     method: str = "auto",
@@ -166,13 +168,16 @@ def problem_for(
 
 def follow(problem: Problem, policy: PolicyLike) -> None:
     """Turn it into the problem of evaluating this policy."""
-    steps = problem.objective.n_steps
+    model, objective = problem.model, problem.objective
+    steps, decisions = objective.n_steps, objective.n_decisions
+    if isinstance(policy, Schedule) and steps is not None and len(policy.steps) not in (steps, decisions):
+        raise ModelError(f"the policy covers {len(policy.steps)} steps, but the horizon has {steps}.")
+    if steps is not None and not (model.is_stationary and objective.is_stationary):
+        policy = schedule_for(model, policy, steps, at_end=decisions != steps)
     if isinstance(policy, Schedule) and steps is not None:
-        if len(policy.steps) != steps:
-            raise ModelError(f"the policy covers {len(policy.steps)} steps, but the horizon has {steps}.")
         problem.given, problem.process = policy, ScheduledProcess(problem.process, policy)
     else:
-        problem.given = Policy.of(problem.model, policy)
+        problem.given = Policy.of(model, policy)
         problem.process = problem.process.under(problem.given)
 
 
@@ -268,8 +273,9 @@ class PolicyLoss:
 
 
 def check_types(model: Model, objective: Objective) -> None:
-    check_model(model)
-    if not isinstance(objective, Objective):
+    is_objective = isinstance(objective, Objective)
+    check_model(model, objective.n_steps if is_objective else 0)
+    if not is_objective:
         raise TypeError(f"an objective such as bw.Discounted(0.99) is needed, not {objective!r}.")
 
 

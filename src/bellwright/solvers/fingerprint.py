@@ -39,10 +39,12 @@ def fingerprint(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = A
     first_pair = model.dynamics.first_pair
     actions = np.append(_label_hashes(model.actions), np.uint64(2**64 - 1))[model.pair_action]  # the last for none
     states = _label_hashes(model.states)[model.dynamics.pair_state]
-    return Fingerprint(
-        numbers=hash_by_state(chain([_row_hashes(model, ranks)], per_pair), first_pair, ranks),
-        labels=hash_by_state([states, actions], first_pair, ranks),
-    )
+    return Fingerprint(numbers_hash(model, per_pair, ranks), hash_by_state([states, actions], first_pair, ranks))
+
+
+def numbers_hash(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = ALONE) -> str:
+    """The first half of a fingerprint."""
+    return hash_by_state(chain([_row_hashes(model, ranks)], per_pair), model.dynamics.first_pair, ranks)
 
 
 def hash_by_state(arrays: Iterable[NDArray[Any]], offsets: Index, ranks: Ranks) -> str:

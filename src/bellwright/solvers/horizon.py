@@ -11,10 +11,11 @@ from bellwright.certify.horizon import SETTLED_AFTER, Errors, Outlook, Stage, St
 from bellwright.certify.interval import rounded_up
 from bellwright.certify.tolerance import USELESS_WIDTH
 from bellwright.graph.reachability import Graph
-from bellwright.model import Horizon, ModelError, Reach, Schedule
+from bellwright.model import Horizon, ModelError, Policy, Reach, Schedule
+from bellwright.model.by_step import SMALL_STEP
 from bellwright.model.schedule import Choices
 from bellwright.operators import Backup, Space
-from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.process import Process, turn_before
@@ -39,10 +40,13 @@ def solve_within(objective: Reach, problem: Problem) -> Answer:
     target, ended = objective.ends(problem.model)
     process = problem.process.stopped_in(ended, objective)
     answer = _induced(problem, process, objective.last_values(problem.model), ended)
-    graph = Graph(problem.process.model.dynamics)
-    search = graph.forced_towards if problem.sign < 0 and process.has_choices else graph.reaching
-    attractor = search(target, graph.pairs_at(~ended))
-    in_reach = attractor.states & (attractor.steps <= objective.within)
+    if problem.model.is_stationary:
+        graph = Graph(problem.process.model.dynamics)
+        search = graph.forced_towards if problem.sign < 0 and process.has_choices else graph.reaching
+        attractor = search(target, graph.pairs_at(~ended))
+        in_reach = attractor.states & (attractor.steps <= objective.within)
+    else:
+        in_reach = target | ~(ended | problem.model.terminal)
     possible = Interval(target.astype(np.float64), in_reach.astype(np.float64))
     lower, upper = (np.clip(bound, *possible.signed(problem.sign)) for bound in answer.interval)
     return answer._replace(interval=Interval(lower, upper))
@@ -52,7 +56,7 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
     """The answer over the objective's steps, from these values at the end."""
     if problem.method not in METHODS:
         raise ModelError(f"the method {problem.method!r} does not apply to a Horizon. Use {METHOD!r} or 'auto'.")
-    model, steps, last = problem.process.model, problem.objective.n_steps, problem.sign * last
+    model, steps, last = problem.process.model, problem.objective.n_decisions, problem.sign * last
     assert steps is not None
     choices = Choices(model, steps)
     if steps == 0:
@@ -63,14 +67,14 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
     problem.run.drive(induction.proposals(), induction.certify, induction.round)
     # The schedule has every step that was worked out, so the bounds must be those of the last, not of the narrowest.
     stage, verdict, one_step_less = induction.latest
-    (interval, choice), space = verdict.certificate(), induction.space
+    interval, space = verdict.certificate().interval, induction.space
     loss = rounded_up(space.range(space.put(interval.upper - interval.lower)).high)
     is_accurate = verdict.is_accurate
     if problem.tolerance.absolute is not None:
         is_accurate &= loss <= problem.tolerance.absolute
     elif is_accurate and stage.done < steps:  # the rounding of the steps that were leapt over may drown the values
         is_accurate = not 0 < USELESS_WIDTH * space.range(space.put(interval.middle)).magnitude < loss
-    policy = Schedule(model, frozen(choice), None, choices) if problem.given is None else problem.given
+    policy = Schedule(model, choices.at(0).choice, None, choices) if problem.given is None else problem.given
     return Answer(interval, policy, loss, is_accurate, problem.lookahead(one_step_less().interval, ended), METHOD)
 
 
@@ -85,6 +89,7 @@ class BackwardInduction:
         self._problem, self._process, self._choices, self._steps = problem, process, choices, len(choices)
         self._turns, run = process.turns(self._steps), problem.run
         self._may_batch = run.trace is None and run.checkpoint is None and run.max_rounds == math.inf
+        self._may_stack = True  # until the process has once refused
         done, errors = 0, Errors()
         if run.checkpoint:
             from bellwright.solvers.checkpoints import stages
@@ -104,7 +109,7 @@ class BackwardInduction:
             if step < self._turn:
                 self._enter(step)
             if self._may_batch:
-                values = self._batch(values, step - self._turn)
+                values = self._batch(values, step - self._turn) if step > self._turn else self._stack(values, step)
             backup = self._equation.operator.backup(values)
             yield Proposal(backup)
             values = backup.image
@@ -120,9 +125,12 @@ class BackwardInduction:
         return verdict
 
     def round(self, proposal: Proposal, verdict: Verdict) -> Round:
-        given = self._problem.given
-        policy = given.steps[-self._stage.done] if isinstance(given, Schedule) else None
-        return self._problem.round(self.space.get(proposal.backup.image), verdict.certificate(), policy)
+        given, certificate, step = self._problem.given, verdict.certificate(), self._steps - self._stage.done
+        if isinstance(given, Schedule):
+            policy = given.steps[step]
+        else:
+            policy = Policy.unchecked(self._process.model.at(step), certificate.choice)
+        return self._problem.round(self.space.get(proposal.backup.image), certificate, policy)
 
     @property
     def _is_recording(self) -> bool:
@@ -131,7 +139,8 @@ class BackwardInduction:
     def _enter(self, step: int) -> None:
         """Take up the equation of this step."""
         self._turn = turn_before(self._turns, step)
-        self._equation = self._process.equation(self._problem.objective.step_discount, step)
+        objective = self._problem.objective
+        self._equation = self._process.equation(objective.step_discount if objective.is_stationary else 1.0, step)
         self._step = Step.of(self._equation)
 
     def _batch(self, values: Vector, most: int) -> Vector:
@@ -144,8 +153,26 @@ class BackwardInduction:
         if count <= 1:
             return values
         values, ranges, choices = explicit.backups(values, count)
-        if self._is_recording:
-            self._choices.record_each(done + 1, choices)
-        self._stage, _ = carried(self._stage, self._step, ranges)
-        self._problem.run.rounds += count
+        self._took(self._step, ranges, choices - explicit.dynamics.first_pair[:-1])
         return values
+
+    def _stack(self, values: Vector, last: int) -> Vector:
+        """The same for small steps that differ, from this one back."""
+        operator = self._equation.operator
+        if not (self._may_stack and last and operator.is_local and operator.entries <= SMALL_STEP):
+            return values
+        if (stacked := self._process.stack(last)) is None:
+            self._may_stack = False
+            return values
+        stack, worst = stacked
+        values, ranges, offsets = stack.backups(values)
+        self._took(worst, ranges, offsets)
+        self._enter(last - len(ranges))
+        return values
+
+    def _took(self, step: Step, ranges: Vector, offsets: Index) -> None:
+        """Account for the steps of one call."""
+        if self._is_recording:
+            self._choices.record_each(self._stage.done + 1, offsets)
+        self._stage, _ = carried(self._stage, step, ranges)
+        self._problem.run.rounds += len(ranges)

@@ -36,7 +36,7 @@ class Lookahead(NamedTuple):
     """Q-values are `reward + discount * P next`, for a `next` that lies between these bounds."""
 
     reward: RewardLike | Vector  # which of the model's rewards, or one number per pair
-    discount: float
+    discount: float | Vector  # or one for each state
     lower: Vector
     upper: Vector
     minimize: bool
@@ -138,13 +138,18 @@ class QValues(Mapping[Any, dict[Any, float]]):
 def looked_ahead(model: Model, ahead: Lookahead, pairs: Index | None = None) -> tuple[Vector, Vector]:
     """The Q-values of these pairs, or of all, and a bound on how far each may be off."""
     rewards = ahead.reward if isinstance(ahead.reward, np.ndarray) else model.reward(ahead.reward).per_pair
-    dynamics, rewards = (model.dynamics, rewards) if pairs is None else (model.dynamics.select(pairs), rewards[pairs])
-    bellman, following = CpuBellman(dynamics, rewards, ahead.discount), Interval(ahead.lower, ahead.upper)
+    dynamics, discount = model.at(0).dynamics, ahead.discount
+    if isinstance(discount, np.ndarray):
+        discount = discount[dynamics.pair_state if pairs is None else dynamics.pair_state[pairs]]
+    if pairs is not None:
+        dynamics, rewards = dynamics.select(pairs), rewards[pairs]
+    bellman, following = CpuBellman(dynamics, rewards, np.max(discount)), Interval(ahead.lower, ahead.upper)
     with np.errstate(invalid="ignore"):
         values = following.middle
         value_errors = following.widths / 2 + bellman.rounding.relative * np.abs(values)
-        q = rewards + ahead.discount * bellman.expect(values)
-        error = padded(ahead.discount * bellman.expect(value_errors)) + 2 * UNIT_ROUNDOFF * np.abs(q)
+        q = rewards + discount * bellman.expect(values)
+        # Beside its own rounding, there is room for the two of a counted reward.
+        error = padded(discount * bellman.expect(value_errors)) + 4 * UNIT_ROUNDOFF * np.abs(q)
     return q, np.where(np.isfinite(q), error + bellman.rounding.underflow, 0.0)
 
 
@@ -166,7 +171,7 @@ def improve(model: Model, objective: Objective, values: Any, policy: PolicyLike 
     if policy is not None:
         return QValues.of(model, ahead).greedy(Policy.of(model, policy))
     rewards, values = objective.reward_in(model).per_pair, ahead.lower
-    bellman = CpuBellman(model.dynamics, -rewards if ahead.minimize else rewards, ahead.discount)
+    bellman = CpuBellman(model.dynamics, -rewards if ahead.minimize else rewards, objective.step_discount)
     return Policy(model, frozen(bellman.backup(-values if ahead.minimize else values).choice))
 
 

@@ -60,9 +60,11 @@ class Problem:
     def lookahead(self, following: Interval, ended: Mask | None = None) -> Lookahead:
         """What the Q-values are made from, given bounds on the values that follow the first step."""
         objective, (lower, upper) = self.objective, following.signed(self.sign)
-        return Lookahead(
-            objective.lookahead_reward(self.model), objective.step_discount, lower, upper, self.sign < 0, ended
-        )
+        reward = objective.lookahead_reward(self.model)
+        if objective.is_stationary:
+            return Lookahead(reward, objective.step_discount, lower, upper, self.sign < 0, ended)
+        (first,) = objective.discounts(self.model, np.zeros(1, np.int64))
+        return Lookahead(reward, first if len(first) > 1 else float(first[0]), lower, upper, self.sign < 0, ended)
 
 
 class Answer(NamedTuple):

@@ -11,7 +11,7 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -25,6 +25,10 @@ from bellwright.runtime.rounding import SMALLEST_FLOAT, padded
 from bellwright.solvers import methods
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from bellwright.certify.horizon import Step
+    from bellwright.operators.cpu.stepwise import Stack
 
 
 class Process(ABC):
@@ -47,6 +51,10 @@ class Process(ABC):
 
     def turns(self, steps: int) -> Sequence[int] | None:
         """The steps of a horizon at which another equation takes over, from 0 on, or None if it is stationary."""
+        return None
+
+    def stack(self, last: int, schedule: Schedule | None = None) -> tuple[Stack, Step] | None:
+        """Small steps up to this one, but never step 0, for one call, with the worst of their errors."""
         return None
 
     def method(self, name: str) -> methods.Method:
@@ -141,8 +149,12 @@ class ScheduledProcess(Process):
 
     def turns(self, steps: int) -> Sequence[int]:
         # Ranks make each operator together, but their own parts of a schedule turn at different steps.
-        own = {*self.schedule.turns(), *(self.process.turns(steps) or ())}
-        return sorted(set().union(*self.ranks.team.share(own)))
+        if len(turns := self.process.turns(steps) or ()) == steps:
+            return turns
+        return sorted(set().union(*self.ranks.team.share({*self.schedule.turns(), *turns})))
+
+    def stack(self, last: int, schedule: Schedule | None = None) -> tuple[Stack, Step] | None:
+        return self.process.stack(last, self.schedule)
 
     def stopped_in(self, states: Mask, needed_by: object) -> Process:
         return ScheduledProcess(self.process.stopped_in(states, needed_by), self.schedule)

@@ -94,9 +94,9 @@ def _rules(sampler: Sampler, objective: Objective, chosen: Mask) -> Rules:
         return ~(earning if (earning | model.terminal).all() else reaching(earning))
 
     match objective:
-        case Horizon(steps, discount):
+        case Horizon(steps):
             final = objective.last_values(model)
-            return Rules(model.terminal & (final == 0), final, discount, int(steps))
+            return Rules(model.terminal & (final == 0), final, objective.step_discount, int(steps))
         case Discounted(discount):
             return Rules(spent(objective.reward), zeros, discount)
         case Total():

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import zlib
 from dataclasses import fields
 from itertools import chain
 
 import numpy as np
 
 from bellwright.model import Model, Objective, Policy, Schedule
+from bellwright.model.discounts import discount_table
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.solvers.fingerprint import fingerprint, hash_by_state
@@ -27,6 +29,10 @@ def _objective_text(model: Model, objective: Objective, ranks: Ranks) -> str:
     """Such as "Horizon(minimize=False, steps=5, discount=1.0)", with a fingerprint for what is given by state."""
     settings = {field.name: getattr(objective, field.name) for field in fields(objective) if field.name != "reward"}
     settings["minimize"] = objective.minimizes(model)
+    if settings.get("counting") == "start":  # as in files from before it could be anything else
+        del settings["counting"]
+    if not isinstance(settings.get("discount", 1.0), float):
+        settings["discount"] = zlib.crc32(discount_table(settings["discount"], model.states).tobytes())
     for name in "terminal_values", "target", "avoid":
         if (given := settings.get(name)) is not None:
             is_set = name != "terminal_values"

@@ -30,6 +30,8 @@ def check_alike(team: Team, model: Model, objective: Objective, options: dict[st
             f"{type(objective).__name__} needs the whole graph in one process, so it cannot be solved "
             "on several ranks. Discounted and Horizon can."
         )
+    if not (model.is_stationary and objective.is_stationary):
+        raise ModelError("several ranks need one model and one discount for all steps, each counted at its start.")
     facts = {
         "model": len(model.whole.states) if isinstance(model, Part) else _fingerprint(model),
         "objective": replace(objective, terminal_values=None) if isinstance(objective, Horizon) else objective,

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bellwright.model import Labels, Model, Policy, Schedule
+from bellwright.model.outline import PairsOnly
 from bellwright.model.schedule import Choices
 from bellwright.runtime.arrays import Index, frozen
-from bellwright.solvers.cluster.outline import Outline, PairsOnly, outline_fields
+from bellwright.solvers.cluster.outline import SPREAD, Outline, outline_fields
 from bellwright.solvers.cluster.parts import Part
 from bellwright.solvers.solution import Round, Solution
 
@@ -91,7 +92,7 @@ def _joined_outline(part: Part, outlines: Sequence[Model]) -> Model:
         outlines[0],
         states=part.whole.states,
         actions=part.actions,
-        dynamics=PairsOnly(np.append(np.int32(0), ends)),
+        dynamics=PairsOnly(np.append(np.int32(0), ends), SPREAD),
         pair_action=frozen(_end_to_end([one.pair_action for one in outlines])),
         terminal=frozen(_end_to_end([one.terminal for one in outlines])),
         start=part.whole.start,

@@ -4,30 +4,14 @@ from __future__ import annotations
 
 import html
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from bellwright.model import Dynamics, Model, ModelError, Reward
-from bellwright.runtime.arrays import Index, frozen
+from bellwright.model import Model, Reward
+from bellwright.model.outline import PairsOnly
 
-
-class PairsOnly(Dynamics):
-    """Says which pairs each state has. Whatever asks where they lead gets an error, and no false answer."""
-
-    def __init__(self, first_pair: Index) -> None:
-        object.__setattr__(self, "first_pair", frozen(first_pair))
-
-    @property
-    def n_pairs(self) -> int:
-        return int(self.first_pair[-1])
-
-    def __getattr__(self, name: str) -> NoReturn:
-        if name not in Dynamics.__annotations__:
-            raise AttributeError(name)
-        raise ModelError(
-            "this needs the model's transitions, which are spread over several ranks. Read it with bw.read."
-        )
+SPREAD = "this needs the model's transitions, which are spread over several ranks. Read it with bw.read."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,6 +30,6 @@ def outline_fields(model: Model) -> dict[str, Any]:
     unchanged = "states", "actions", "pair_action", "terminal", "discount", "notes"
     return {
         **{name: getattr(model, name) for name in unchanged},
-        "dynamics": PairsOnly(model.dynamics.first_pair),
+        "dynamics": PairsOnly(model.dynamics.first_pair, SPREAD),
         "rewards": {name: Reward(np.zeros(0), None, reward.is_cost) for name, reward in model.rewards.items()},
     }

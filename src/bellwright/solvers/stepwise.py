@@ -1,0 +1,138 @@
+"""The process of a horizon whose model, discount or counting changes with the step.
+
+Each time at which an action is chosen gets an ordinary model, whose own process gives the equation. If a reward is
+counted at the very end, that time has one too, in which nothing moves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bellwright.certify import EXACT, Equation
+from bellwright.certify.horizon import Step, combined, counting_error
+from bellwright.model import Dynamics, Horizon, Model, Objective, Policy, Reward, Schedule
+from bellwright.model.by_step import ByStep, rule_at, small_steps, staying, unrolled
+from bellwright.model.counting import carried_over
+from bellwright.operators import Range
+from bellwright.operators.cpu.stepwise import Stack, StateDiscounted
+from bellwright.operators.protocol import row_rounding
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, mask_of, offsets_of
+from bellwright.solvers.methods.start import on_host
+from bellwright.solvers.process import Process, process_of
+from bellwright.solvers.ranks import ALONE, Ranks
+
+
+@dataclass(eq=False)
+class StepwiseProcess(Process):
+    """The objective gives each step's discount, whichever one its equation is asked for with."""
+
+    model: Model
+    objective: Objective
+    device: str = "cpu"
+    given: Policy | None = None
+    stopped: Mask | None = None
+
+    def equation(self, discount: float, step: int = 0) -> Equation:
+        objective, times = self.objective, np.array([step])
+        process, error = process_of(self.model.at(step), objective, self.device), EXACT
+        given = None if self.given is None else rule_at(self.model, step, self.given)
+        if self._is_counted:
+            process = process.stored("counting")
+            (own, earlier), model = counted_terms(self.model, objective, times), process.model
+            error = counting_error(own, earlier, is_mixed=given is not None and given.weights is not None)
+            rewards = {"counted": Reward(frozen(own + earlier))}
+            model = replace(model, dynamics=self._dynamics(step), rewards=rewards)
+            process = replace(process, model=model, objective=Horizon(1))
+        if given is not None:
+            process = process.under(given)
+        if self.stopped is not None:
+            process = process.stopped_in(self.stopped, objective)
+        (discounts,) = objective.discounts(self.model, times)
+        operator, own_error, *_ = process.equation(float(discounts.max()))
+        if len(discounts) > 1:
+            operator = StateDiscounted(on_host(operator, "a discount by state"), discounts)
+        return Equation(operator, own_error if error is EXACT else combined(own_error, error))
+
+    def under(self, policy: Policy) -> StepwiseProcess:
+        return replace(self, given=policy)
+
+    def stopped_in(self, states: Mask, needed_by: object) -> StepwiseProcess:
+        return replace(self, stopped=states)
+
+    def turns(self, steps: int) -> Sequence[int]:
+        return self.model.turns(steps) if self.objective.is_stationary else range(steps)
+
+    def stack(self, last: int, schedule: Schedule | None = None) -> tuple[Stack, Step] | None:
+        steps = small_steps(map(self._dynamics, range(last, 0, -1)))[::-1]
+        if self.given is not None or not steps:
+            return None
+        times = np.arange(last + 1 - len(steps), last + 1)
+        dynamics, (own, earlier) = unrolled(steps), counted_terms(self.model, self.objective, times)
+        rewards = self.objective.sign(self.model) * (own + earlier)
+        discounts = np.broadcast_to(self.objective.discounts(self.model, times), (len(times), self.model.n_states))
+        largest = float(discounts.max())
+        worst = Step(
+            discount=largest,
+            rewards=Range(float(rewards.min()), float(rewards.max())),
+            rounding=row_rounding(dynamics.longest_row, dynamics.row_error, largest),
+            error=counting_error(own, earlier, is_mixed=False) if self._is_counted else EXACT,
+        )
+        if schedule is not None and len(rewards) > discounts.size:
+            rules = [rule_at(self.model, time, schedule.steps[time]) for time in times.tolist()]
+            if any(rule.weights is not None for rule in rules):
+                return None
+            first_pairs = offsets_of(np.array([step.n_pairs for step in steps]))[:-1]
+            taken = np.array([rule.choice for rule in rules]) + first_pairs[:, None]
+            rewards = np.where(mask_of(taken, len(rewards)), rewards, -np.inf)
+        if self.stopped is not None:
+            dynamics = _waiting_in(dynamics, self.stopped)
+        return Stack(dynamics, rewards, discounts), worst
+
+    @property
+    def _is_counted(self) -> bool:
+        return self.objective.n_decisions != self.objective.n_steps
+
+    def _dynamics(self, time: int) -> Dynamics:
+        dynamics = self.model.at(time).dynamics
+        if time != self.objective.n_steps:
+            return dynamics
+        return Dynamics(dynamics.first_pair, staying(dynamics.pair_state), None, 1, 0.0)
+
+
+@process_of.register(ByStep)
+def _by_step(model: Model, objective: Objective, device: str = "cpu", ranks: Ranks = ALONE) -> Process:
+    return StepwiseProcess(model, objective, device)
+
+
+def process_for(model: Model, objective: Objective, device: str = "cpu", ranks: Ranks = ALONE) -> Process:
+    """The model's own process, unless the objective weighs its steps or states differently."""
+    return (process_of if objective.is_stationary else _by_step)(model, objective, device, ranks)
+
+
+def counted_terms(model: Model, objective: Objective, times: Index) -> tuple[Vector, Vector]:
+    """For the pairs of these consecutive times: what is counted of the step that starts, and of the one that ends."""
+    starting, ending = objective.weights(times)
+    if model.is_stationary:
+        rewards = objective.reward_in(model).per_pair
+        return np.outer(starting, rewards).ravel(), np.outer(ending, rewards).ravel()
+    models = [model.at(time) for time in times.tolist()]
+    own = [objective.reward_in(now).per_pair for now in models]
+    sizes = [len(rewards) for rewards in own]
+    counted = starting.repeat(sizes) * np.concatenate(own)
+    if not ending.any():
+        return counted, np.zeros(len(counted))
+    first = model.at(max(int(times[0]) - 1, 0))
+    earlier = map(carried_over, [objective.reward_in(first).per_pair, *own], [first, *models], models, own)
+    return counted, ending.repeat(sizes) * np.concatenate(list(earlier))
+
+
+def _waiting_in(dynamics: Dynamics, states: Mask) -> Dynamics:
+    """Unrolled dynamics in which these states lead to themselves at the next step, with each of their entries."""
+    rows, n_states = dynamics.rows, len(states)
+    origins = dynamics.pair_state.repeat(np.diff(rows.offsets))
+    waits = states[origins % n_states] & (origins < dynamics.n_states - n_states)
+    successors = np.where(waits, origins + n_states, rows.successors)
+    return replace(dynamics, rows=rows._replace(successors=frozen(successors)))
