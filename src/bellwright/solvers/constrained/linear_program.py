@@ -17,6 +17,7 @@ from bellwright.solvers.constrained.pricing import Hint, Pricing, Program, usual
 from bellwright.solvers.driver import Run
 
 TOLERANCE = 1e-10  # the least that HiGHS takes
+MASS = 1024.0  # at the start, in place of 1: it keeps that tolerance well under the leeway of a budget
 LEAST_SECONDS = 5.0  # that HiGHS may take
 SOLVED, INFEASIBLE = 0, 2  # SciPy's codes
 
@@ -44,7 +45,7 @@ def hint_from_program(pricing: Pricing) -> Hint | None:
         return None
     prices = np.maximum(-result.ineqlin.marginals, 0) / units[1:]
     weights = np.append(1.0, prices * units[0]) if is_feasible else np.append(0.0, prices)
-    return Hint(weights, np.maximum(result.x[:-1], 0), -result.fun * units[0] if is_feasible else 0.0)
+    return Hint(weights, np.maximum(result.x[:-1], 0) / MASS, -result.fun * units[0] / MASS if is_feasible else 0.0)
 
 
 def _solved(program: Program, needs: Vector, units: Vector, limits: Limits, *, may_miss: bool) -> Any:
@@ -56,9 +57,9 @@ def _solved(program: Program, needs: Vector, units: Vector, limits: Limits, *, m
     misses = sparse.csr_array(np.full((len(units) - 1, 1), float(may_miss)))
     arguments = {
         "A_ub": -sparse.hstack([totals[1:], misses]),
-        "b_ub": -needs / units[1:],
+        "b_ub": -MASS * needs / units[1:],
         "A_eq": sparse.hstack([program.flow, sparse.csr_array((len(program.inflow), 1))]),
-        "b_eq": program.inflow,
+        "b_eq": MASS * program.inflow,
         "options": {"primal_feasibility_tolerance": TOLERANCE, "dual_feasibility_tolerance": TOLERANCE},
     }
     return solve_program(limits, c=costs, **arguments)

@@ -17,7 +17,7 @@ from bellwright.solvers.constrained.result import InfeasibleError
 from bellwright.solvers.constrained.stationary import StationaryPricing
 
 FEWEST_STATES, GROWTH = 1000, 2  # of the neighbourhoods that are tried
-LARGEST_SHARE = 1 / 8  # of all states: searching a larger one in vain would be felt
+LARGEST_SHARE = 1 / 4  # of all states: searching a larger one in vain would be felt
 ESCAPING = 1e-11  # of the occupancy: with no more at the edge, what lies beyond it cannot change a total
 
 
