@@ -108,14 +108,12 @@ class BreakEvenSearch:
             if right.accepts(before):
                 left, self._is_crowded = pending.pop(), False
                 continue
-            after = right.policy
-            # Many states may change at one point, so a crowd gets one try, unless the last stretch was crowded too.
-            is_crowd = self._is_crowded and right.count_changes(before, after) > self._allowance
-            is_hopeless = is_crowd or not self._allowance
             bracket: tuple[Probe, Probe] | Probe | None = None
+            after = right.policy
             if self._family.is_whole:
                 after, bracket = right.best_near(before), (left, right)
-            elif not is_hopeless:
+            elif self._allowance and not self._is_crowd(left, before, right):
+                left, right = left.sharpened(), right.sharpened()  # which those after a crowded stretch are not
                 after = right.best_near(before)
                 bracket = self._bracket(left, before, right, after, width)
             if isinstance(bracket, Probe) and right.count_changes(before, after) <= self._allowance:
@@ -126,6 +124,18 @@ class BreakEvenSearch:
             low, high = bracket if isinstance(bracket, tuple) else (left, right)
             yield high, BreakEven(low.parameter, high.parameter, before, after, is_located)
             left, before = pending.pop(), after
+
+    def _is_crowd(self, left: Probe, before: Policy, right: Probe) -> bool:
+        """Whether there are more changes than may be located.
+
+        Many states may change at one point, so a third policy has to show in the middle, or in the last stretch.
+        """
+        if right.count_changes(before, right.policy) <= self._allowance:
+            return False
+        if self._is_crowded:
+            return True
+        middle = self._solve(left.parameter / 2 + right.parameter / 2, left)
+        return not (middle.accepts(before) or middle.accepts(right.policy))
 
     def _bracket(
         self, left: Probe, before: Policy, right: Probe, after: Policy, width: float
