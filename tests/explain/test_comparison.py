@@ -189,3 +189,9 @@ def test_changing_a_schedule_afterwards_changes_nothing(plant):
     comparison = compare(plant, bw.Horizon(9), bw.Schedule(plant, idle.choice, None, steps))
     steps[:] = [best] * 9
     assert comparison.differences().equals(compare(plant, bw.Horizon(9), RUN_TO_FAILURE).differences())
+
+
+def test_monte_carlo_agrees_where_the_discount_is_above_1(plant):
+    objective = bw.Horizon(12, 1.3)
+    estimate = bw.monte_carlo(plant, objective, RUN_TO_FAILURE, episodes=20_000, seed=0)
+    assert estimate.values == pytest.approx(bw.evaluate(plant, objective, RUN_TO_FAILURE).values, rel=0.03)

@@ -257,7 +257,7 @@ def test_budgets_that_are_met_exactly_in_models_with_round_numbers(seed):
 
 
 @pytest.mark.parametrize("seed", range(18))
-@pytest.mark.parametrize("setting", [("SMALL_ROWS", 1000), ("SMALL_ROWS", 0), ("FEW_BUDGETS", 99)])
+@pytest.mark.parametrize("setting", [("MOST_ENTRIES", 10**6), ("MOST_ENTRIES", 0), ("FEW_BUDGETS", 99)])
 def test_budgets_over_a_horizon_agree_with_the_linear_program(seed, setting, monkeypatch):
     monkeypatch.setattr(generation, *setting)
     model, rng = costly_model(seed), np.random.default_rng(seed)
@@ -398,3 +398,11 @@ def test_ctrl_c_leaves_the_best_policy_so_far(driver):
     with pytest.raises(bw.Interrupted) as stopped:
         solve_constrained(driver, FARES, at_most={"fuel": 5, "boredom": 9}, progress=interrupt)
     assert stopped.value.solution.rounds == 2
+
+
+def test_thirty_caps_on_a_larger_model_take_a_few_rounds():
+    model, objective = costly_model(22, 60), bw.Horizon(30, 0.96, reward="profit")
+    model = model.starting_at(np.full(60, 1 / 60))
+    solution = solve_constrained(model, objective, each_step_at_most={"fuel": 0.35}, max_rounds=3)
+    assert solution.spending_by_step["fuel"] == pytest.approx(np.full(30, 0.35), rel=1e-5)
+    assert solution.policy_loss <= 1e-6 * solution.start_value

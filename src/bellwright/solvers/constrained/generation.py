@@ -34,8 +34,7 @@ MARKUPS = 1, 3  # on the guessed prices, tried before the objective is dropped t
 GUESS_GAIN = 0.3  # a secant step that leaves more of the gap than this is followed by the mixture's own prices
 REPEATS = 4  # of known policies in a row, each added up ten times more closely, before rounding gets the blame
 FEW_BUDGETS = 3  # with more, the search takes so many rounds that it pays to ask for hints
-SMALL_ROWS = 1000  # a linear program with no more is quicker than anything else
-MOST_ENTRIES = 1_000_000  # and one with more is never tried
+MOST_ENTRIES = 1_000_000  # a larger linear program is never tried
 LAP = 6  # rounds for each budget, within which the search commonly ends
 FINER = 0.25  # times the accuracy that is asked for: that of a hint, which leaves room for checking it
 
@@ -99,6 +98,7 @@ class Generation:
 
     _outcome: Outcome
     _mixture: Mixture | None = None
+    _is_mixed = False  # whether that mixture is of the present columns
     _sizes: Vector  # what a miss of each budget is measured against
 
     def __init__(self, pricing: Pricing, tol: float | None, relative: float = RELATIVE_WIDTH) -> None:
@@ -133,13 +133,14 @@ class Generation:
 
     def _hints(self, count: int) -> Iterator[Hint | None]:
         """Those to try after so many queries. A larger linear program is tried each time that the search doubles."""
-        pricing, (rows, entries) = self._pricing, self._pricing.program_size
-        laps, rest = divmod(count, LAP * len(self._needs))
-        if count == 1 and rows <= SMALL_ROWS and entries <= MOST_ENTRIES:
+        pricing, (laps, rest) = self._pricing, divmod(count, LAP * len(self._needs))
+        may_program = pricing.program_entries <= MOST_ENTRIES
+        is_small = may_program and pricing.has_small_program
+        if count == 1 and is_small:
             yield hint_from_program(pricing)
         if count == 1 and isinstance(pricing, StepwisePricing):
             yield hint_from_smoothing(pricing, self._tol and FINER * self._tol, FINER * self._relative)
-        if not rest and laps.bit_count() == 1 and rows > SMALL_ROWS and entries <= MOST_ENTRIES:
+        if not rest and laps.bit_count() == 1 and may_program and not is_small:
             yield hint_from_program(pricing)
 
     def _queries(self) -> Iterator[Query]:
@@ -245,19 +246,23 @@ class Generation:
 
     def _judge(self) -> Outcome:
         """Mix the policies so far."""
-        totals = np.array([column.totals for column in self._columns])
-        self._mixture = mixture = best_mixture(
-            totals[:, 0], self._surpluses(totals), self._sizes, self._mixture, self._pricing.run
-        )
-        outcome = Outcome(self._columns.copy(), mixture.shares, self._upper, self._prices, math.inf, 0.0)
-        if not mixture.miss:
+        totals, self._is_mixed = np.array([column.totals for column in self._columns]), False
+        is_within = bool((self._surpluses(totals) >= 0).all())
+        shares = np.ones(1)
+        if len(totals) > 1:  # with hundreds of budgets even the first mixture is costly, and a hint may spare it
+            shares, is_within = self._master().shares, not self._master().miss
+        outcome = Outcome(self._columns.copy(), shares, self._upper, self._prices, math.inf, 0.0)
+        if is_within:
             goal = self._goal(outcome, spread=float(np.ptp(totals[:, 0])))
             outcome = outcome._replace(gap=self._upper - float(outcome.totals[0]), goal=goal)
         self._outcome = outcome
         return outcome
 
     def _master(self) -> Mixture:
-        assert self._mixture is not None
+        if self._mixture is None or not self._is_mixed:
+            totals, run = np.array([column.totals for column in self._columns]), self._pricing.run
+            self._mixture = best_mixture(totals[:, 0], self._surpluses(totals), self._sizes, self._mixture, run)
+            self._is_mixed = True
         return self._mixture
 
     def _surpluses(self, totals: Vector) -> Vector:

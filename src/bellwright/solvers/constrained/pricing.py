@@ -87,10 +87,13 @@ class Pricing(ABC):
     def program(self) -> Program: ...
 
     @property
-    def program_size(self) -> tuple[int, int]:
-        """The rows and the entries of its flow."""
-        steps = self.objective.n_steps or 1
-        return steps * self.model.n_states, steps * self.model.dynamics.n_transitions
+    @abstractmethod
+    def has_small_program(self) -> bool:
+        """Whether solving that is quicker than anything else, with many budgets."""
+
+    @property
+    def program_entries(self) -> int:
+        return (self.objective.n_steps or 1) * self.model.dynamics.n_transitions
 
     @property
     def smallest_reward(self) -> float:

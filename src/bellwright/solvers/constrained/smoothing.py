@@ -21,7 +21,8 @@ BARRIER = 0.1  # times the temperature: what the barrier leaves of the gap
 CENTRED = 0.5  # of the barrier: a stage ends once each price times its slack is this near to it
 HIGH_PRICE = 1e4  # times its first guess: where the price of a budget with no slack comes to rest
 HOPELESS_PRICE = 1e10  # times its first guess: beyond this the budgets seem out of reach
-MOST_STEPS, MOST_HALVINGS = 400, 40  # Newton steps in all, and of one step's length
+MOST_STEPS, MOST_HALVINGS = 1000, 40  # Newton steps in all, and of one step's length
+RESERVE = 0.2  # of the time that is left: kept for checking the best policy so far, which is within the budgets
 NEGLIGIBLE = 30.0  # temperatures behind the best: such an action is not taken at all
 MOST_ADVANTAGES = 100_000_000  # pairs times budgets, of which a few arrays are held at once
 
@@ -41,9 +42,9 @@ def hint_from_smoothing(pricing: StepwisePricing, tol: float | None, relative: f
     if pricing.model.n_pairs * len(pricing.needs) > MOST_ADVANTAGES:
         return None
     dual, hint = SmoothedDual(pricing), None
-    now = dual.at(dual.first_prices)
+    now, reserve = dual.at(dual.first_prices), RESERVE * pricing.run.seconds_left()
     for _ in range(MOST_STEPS):
-        if not pricing.run.seconds_left():
+        if pricing.run.seconds_left() < reserve:
             break
         if (now.prices > HOPELESS_PRICE * dual.first_prices).any():
             return Hint(np.append(0.0, now.prices / now.prices.max()), now.occupancy.ravel(), 0.0)

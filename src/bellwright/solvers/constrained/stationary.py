@@ -31,6 +31,7 @@ EVALUATED_BUDGETS = 2  # up to so many, a rough evaluation for each is quicker t
 DWARFED = 1000  # priced totals of this many times a value leave it too few digits, so it is worked out by itself
 LONG_RUN = 1 - 2.0**-50  # the discount whose visits, scaled to sum to 1, stand for the long-run frequencies
 PASSING = 1e-11  # of a state's long-run frequency: a smaller part comes from a policy that only passes through
+PROGRAM_STATES = 1000  # with more, the simplex method's factors may fill in and take seconds
 
 
 class StationaryPricing(Pricing):
@@ -94,6 +95,10 @@ class StationaryPricing(Pricing):
             flow = sparse.vstack([flow, sparse.csr_array(np.ones((1, self.model.n_pairs)))], format="csr")
             inflow = np.append(np.zeros(self.model.n_states), 1.0)
         return Program(flow, inflow, sparse.csr_array(self.rewards))
+
+    @property
+    def has_small_program(self) -> bool:
+        return self.model.n_states <= PROGRAM_STATES
 
     @property
     def _evaluates(self) -> bool:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MOST_STEPS, MOST_WEIGHTS = 10_000, 100_000_000  # the policy has a weight for each step and pair
+PROGRAM_STATES = 50  # with more, Newton's method on the smoothed dual is quicker than the simplex method
 
 
 @dataclass(eq=False)
@@ -160,6 +161,10 @@ class StepwisePricing(Pricing):
         offsets = np.cumsum([0, *map(len, entries)])
         totals = sparse.csr_array((np.hstack(entries), np.hstack(places), offsets), (len(entries), steps * n_pairs))
         return Program(sparse.csr_array(leaving - one_step_later @ arriving), inflow, totals)
+
+    @property
+    def has_small_program(self) -> bool:
+        return self.model.n_states <= PROGRAM_STATES
 
     def _periods_by_step(self) -> list[Period]:
         """The operator and the rewards of each step, as the process has them."""
