@@ -30,8 +30,9 @@ def book(tmp_path):
 
 
 def test_a_sheet_that_may_hold_costs_is_refused_until_it_is_skipped(run, book):
-    assert "--skip-sheet" in run("solve", book, *HALVING).err
-    assert run("solve", book, *HALVING, "--skip-sheet", "fleet", "--json").json["values"] == pytest.approx([20, 60])
+    assert "--ignore" in run("solve", book, *HALVING).err
+    for option in ("--ignore", "--skip-sheet"):
+        assert run("solve", book, *HALVING, option, "fleet", "--json").json["values"] == pytest.approx([20, 60])
     with pytest.raises(bw.ModelError, match="there is no sheet 'Flet'"):
         bw.read(book, skip_sheet="Flet")
 
@@ -45,8 +46,8 @@ def test_the_policy_and_the_start_come_from_sheets(run, book):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("new,3\nworn,1\n", "two columns with headings"),
-        ("state,2024,2025\nnew,3,4\n", "two columns with headings"),
+        ("nwe,3\nworn,1\n", "line 1: the model has no state 'nwe'"),
+        ("state,2024,2025\nnew,3,4\n", "a column of states, and one of how many"),
         ("state,n\nnew,3\nwron,1\n", "line 3: the model has no state 'wron'"),
         ("state,n\nnew,3\nworn,-1\n", "line 3: the 'n' is negative"),
         ("state,n\nnew,0\n", "cannot sum to 0"),
@@ -57,6 +58,13 @@ def test_a_faulty_start_is_refused_by_its_cause(run, tmp_path, text, message):
     result = run("solve", "maintenance", *HALVING, "--start", start)
     assert result.code == 2
     assert message in result.err
+
+
+@pytest.mark.parametrize("text", ["new,3\nworn,1\n", "Fleet\nstate,depot,2024\nnew,north,3\nworn,south,1\nTotal,,4\n"])
+def test_a_start_needs_no_header_and_may_have_remarks(run, tmp_path, text):
+    (start := tmp_path / "start.csv").write_text(text)
+    result = run("solve", "maintenance", *HALVING, "--start", start, "--json").json
+    assert result["start_value"] == pytest.approx(0.75 * result["values"][0] + 0.25 * result["values"][1])
 
 
 def test_a_workbook_that_is_named_with_a_sheet_is_not_written_over(run, book):

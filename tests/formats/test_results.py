@@ -49,6 +49,11 @@ def test_a_schedule_is_saved_only_where_it_changes(plant, tmp_path):
     assert pd.read_csv(tmp_path / "p.csv").values.tolist()[: len(changes)] == changes
 
 
+def test_two_policies_side_by_side_are_refused(plant, tmp_path):
+    with pytest.raises(bw.ModelError, match="both 'action' and 'best action' hold a policy"):
+        bw.read_policy(saved(tmp_path, "state,action,best action\nworn,run,repair\npoor,run,repair\n"), plant)
+
+
 def test_a_long_random_schedule_keeps_what_its_steps_do_not_list(plant, tmp_path):
     text = "step,state,action,p\n0,worn,repair,1\n0,poor,repair,1\n5,worn,run,0.25\n5,worn,repair,0.75\n"
     text += "999999999,new,run,1\n"
@@ -71,6 +76,7 @@ def test_a_large_file_of_a_policy_is_read_in_any_order(tmp_path, monkeypatch, su
     ("text", "decisions"),
     [
         ("Our rule\n\n State ;Decision\nworn; repair\npoor;repair\n", BEST),
+        ("state,action,n\nworn,repair,3\npoor,repair,4\nTotal,,7\n", BEST),
         ("condition,policy\nworn,repair\npoor,repair\nworn,repair\n", BEST),
         ("state,action,p\nworn,run,25%\nworn,repair,3/4\npoor,repair,1\n", MIXED),
         ("state,action,percent\nworn,run,25\nworn,repair,75\npoor,repair,100\n", MIXED),

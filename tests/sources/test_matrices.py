@@ -161,9 +161,9 @@ def test_rewards_may_come_from_a_second_file_or_frame(read, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (",a,b\na,75,24\nb,100,0\n", r" 2: the probabilities of state 'a' sum to 0\.99"),
+        (",a,b\na,75,24\nb,100,0\n", r" 2: the probabilities of state 'a' sum to 99, not 100"),
         (",a,b\na,0.75,x\nb,1,0\n", " 2: the cell under 'b' is 'x', which is not a number"),
-        (",a,b\na,0.75,1\nb,0.25,0\n", "are rows and columns swapped"),
+        (",a,b\na,0.75,1\nb,0.25,0\n", "rows and columns seem to be swapped"),
         ("to \\ from,a,b\na,3,7\nb,1,0\n", "Swap its rows and columns"),
         (",a,b\na,3,1\nb,0,0\n", r"terminal=\['b'\]"),
         (",a,b\na,3,-1\nb,5,0\n", "the probability -1"),
@@ -175,7 +175,7 @@ def test_rewards_may_come_from_a_second_file_or_frame(read, tmp_path):
         (RUN + RUN, "not each has a name"),
         (RUN + "worn,1,0\n", "state 'worn' has 2 rows"),
         (",a,b,,a,b\na,1,0,,0,1\nb,1,0,,0,1\n", "side by side"),
-        (f"run{RUN}repair{REPAIR.replace('new,,', 'new,0,0')}", "the row of state 'new' is all zeros"),
+        (f"run{RUN}repair{REPAIR.replace('new,,', 'new,0,0')}", "'new', action 'repair' .*\nThe row is all zeros"),
         (f"run{RUN_WITH_COST}repair{REPAIR}", "action 'repair' has no 'cost' column"),
         (f"run{RUN}repair{REPAIR}costs\n{COSTS.replace('900', '')}", "no cost for state 'worn', action 'repair'"),
         (f"run{RUN}repair{REPAIR}{COSTS}", "If it holds rewards or costs, say so"),

@@ -155,7 +155,7 @@ def test_revenue_less_cost_is_one_option_away(read):
 def test_a_column_of_costs_does_not_hide_the_grid_beside_it(read):
     model = read(Transitions=LIST, Costs="State|run|repair|Fixed cost|Hours\nnew|10||1|8\nworn|120|900|2|8\n")
     assert (costs(model, "cost"), costs(model, "Fixed cost")) == (BY_BOTH, [1, 2, 2])
-    assert "not read: ['Hours']" in model.notes[0]
+    assert model.notes == ("Not read: the column 'Hours' of plant.xlsx, sheet 'Costs'.",)
 
 
 def test_costs_that_accompany_each_matrix_are_its_own(read):
@@ -188,7 +188,11 @@ def test_settings_and_legends_are_passed_over(read):
     settings, legend = "Discount rate|0.05\nCost of capital|0.08\n", "State|Meaning\nnew|as bought\nworn|noisy\n"
     model = read(Transitions=LIST, Settings=settings, Legend=legend, Costs=f"Year|2024\n\n{STATES}")
     assert costs(model) == BY_STATE
-    assert model.notes == ("plant.xlsx, sheet 'Settings', rows 1-2: this table was not read.",)
+    (note,) = model.notes
+    assert note == (
+        "Not read: rows 1-3 of plant.xlsx, sheet 'Legend'; rows 1-2 of plant.xlsx, sheet 'Settings'; "
+        "row 1 of plant.xlsx, sheet 'Costs'."
+    )
 
 
 @pytest.mark.parametrize(

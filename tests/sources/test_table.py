@@ -59,6 +59,9 @@ SAVED = {
     "bare percentages": re.sub(r"(0\.\d+|1)(?=,)", lambda m: f"{float(m[0]) * 100:g}", CLEAN),
     "fractions": CLEAN.replace("0.75", "3/4").replace("0.125", "1 / 8"),
     "exponents": CLEAN.replace("0.25", "2.5E-01"),
+    "totals": CLEAN + "Total,,,3,5120.5\n",
+    "R's row names": "\n".join([HEADER, *(f"{i} {row}" for i, row in enumerate(BODY.split()))]).replace(",", " "),
+    "Markdown": "".join(f"| {row.replace(',', ' | ')} |\n" for row in [HEADER, ":---," * 4 + "---:", *BODY.split()]),
     "any order": "\n".join([HEADER, *(BODY.splitlines()[i] for i in (0, 3, 2, 1, 4))]),
     "an outcome in two rows": CLEAN.replace("0.75,0", "0.5,0\nnew,run,new,0.25,0"),
 }
@@ -157,12 +160,11 @@ def test_accents_typed_in_two_ways_are_one_label(read):
             CLEAN.replace("run,worn,0.25", "run,wron,0.25"),
             r"line 3: state 'wron' .* Did you mean 'worn'\?\n.*terminal=",
         ),
-        (CLEAN.replace("run,new", "Run,new"), "Are 'Run' and 'run' meant to be the same"),
+        (CLEAN.replace("run,new", "Run,new"), "'Run' and 'run' look like those of one action"),
         (CLEAN.replace("2500", "2,500"), "line 5: this row has more cells than the header"),
         (CLEAN.replace("120.5", '"120,5"').replace("2500", "2.25"), "line 4: .* Use one decimal mark"),
         (CLEAN.replace("worn,run", '"worn,run'), "line 4: a quote"),
         (CLEAN + "wor", "line 7: the 'next_state' is empty"),
-        (CLEAN + "Total,,,3,5120.5\n", "(?s)line 7: .*row of totals"),
         (CLEAN.replace("cost", "Probability"), "2 columns are called 'probability'"),
         (CLEAN.replace("next_state", "nach"), "no column 'next_state' among"),
         (CLEAN.replace("probability", "day"), "If this is a log"),
@@ -222,10 +224,9 @@ def test_faults_in_terminal_states_do_not_crowd_out_a_real_one(read):
         read("from,to,p,cost\n" + "".join(f"{i},0,1,\n" for i in range(301)), terminal=range(300))
 
 
-def test_columns_that_may_hold_the_rewards_or_the_actions_are_pointed_out(read):
-    assert "not read: ['Preis']" in read(CLEAN.replace("cost", "Preis")).notes[0]
-    with pytest.raises(bw.ModelError, match=r"Are the actions in one of \['Aktion'\]"):
-        read(CLEAN.replace("action", "Aktion"))
+def test_a_column_that_may_hold_the_rewards_is_pointed_out(read):
+    (note,) = read(CLEAN.replace("cost", "Preis")).notes
+    assert note.startswith("Not read: the column 'Preis' of plant.csv. Name a column of rewards with reward=")
 
 
 def test_what_a_terminal_state_says_is_not_held_against_it(read):

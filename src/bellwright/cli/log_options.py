@@ -41,10 +41,6 @@ class LogOptions:
         list[str] | None,
         option(PANEL, "[END=]NAME", "How many episodes each stands for, or how many paths went on to END."),
     ] = None
-    ignore: Annotated[
-        list[str] | None,
-        option(PANEL, "NAME", "Leave out this column, or look for none of this role, such as episode. Repeatable."),
-    ] = None
     ended: Annotated[str | None, option(PANEL, "WHICH", _ENDED)] = None
     wide: Annotated[bool, flag(PANEL, "--wide", "Each row is an individual, with a state per column.")] = False
     split_gaps: Annotated[bool, flag(PANEL, "--split-gaps", "Start anew after a missing state or a long gap.")] = False
@@ -65,7 +61,7 @@ class LogOptions:
             wide=self.wide,
             split_gaps=self.split_gaps,
         )
-        for name in self.ignore or ():
+        for name in keywords.pop("ignore", ()):
             role = name.replace("-", "_")
             if role in OPTIONAL_COLUMNS and role not in keywords:
                 keywords[role] = False
@@ -77,9 +73,9 @@ class LogOptions:
     def for_counts(self) -> dict[str, Any]:
         """The keywords for a table of counts, to which few of these options apply."""
         for name, given in vars(self).items():
-            if given not in (getattr(LogOptions, name), []) and name not in ("ignore", "weight_column"):
+            if given not in (getattr(LogOptions, name), []) and name != "weight_column":
                 raise bw.ModelError(f"--{name.replace('_', '-')} is for a log, and has no use with --counts.")
-        return stated(ignore=self.ignore, probability=self._weight())
+        return stated(probability=self._weight())
 
     def _weight(self) -> Any:
         parts = [text.rpartition("=") for text in self.weight_column or ()]

@@ -41,9 +41,9 @@ class ModelOptions(TableOptions):
     probability_column: Annotated[str | None, option(PANEL, "NAME", "The column of probabilities.")] = None
     reward_table: Annotated[list[Path] | None, option(PANEL, "FILE", f"Rewards {_BY_STATE}")] = None
     cost_table: Annotated[list[Path] | None, option(PANEL, "FILE", f"Costs {_BY_STATE}")] = None
-    skip_sheet: Annotated[
-        list[str] | None, option(PANEL, "NAME", "A sheet that is no part of the model. Repeatable.")
-    ] = None
+    skip_sheet: Annotated[list[str] | None, option(PANEL, "NAME", "Like --ignore, for a sheet alone. Repeatable.")] = (
+        None
+    )
     normalize: Annotated[bool, flag(PANEL, "--normalize", "Rescale rows that do not sum to 1.")] = False
     fully_observed: Annotated[
         bool, flag(_FILES, "--fully-observed", "Read a POMDP as if its state could be seen, which gives only a bound.")

@@ -15,6 +15,9 @@ class TableOptions:
     """An option that names a column is the reader's keyword with `-column` after it."""
 
     terminal: Annotated[list[str] | None, option(None, "STATE", "A state where the process ends. Repeatable.")] = None
+    ignore: Annotated[
+        list[str] | None, option(PANEL, "NAME", "Leave out a column, sheet or table, or a role in a log. Repeatable.")
+    ] = None
     sheet: Annotated[str | None, option(PANEL, "NAME", "The sheet of a workbook.")] = None
     encoding: Annotated[str | None, option(PANEL, "NAME", "Such as cp1252 or gbk.")] = None
     delimiter: Annotated[str | None, option(PANEL, "CHAR", "What separates the columns, such as ; or tab.")] = None
@@ -31,6 +34,7 @@ class TableOptions:
         """For a reader."""
         return stated(
             terminal=self.terminal,
+            ignore=self.ignore,
             sheet=self.sheet,
             encoding=self.encoding,
             delimiter=self.delimiter,

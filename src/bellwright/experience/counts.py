@@ -166,7 +166,6 @@ def checked_shape(rows: int, columns: int) -> tuple[int, int]:
 
 def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
     """Counts from an array, or from a table laid out in any way that `from_table` reads."""
-    from bellwright.sources.layouts.names import Named
     from bellwright.sources.table import read_listing
 
     is_table = isinstance(source, str | os.PathLike) or hasattr(source, "columns")
@@ -174,8 +173,7 @@ def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
     for name in options:
         if is_table == (name in ("states", "actions", "axes")):
             raise ModelError(f"counts in {'a table' if is_table else 'an array'} have no use for {name}=.")
-    named = Named(**{name: options.pop(name) for name in vars(Named()) if name in options}) if is_table else None
-    listing = read_listing(source, named, **options) if is_table else _listed(source, **options)
+    listing = read_listing(source, terminal=terminal, **options) if is_table else _listed(source, **options)
     ends, weights = listing.terminal_states(terminal), listing.weights
     refuse(listing.problems(ends))
     place, live = f"{listing.origin}: " if listing.origin else "", ~ends[listing.state]

@@ -13,9 +13,9 @@ import numpy as np
 from bellwright.formats.document import Document
 from bellwright.model import ModelError
 from bellwright.model.inputs import is_frame
+from bellwright.model.spelling import spell, spellings
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
-from bellwright.tables.spelling import spell, spellings
 
 # JSON has no word for infinity. This is a valid number, and Python, JavaScript and R read it as infinite.
 INFINITY = "1e999"

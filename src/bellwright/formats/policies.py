@@ -1,4 +1,4 @@
-"""A policy as a table: state and action, with a probability if it is random and a step if it is a schedule."""
+"""A policy as a table: state and action, with a probability if it is stochastic and a step if it is a schedule."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, positions
 from bellwright.sources.layouts import names
 from bellwright.tables import Coded, Sheet, match_labels
 from bellwright.tables.cells import filled
-from bellwright.tables.grid import Grid
+from bellwright.tables.grid import HEAD_ROWS, Grid
 from bellwright.tables.sheet import is_total
 from bellwright.tables.spelling import key
 
@@ -71,6 +71,9 @@ def policy_in(sheet: Sheet, model: Model) -> Policy:
         )
     if state_column is None and (by_action[0] >= 0 or sheet.columns[0] == action_column):
         raise ModelError(f"{sheet.place()}there is no column 'state' among {Labels(sheet.columns)}.")
+    if action_column is not None:
+        _refuse_second_policy(sheet, model, action_column)
+    sheet = _without_totals(sheet, state_column or 0, model.states)
     states = matched_labels(sheet, state_column or 0, model.states)
     if action_column is None:
         columns = positions(by_action >= 0)
@@ -82,16 +85,29 @@ def policy_in(sheet: Sheet, model: Model) -> Policy:
         actions = actions[rows]
         weights = np.ones(len(rows)) if weight_column is None else sheet.take(rows).numbers(weight_column)
     decisions = _Decisions(rows, states[rows], actions, weights)
-    is_random = action_column is None or weight_column is not None
+    is_stochastic = action_column is None or weight_column is not None
     if step_column is None:
-        return _policy(model, _checked(sheet, model, decisions, is_random), sheet.place())
-    return _schedule(sheet, model, decisions, is_random, _steps(sheet, step_column))
+        return _policy(model, _checked(sheet, model, decisions, is_stochastic), sheet.place())
+    return _schedule(sheet, model, decisions, is_stochastic, _steps(sheet, step_column))
 
 
 def lists_decisions(model: Model, grid: Grid) -> bool:
     """Whether the cells, whatever their headings, are one column of the model's states and one of its actions."""
     columns = list(zip(*grid.head, strict=True))
     return all(sum(_names(known, cells) for cells in columns) == 1 for known in (model.states, model.actions))
+
+
+def _refuse_second_policy(sheet: Sheet, model: Model, chosen: str) -> None:
+    """As where the present action stands beside the best one."""
+    for name in sheet.columns:
+        is_policy = key(name) in names.keys(ACTION) and _names(model.actions, sheet.take(slice(HEAD_ROWS)).values(name))
+        if name != chosen and is_policy and sheet.values(name) != sheet.values(chosen):
+            raise ModelError(f"{sheet.place()}both {chosen!r} and {name!r} hold a policy. Rename the one not meant.")
+
+
+def _without_totals(sheet: Sheet, column: str | int, states: Labels) -> Sheet:
+    (last,) = sheet.take(slice(-1, None)).values(column)
+    return sheet.take(slice(-1)) if len(sheet) > 1 and is_total(last) and match_labels(states, [last])[0] < 0 else sheet
 
 
 def _names(known: Labels, cells: Sequence[Any]) -> bool:
@@ -129,7 +145,6 @@ def matched_labels(sheet: Sheet, column: str | int, known: Labels, blank: bool =
     unknown = positions((found < 0) & (codes >= 0) & np.logical_not(free))
     refuse(
         f"{sheet.place(row)}the model has no {known.kind} {labels[codes[row]]!r}."
-        + " If this is a row of totals, delete it." * is_total(labels[codes[row]])
         + (known.suggestion(labels[codes[row]]) if count < 5 else "")
         for count, row in enumerate(unknown)
     )
@@ -145,24 +160,24 @@ def _steps(sheet: Sheet, column: str) -> Index:
     return steps.astype(np.int64)
 
 
-def _schedule(sheet: Sheet, model: Model, decisions: _Decisions, is_random: bool, steps: Index) -> Schedule:
+def _schedule(sheet: Sheet, model: Model, decisions: _Decisions, is_stochastic: bool, steps: Index) -> Schedule:
     """A state that a step does not list keeps its decision of the step before."""
     starts = np.union1d(steps, model.turns(int(steps.max()) + 1))
     order, offered = np.argsort(steps[decisions.row], kind="stable"), actions_of(model)
     parts = np.split(order, steps[decisions.row[order]].searchsorted(starts[1:]))
     current, policies = decisions.take(order[:0]), []
     for step, part in zip(starts, parts, strict=True):
-        new = _checked(sheet, model, decisions.take(part), is_random)
+        new = _checked(sheet, model, decisions.take(part), is_stochastic)
         kept = current.take(~np.isin(current.state, new.state))
         current = _Decisions(*map(np.concatenate, zip(kept, new, strict=True)))
         policies.append(_policy_at(model, int(step), current, offered, f"{sheet.place()}at step {step}, "))
     return Schedule(model, policies[0].choice, policies[0].weights, ListedRuns(starts.tolist(), policies))
 
 
-def _checked(sheet: Sheet, model: Model, decisions: _Decisions, is_random: bool) -> _Decisions:
+def _checked(sheet: Sheet, model: Model, decisions: _Decisions, is_stochastic: bool) -> _Decisions:
     """Percentages are told by their sums. Without probabilities, a state can have only one action."""
     rows, states, actions, weights = decisions
-    if is_random:
+    if is_stochastic:
         sums = np.bincount(states, weights)
         are_percentages = (np.abs(sums - 100) < 1).sum() > (np.abs(sums - 1) < 0.01).sum()
         return decisions._replace(probability=weights / 100) if are_percentages else decisions
@@ -171,7 +186,7 @@ def _checked(sheet: Sheet, model: Model, decisions: _Decisions, is_random: bool)
     _, first, owner = np.unique(states, return_index=True, return_inverse=True)
     refuse(
         f"{sheet.place(rows[[first[owner[i]], i]])}state {model.states[states[i]]!r} has two actions. "
-        "Keep one, or add a column 'probability'."
+        "Keep one, or add a column 'probability' for a stochastic policy or 'step' for a schedule."
         for i in positions(actions != actions[first[owner]])
     )
     return decisions.take(first)

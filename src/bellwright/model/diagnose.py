@@ -14,7 +14,7 @@ from bellwright.model.sums import NEGATIVE_ROUNDING, unexplained_misses
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, owners, positions
 from bellwright.runtime.messages import Option
 
-NEAR_MISS = 0.015  # a sum within this share of its mark is taken as meant to meet it
+NEAR = 0.025  # a sum within this share of its mark is taken as meant to meet it
 FAR_MISS = 0.15  # where most rows miss 1 by more, their numbers are hardly probabilities
 
 
@@ -156,13 +156,13 @@ def _misreading(draft: Draft, row_pair: Index, sums: Vector, misses: Mask) -> Mi
     live = (row_pair >= 0) & (sums > 0)
     given = draft.rows.probabilities[live[owners(draft.rows.offsets)]]
     is_table = draft.form == "table"  # whereas arrays often hold the weights of a graph
-    are_far = 2 * np.count_nonzero(np.abs(sums[live] - 1) > FAR_MISS) > max(np.count_nonzero(live), 2)
-    if draft.form and _is_transposed(draft, sums, misses):
+    are_far = 2 * int(np.sum(np.abs(sums[live] - 1) > FAR_MISS)) > max(int(live.sum()), 2)
+    if draft.form and any(is_transposed(draft, draft.rows.probabilities, sums, misses, unit) for unit in (1, 100)):
         return _SWAPPED
     whole = np.rint(sums[misses])
-    if given.max() <= 1 and whole.min() > 1 and np.allclose(sums[misses], whole, NEAR_MISS / whole.max(), 0):
+    if given.max() <= 1 and whole.min() > 1 and np.allclose(sums[misses], whole, NEAR / whole.max(), 0):
         return Misreading(_MERGED, is_table)
-    if np.allclose(sums[misses], 100, NEAR_MISS, 0):
+    if np.allclose(sums[misses], 100, NEAR, 0):
         return _PERCENTAGES
     if are_far and not _diagonal(draft, row_pair)[live & (misses | (np.diff(draft.rows.offsets) > 1))].any():
         return Misreading(_NO_STAYING, is_table)
@@ -171,21 +171,18 @@ def _misreading(draft: Draft, row_pair: Index, sums: Vector, misses: Mask) -> Mi
     return _OTHER_SCALE if are_far else None
 
 
-def _is_transposed(draft: Draft, sums: Vector, misses: Mask) -> bool:
-    """Whether the columns of some action's matrix sum to 1, or to 100, far more nearly than its rows do."""
-    offsets, successors, probabilities = draft.rows
-    action = draft.pair_action + 1
-    columns, column = np.unique(action[owners(offsets)] * np.int64(2**32) + successors + 2**31, return_inverse=True)
-    totals, count = np.bincount(column, probabilities), len(draft.actions) + 1
+def is_transposed(draft: Draft, weights: Vector, sums: Vector, misses: Mask, unit: int) -> bool:
+    """Whether the columns of some action's matrix sum to `unit` far more nearly than its rows in `misses` do."""
+    action, count = draft.pair_action + 1, len(draft.actions) + 1
+    keys = action[owners(draft.rows.offsets)] * np.int64(2**32) + draft.rows.successors + 2**31
+    columns, column = np.unique(keys, return_inverse=True)
+    totals = np.bincount(column, weights)
     owner, totals = (columns >> 32)[totals > 0], totals[totals > 0]
     is_square = (np.bincount(owner, minlength=count) > 1) & (np.bincount(action[sums > 0], minlength=count) > 1)
-    for unit in (1, 100):
-        by_column, by_row = np.zeros((2, count))
-        np.maximum.at(by_column, owner, np.abs(totals / unit - 1))
-        np.maximum.at(by_row, action[misses], np.abs(sums[misses] / unit - 1))
-        if (is_square & (by_column <= NEAR_MISS) & (by_row > 2 * by_column + NEAR_MISS / 3)).any():
-            return True
-    return False
+    by_column, by_row = np.zeros((2, count))
+    np.maximum.at(by_column, owner, np.abs(totals / unit - 1))
+    np.maximum.at(by_row, action[misses], np.abs(sums[misses] / unit - 1))
+    return bool((is_square & (by_column <= NEAR) & (by_row > 2 * by_column + NEAR / 5)).any())
 
 
 def _repeated_pairs(draft: Draft, rows: Index, live: Mask) -> Iterator[str]:

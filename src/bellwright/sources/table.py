@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from bellwright.model import Model, ModelError
-from bellwright.sources.layouts.grouping import listed_model
+from bellwright.model.errors import refuse
+from bellwright.model.inputs import is_keyed
+from bellwright.runtime.messages import ColumnOption
+from bellwright.sources.layouts.grouping import listed_model, lookalikes
 from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.names import Named, earning_in, several
+from bellwright.sources.layouts.names import ROLES, Named, earning_in
 from bellwright.sources.layouts.recognize import read_grids
-from bellwright.sources.layouts.regions import side_by_side
-from bellwright.sources.layouts.rewards import Rest
-from bellwright.tables import open_grids
+from bellwright.sources.layouts.regions import cut
+from bellwright.sources.layouts.rewards import RewardRegion
+from bellwright.tables import Account, open_grids
+from bellwright.tables.account import several
 
 
 def from_table(
@@ -33,6 +37,7 @@ def from_table(
     cost: str | list[str] | None = None,
     reward_table: Any = None,
     cost_table: Any = None,
+    ignore: Any = None,
     sheet: str | None = None,
     skip_sheet: str | list[str] | None = None,
     encoding: str | None = None,
@@ -48,14 +53,17 @@ def from_table(
     one by action add up. `model.notes` says what was assumed or not read.
 
     - `terminal`: the states in which the process ends.
-    - `start`: a state, or a dict of probabilities.
-    - `normalize`: rescale rows that miss 1 by more than their rounding explains.
+    - `start`: a state, or a dict of probabilities or head counts.
+    - `normalize`: rescale rows that miss 1 by more than their rounding explains. Rows that look like rates, merged
+      actions or a transposed matrix are refused even so.
     - `state`, `action`, `next_state`, `probability`, `reward`, `cost`: the name of that column, if it is not a common
       synonym. The last two may be lists.
     - `reward_table`, `cost_table`: a further file or frame of rewards or costs by state, by action, by both or by
       transition; a dict or Series by state or by action; or a list of these.
+    - `ignore`: what is no part of the model, or a list of such: a column, a worksheet, a table by its title, or a state
+      of a matrix.
     - `sheet`: read only this worksheet, instead of all visible ones.
-    - `skip_sheet`: a worksheet that is no part of the model, or a list of them.
+    - `skip_sheet`: like `ignore`, for a worksheet alone, where a column or a table has the same name.
     - `encoding`, `delimiter`, `decimal`: settle what a file leaves open, as with `"cp1251"`, `";"` and `","`.
 
     Raises `ModelError`, whose `problems` give the line, the cause and the way out for up to 100 faults.
@@ -63,22 +71,44 @@ def from_table(
     >>> from_table({"from": ["dry", "dry", "wet"], "to": ["dry", "wet", "dry"], "prob": ["2/3", "1/3", "100%"]})
     <Model: a chain of 2 states, 3 transitions>
     """
-    named = Named(state, action, next_state, probability, reward, cost)
-    rests = [
-        rest
-        for title, tables in (("reward", reward_table), ("cost", cost_table))
-        for table in _each(tables)
-        for rest in _rests(table, title, encoding=encoding, decimal=decimal)
-    ]
+    columns = {"state": state, "action": action, "next_state": next_state, "probability": probability}
+    amounts = {"reward": reward, "cost": cost, "reward_table": reward_table, "cost_table": cost_table}
     dialect = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
-    listing = read_listing(frame, named, rests, sheet=sheet, skipped=several(skip_sheet), **dialect)
+    listing = read_listing(
+        frame, terminal=terminal, ignore=ignore, sheet=sheet, skip_sheet=skip_sheet, **columns, **amounts, **dialect
+    )
     return listed_model(listing, terminal, start, normalize)
 
 
-def read_listing(source: Any, named: Named | None = None, rewards: Iterable[Rest] = (), **options: Any) -> Listing:
-    """The transitions of a table as they are written, such as its raw counts. The caller reports its `problems`."""
-    named = named or Named()
-    return read_grids(open_grids(source, hints=named.hints(), numbers=named.numbers(), **options), named, rewards)
+def read_listing(source: Any, **options: Any) -> Listing:
+    """The transitions of a table as they are written, such as its raw counts. The caller reports its `problems`.
+
+    The options are those of `from_table`, but for `start` and `normalize`.
+    """
+    columns = {role: options.pop(role, None) for role in (*ROLES, "reward", "cost")}
+    named = Named(**columns, terminal=several(options.pop("terminal", None)))
+    account, skipped = Account(options.pop("ignore", None)), several(options.pop("skip_sheet", None))
+    shared = {"account": account, "encoding": options.get("encoding"), "decimal": options.get("decimal")}
+    rewards = [
+        region
+        for kind in ("reward", "cost")
+        for table in _each(options.pop(f"{kind}_table", None))
+        for region in _reward_regions(table, kind, **shared)
+    ]
+    hints, numbers = named.hints(), named.numbers()
+    grids = open_grids(source, hints=hints, numbers=numbers, skipped=skipped, account=account, **options)
+    listing = read_grids(grids, named, rewards)
+    account.check_ignored(grids[0].place())
+    refuse(lookalikes(listing))
+    left_out = account.notes()
+    if listing.unread and not listing.rewards:
+        remedy = (
+            " Name a column of rewards with " + ColumnOption("reward") + ", or of costs with " + ColumnOption("cost")
+        )
+        left_out = tuple(note + remedy + "." for note in left_out)
+    read = [*grids, *(each.region.body for each in rewards)]
+    listing.notes = (*dict.fromkeys(note for grid in read for note in grid.notes), *listing.notes, *left_out)
+    return listing
 
 
 def _each(tables: Any) -> list[Any]:
@@ -89,23 +119,22 @@ def _each(tables: Any) -> list[Any]:
     return [tables] if are_rows else list(tables)
 
 
-def _rests(source: Any, title: str, **options: Any) -> list[Rest]:
+def _reward_regions(source: Any, kind: str, **options: Any) -> list[RewardRegion]:
     """The cells of a table of rewards. Of several worksheets, those count that say what they hold."""
-    is_series = hasattr(source, "iloc") and source.ndim == 1
-    if is_series or (isinstance(source, Mapping) and not any(map(_is_column, source.values()))):
-        source = {"": list(source.keys()), title: [number for _, number in source.items()]}
+    if is_keyed(source) and not any(_is_column(cells) for _, cells in source.items()):
+        source = {"": list(source.keys()), kind: [number for _, number in source.items()]}
     named = Named()
     grids = open_grids(source, hints=named.hints(), **options)
     if len(grids) > 1:
-        grids = [grid for grid in grids if any(map(earning_in, [grid.name, *chain(*grid.head)]))]
-        if not grids:
-            raise ModelError(f"{Path(source).name} has several sheets. Call the one with the {title}s '{title}s'.")
+        earning = [grid for grid in grids if any(map(earning_in, [grid.name, *chain(*grid.head)]))]
+        if not earning:
+            raise ModelError(f"{Path(source).name} has several sheets. Call the one with the {kind}s '{kind}s'.")
+        for grid in (grid for grid in grids if grid not in earning):
+            grid.account.leave_table(grid.origin)
+        grids = earning
     stem = Path(source).stem if isinstance(source, str | os.PathLike) else ""
-    return [
-        Rest(replace(part, name=part.name if len(grids) > 1 else stem), title)
-        for grid in grids
-        for part in side_by_side(grid, named)
-    ]
+    grids = grids if len(grids) > 1 else [replace(grids[0], name=stem)]
+    return [RewardRegion(region, kind) for grid in grids for region in cut(grid, named)]
 
 
 def _is_column(cells: Any) -> bool:

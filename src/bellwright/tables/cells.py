@@ -10,9 +10,10 @@ import numpy as np
 
 from bellwright.model import Labels, ModelError
 from bellwright.model.labels import compact_labels
+from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
-from bellwright.tables.spelling import as_arrow, labels_in, spell, whole_numbers
+from bellwright.tables.spelling import as_arrow, labels_in, whole_numbers
 
 BATCH_CELLS = 32_768  # worked on at a time; more would leave the cache
 MOST_THREADS = 4  # to code labels: each meets most of them anew, and one thread has to merge what they found

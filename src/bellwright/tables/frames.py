@@ -10,9 +10,9 @@ import numpy as np
 
 from bellwright.model import ModelError
 from bellwright.model.inputs import is_frame, is_lazy_frame, is_pandas_frame, on_host
+from bellwright.model.spelling import spell
 from bellwright.tables.cells import ArrowColumn, Column
 from bellwright.tables.grid import Grid, check_expansion
-from bellwright.tables.spelling import spell
 
 BATCH_CELLS = 10_000_000  # unpacked between two checks of the size, in case the file understates it
 

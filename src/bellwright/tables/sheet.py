@@ -13,11 +13,12 @@ import numpy as np
 
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
+from bellwright.model.spelling import spell, spellings
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.tables.cells import Column, Unreadable, code_labels, filled, is_blank
 from bellwright.tables.grid import HEAD_ROWS, Grid
 from bellwright.tables.numbers import Parsed, parse_numbers
-from bellwright.tables.spelling import guarded, key, label_in, spell, spellings, words
+from bellwright.tables.spelling import guarded, key, label_in, words
 from bellwright.tables.times import parse_times
 
 Heading = str | int  # a name, or a position
@@ -36,14 +37,18 @@ class Sheet:
     def below(cls, grid: Grid, row: int) -> Sheet:
         """The table whose header is in this row of the grid, or is the grid's own for -1."""
         header = grid.row(row) if row >= 0 else grid.header or [None] * len(grid.cells)
-        body = grid.take(slice(row + 1, None))
+        return cls.of(grid.take(slice(row + 1, None)), header, grid.row_numbers[: row + 1])
+
+    @classmethod
+    def of(cls, body: Grid, header: Sequence[Any], above: Index) -> Sheet:
+        """The table of these rows, whose header is on the last of the lines `above`."""
         if not len(body):
-            raise ModelError(f"{grid.place(row)}the table has a header but no rows below it.")
+            place = replace(body, row_numbers=above).place(-1 if len(above) else None)
+            raise ModelError(f"{place}the table has a header but no rows below it.")
         sheet = cls(body, header).trimmed()
-        if grid.delimiter:
+        if body.delimiter:
             refuse(sheet._overflows())
-        ignored = grid.account.ignored(sheet.header)
-        return sheet.select([i for i in range(len(sheet.header)) if i not in ignored]) if ignored else sheet
+        return sheet.without_ignored()
 
     def __len__(self) -> int:
         return len(self.grid)
@@ -92,6 +97,11 @@ class Sheet:
     def trimmed(self) -> Sheet:
         """Without the columns that have neither a name nor a value."""
         return self.select([i for i, name in enumerate(self.header) if not is_blank(name) or not self.blanks(i).all()])
+
+    def without_ignored(self) -> Sheet:
+        """Without the columns that the user asked to leave out."""
+        ignored = self.grid.account.ignored(self.header)
+        return self.select([i for i in range(len(self.header)) if i not in ignored]) if ignored else self
 
     def select(self, kept: Sequence[int]) -> Sheet:
         """The columns at these positions."""
@@ -147,7 +157,7 @@ class Sheet:
         Labels stay as typed, and are integers only if all of them are spelled as integers print. An empty cell is an
         error, or has the code -1 if `blank` allows it.
         """
-        if self.grid.name:  # a worksheet
+        if self.grid.is_typed and not self.grid.delimiter:  # a worksheet
             cells = ((row, column, cell) for column in columns for row, cell in enumerate(self.values(column)))
             refuse(self.fault(row, column, cell.cause) for row, column, cell in cells if isinstance(cell, Unreadable))
         codes, labels = code_labels([self._cells(column) for column in columns], kind, self.grid.is_typed)

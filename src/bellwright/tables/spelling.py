@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Labels
-from bellwright.model.spelling import spell as spell
-from bellwright.model.spelling import spellings as spellings
+from bellwright.model.spelling import spell, spellings
 from bellwright.runtime.arrays import Index
 
 GUARD = "'"  # what spreadsheets themselves put before a text that must not be interpreted

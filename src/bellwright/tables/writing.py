@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Labels, ModelError
+from bellwright.model.spelling import spell, spellings
 from bellwright.runtime.extras import require
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.threads import in_batches
 from bellwright.tables.cells import Coded, distinct, is_blank
-from bellwright.tables.spelling import as_arrow, guarded, spell, spellings
+from bellwright.tables.spelling import as_arrow, guarded
 from bellwright.tables.workbook import EXCEL_ROWS
 
 DELIMITERS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}

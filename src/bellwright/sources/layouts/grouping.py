@@ -2,35 +2,31 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 import numpy as np
 
-from bellwright.model import Draft, Labels, Model, ModelError, Rows, assemble
+from bellwright.model import Draft, Model, ModelError, Rows, assemble
+from bellwright.model.diagnose import NEAR, is_transposed
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.per_state import distribution_over
-from bellwright.runtime.arrays import Vector
-from bellwright.runtime.messages import ColumnOption
+from bellwright.runtime.arrays import Index, Vector, index_type, mask_of, offsets_of, positions, sums_by
+from bellwright.runtime.jit import kernel, prefetch
+from bellwright.runtime.messages import Option, options_in
+from bellwright.runtime.threads import even_blocks, in_parallel
 from bellwright.sources.endings import with_endings
-from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.pairing import paired
+from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.transitions import ESTIMATED
-from bellwright.tables.spelling import key
 
-_HOW_TO_NAME = (
-    "Name any that matters with "
-    + ColumnOption("action")
-    + ", "
-    + ColumnOption("reward")
-    + " or "
-    + ColumnOption("cost")
-    + "."
-)
-NEAR = 0.025  # rows that sum to 1 or to 100 within this share are taken as meant to
+KEYS_PER_ENTRY = 4  # with more possible pairs than this, counting each takes longer than sorting
+ENTRIES_AHEAD = 32  # whose places are fetched before they are written
 
 
 def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -> Model:
@@ -40,7 +36,7 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
     if not len(listing.state) and not ends.all():
         refuse(faults or [f"{listing.origin or 'the table'} has no transitions."])
     start = listing.start if start is None else listing.states_named(start)
-    pairs = paired(listing.state, listing.action, len(states), len(listing.actions))
+    pairs = _paired(listing.state, listing.action, len(states), len(listing.actions))
     draft = Draft(
         states=states,
         actions=listing.actions,
@@ -51,12 +47,13 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         terminal=ends if ends.any() else (),
         sets=listing.sets,
         discount=listing.discount,
-        notes=listing.notes + _unread_note(listing),
+        notes=listing.notes,
         form="table",
+        total=100 if listing.has_percent_signs else 1,
         origin=listing.origin,
         locate=lambda entries: listing.locate(pairs.as_written(entries)),
     )
-    draft = _as_probabilities(draft, listing.are_counts)
+    draft = _as_probabilities(draft, listing.are_counts, normalize)
     # Cells at fault have been reported, and must not be again.
     rewards = {earning.name: pairs.ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
     try:
@@ -66,19 +63,9 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
             draft = with_endings(replace(draft, entry_rewards=rewards), pairs.ordered(listing.ends))
         model = assemble(_with_rewards(draft, rewards), normalize=normalize)
     except ModelError as error:
-        raise _refusal(chain(faults, _with_causes(listing, draft, error.problems))) from None
+        raise _refusal(chain(faults, _with_ways_out(listing, error.problems))) from None
     refuse(faults)
     return model
-
-
-def _unread_note(listing: Listing) -> tuple[str, ...]:
-    """Other columns are of no interest, unless one of them may hold the rewards or the actions."""
-    may_matter = not listing.rewards or (listing.are_counts and not len(listing.actions))
-    return (
-        (f"These columns were not read: {Labels(listing.unread)}. " + _HOW_TO_NAME,)
-        if listing.unread and may_matter
-        else ()
-    )
 
 
 def _refusal(problems: Iterable[str]) -> ModelError:
@@ -89,29 +76,37 @@ def _or_zero(numbers: Vector) -> Vector:
     return np.where(missing, 0, numbers) if (missing := np.isnan(numbers)).any() else numbers
 
 
-def _as_probabilities(draft: Draft, are_counts: bool | None) -> Draft:
+def _as_probabilities(draft: Draft, are_counts: bool | None, normalize: bool) -> Draft:
     """Percentages are told by their sums, and a matrix of counts by whole numbers that sum to neither 1 nor 100."""
     offsets, successors, given = draft.rows
     weights = _or_zero(given)
     with np.errstate(all="ignore"):
         sums, lengths = draft.rows.sums(weights), np.diff(offsets)
-        live = sums[sums > 0]
-        # An absorbing state may be typed as a lone 1 among counts.
-        near_one = np.abs(sums[(sums > 0) & (lengths > 1)] - 1) <= NEAR
-        if not are_counts and len(live) and np.mean(np.abs(live / 100 - 1) <= NEAR) >= 0.5:
-            weights, sums = weights / 100, sums / 100
-        elif are_counts or (are_counts is None and _look_like_counts(weights) and np.sum(live > 2) > near_one.sum()):
+        unit = None if are_counts else _unit(draft, weights, sums, may_count=are_counts is None, normalize=normalize)
+        if unit is None:
             weights = np.where(weights > 0, weights / np.repeat(np.where(sums > 0, sums, 1), lengths), weights)
             sums = np.where(sums > 0, 1.0, sums)
             draft.notes = tuple(dict.fromkeys((*draft.notes, ESTIMATED)))
+        elif unit == 100:
+            weights, sums, draft.total = weights / 100, sums / 100, 100
         if weights is not given and (missing := np.isnan(given)).any():  # stand-ins, so as not to fault the sum too
             shares = np.maximum(1 - sums, 0) / draft.rows.sums(missing.astype(np.float64))
             weights[missing] = np.nan_to_num(np.repeat(shares, lengths)[missing])
     return replace(draft, rows=Rows.of(offsets, successors, weights))
 
 
-def _look_like_counts(weights: Vector) -> bool:
-    return bool((weights == np.rint(weights)).all() and weights.max(initial=0) > 1)
+def _unit(draft: Draft, weights: Vector, sums: Vector, *, may_count: bool, normalize: bool) -> int | None:
+    """What the rows are meant to sum to, or None for counts."""
+    live = sums[sums > 0]
+    near_hundred = 2 * np.sum(np.abs(live / 100 - 1) <= NEAR)
+    if near_hundred > len(live) or (near_hundred == len(live) > 0 and live.max() < 200):
+        return 100
+    if may_count and (weights == np.rint(weights)).all() and (normalize or weights.max(initial=0) > 1):
+        # An absorbing state may be typed as a lone 1 among counts.
+        near_one = np.abs(sums[(sums > 0) & (np.diff(draft.rows.offsets) > 1)] - 1) <= NEAR
+        if np.sum(live > (1 if normalize else 2)) > near_one.sum():
+            return 100 if is_transposed(draft, weights, sums, sums > 0, 100) else None
+    return 100 if len(live) and 50 < np.median(live) < 150 else 1
 
 
 def _with_rewards(draft: Draft, rewards: dict[str, Vector]) -> Draft:
@@ -125,27 +120,122 @@ def _with_rewards(draft: Draft, rewards: dict[str, Vector]) -> Draft:
     return replace(draft, entry_rewards={}, pair_rewards={name: numbers[starts] for name, numbers in rewards.items()})
 
 
-def _with_causes(listing: Listing, draft: Draft, problems: Iterable[str]) -> Iterator[str]:
-    """The problems, each with its likely cause where the table as a whole shows one."""
-    _, successors, probabilities = draft.rows
-    arriving = np.bincount(successors, probabilities)
-    is_transposed = np.allclose(arriving, 1, atol=NEAR) and not np.allclose(
-        draft.rows.sums(probabilities), 1, atol=NEAR
-    )
-    twins: list[tuple[str, str]] = []
-    for labels in (listing.states, listing.actions):
-        seen: dict[str, str] = {}
-        texts = (label for label in labels[:SEARCHED_LABELS] if isinstance(label, str) and label[:1].isalpha())
-        twins += [(seen[key(text)], text) for text in texts if seen.setdefault(key(text), text) != text]
+def _with_ways_out(listing: Listing, problems: Iterable[str]) -> Iterator[str]:
+    """What leads nowhere in a matrix may be an unused state, or a column of something else beside counts."""
+    if not listing.is_matrix:
+        yield from problems
+        return
+    is_entered = mask_of(listing.successor[listing.weights > 0], len(listing.states))
+    may_be_other = ~mask_of(listing.state, len(listing.states)) & (unit_of(listing.row_sums()) is None)
     for problem in problems:
-        if "sum to" in problem:
-            problem += " The columns sum to 1: are rows and columns swapped?" * (
-                is_transposed and listing.are_counts is None
-            )
-            if listing.unread and not len(listing.actions):
-                problem += (
-                    f" Are the actions in one of {Labels(listing.unread)}? Name it with " + ColumnOption("action") + "."
-                )
-            for one, other in [pair for pair in twins[:20] if any(repr(text) in problem for text in pair)][:1]:
-                problem += f" Are {one!r} and {other!r} meant to be the same?"
+        ends = [option.value[0] for option in options_in(problem) if option.keyword == "terminal"]
+        if ends and (may_be_other | ~is_entered)[listing.states.index(ends[0])]:
+            problem += " If it is no state, leave it out with " + Option("ignore", ends) + "."
         yield problem
+
+
+def lookalikes(listing: Listing) -> Iterator[str]:
+    """Labels that differ only in case or spacing, where the rows show that they are one. AA, Aa and aa are not."""
+    for labels, codes, others in (
+        (listing.states, listing.state, listing.action),
+        (listing.actions, listing.action, listing.state),
+    ):
+        spellings = defaultdict(list)
+        for code, label in enumerate(labels[:SEARCHED_LABELS] if not labels.are_numbers else ()):
+            if isinstance(label, str) and label[:1].isalpha():
+                spellings[re.sub(r"[ _]+|(?<=[a-z])-(?=[a-z])|\.$", "", label.casefold())].append(code)
+        for text, twins in islice(((t, c) for t, c in spellings.items() if len(c) > 1), LISTED_PROBLEMS):
+            one, other = (positions(codes == code) for code in twins[:2])
+            if not len(one) or not len(other):
+                continue
+            shared = np.intersect1d(others[one], others[other])
+            if labels is listing.states and not len(shared):
+                is_slip = True  # each has actions that the other lacks
+            else:
+                is_word = len(twins) == 2 and len(text) > 1 and len(shared) > 0
+                is_slip = is_word and _are_halves(
+                    listing, np.append(one, other), twins if codes is listing.state else []
+                )
+            if is_slip:
+                place = ", ".join(filter(None, (listing.origin, listing.locate(min(one, other, key=len)))))
+                yield (
+                    f"{place}: the rows of {labels[twins[0]]!r} and {labels[twins[1]]!r} look like those of one "
+                    f"{labels.kind}.\nSpell them alike, or else give one of them another name."
+                )
+
+
+def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
+    """Probabilities show it by their sums. Among counts, a misspelt state is one that no other leads to."""
+    sums = sums_by(np.unique(listing.pairs()[entries], return_inverse=True)[1], _or_zero(listing.weights[entries]))
+    unit = unit_of(listing.row_sums()) or (1 if listing.are_counts is False else None)
+    if unit and not listing.are_counts:
+        return bool(np.sum(sums < unit * (1 - NEAR)) > 1)
+    return not states or not np.isin(states, listing.successor[listing.successor != listing.state]).all()
+
+
+@dataclass(frozen=True)
+class _Pairing:
+    """The pairs in order of state and action, and where each entry goes."""
+
+    state: Index
+    action: Index
+    offsets: Index
+    places: Index | None  # None where every entry stays
+
+    def ordered(self, column: Any) -> Any:
+        """A column of the entries in their new order."""
+        if self.places is None:
+            return column
+        moved = np.empty_like(column)
+        in_parallel(_move, even_blocks(len(column)), column, self.places, moved)
+        return moved
+
+    def as_written(self, entries: Index) -> Index:
+        """Where these entries were."""
+        return entries if self.places is None else self._sources[entries]
+
+    @cached_property
+    def _sources(self) -> Index:
+        sources: Index = self.ordered(np.arange(self.offsets[-1], dtype=self.offsets.dtype))
+        return sources
+
+
+def _paired(state: Index, action: Index, n_states: int, n_actions: int) -> _Pairing:
+    """Group entries by a counting sort. `action` may be -1."""
+    width = n_actions + 1
+    keys = np.multiply(state, width, dtype=index_type(n_states * width))
+    keys += action
+    keys += 1
+    if (keys[1:] >= keys[:-1]).all():
+        firsts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
+        return _Pairing(state[firsts], action[firsts], np.append(firsts, len(keys)), None)
+    if n_states * width > KEYS_PER_ENTRY * len(keys):
+        pairs, keys = np.unique(keys, return_inverse=True)
+    else:
+        pairs = np.arange(n_states * width)
+    keys = keys.astype(index_type(KEYS_PER_ENTRY * len(keys)), copy=False)
+    _place(keys, ends := np.zeros(len(pairs), keys.dtype))
+    lengths = np.diff(ends, prepend=0)
+    pair_state, pair_action = np.divmod(pairs[lengths > 0], width)
+    return _Pairing(pair_state, pair_action - 1, offsets_of(lengths[lengths > 0]), keys)
+
+
+@kernel
+def _place(keys: Index, ends: Index) -> None:
+    """Overwrite each key with its entry's place, and fill in where the entries of each key end."""
+    for key in keys:
+        ends[np.uint64(key)] += 1
+    total = 0
+    for key in range(len(ends)):
+        ends[key], total = total, total + ends[key]
+    for entry in range(len(keys)):
+        key = keys[entry]
+        keys[entry] = ends[np.uint64(key)]
+        ends[np.uint64(key)] += 1
+
+
+@kernel
+def _move(start: int, stop: int, column: Index, places: Index, moved: Index) -> None:
+    for entry in range(start, stop):
+        prefetch(moved, places[np.uint64(min(entry + ENTRIES_AHEAD, stop - 1))])
+        moved[np.uint64(places[np.uint64(entry)])] = column[np.uint64(entry)]

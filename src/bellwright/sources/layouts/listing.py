@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.model import NO_ACTION, Labels
+from bellwright.model.diagnose import NEAR
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
 from bellwright.sources.layouts.names import Earning
 from bellwright.tables import match_labels
 
@@ -42,7 +43,10 @@ class Listing:
     start: Vector | None = None
     discount: float | None = None
     complaints: list[Complaint] = field(default_factory=list)
-    unread: Sequence[str] = ()  # the columns that mean nothing here
+    weight_name: str = ""  # the heading of the weights in a list
+    has_percent_signs: bool = False
+    is_matrix: bool = False
+    unread: Sequence[str] = ()  # the columns of numbers that got no role
     notes: tuple[str, ...] = ()
     origin: str = ""
     locate: Callable[[Index], str]
@@ -79,10 +83,25 @@ class Listing:
         found = match_labels(self.states, names)
         return [name if at < 0 else self.states[at] for name, at in zip(names, found, strict=True)]
 
+    def pairs(self) -> Index:
+        """A number for each transition's state and action."""
+        return self.state * np.int64(len(self.actions) + 1) + self.action + 1
+
+    def row_sums(self) -> Vector:
+        """The sum of the weights of each pair, in no particular order."""
+        return sums_by(np.unique(self.pairs(), return_inverse=True)[1], np.nan_to_num(self.weights))
+
     def name(self, state: int, action: int) -> str:
         """A pair as messages name it."""
         name = f"state {self.states[state]!r}"
         return name if action == NO_ACTION else f"{name}, action {self.actions[action]!r}"
+
+
+def unit_of(sums: Vector) -> int | None:
+    """1 or 100, if most of the rows that are not empty sum to about that."""
+    with np.errstate(all="ignore"):
+        fits = (unit for unit in (1, 100) if 2 * np.sum(np.abs(sums / unit - 1) <= NEAR) > np.count_nonzero(sums))
+        return next(fits, None)
 
 
 def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> Listing:
@@ -108,6 +127,8 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
         successor=np.concatenate([code[part.successor] for code, part in zip(codes, parts, strict=True)]),
         weights=np.concatenate([part.weights for part in parts]),
         are_counts=parts[0].are_counts,
+        has_percent_signs=parts[0].has_percent_signs,
+        is_matrix=parts[0].is_matrix,
         unread=parts[0].unread,
         notes=parts[0].notes,
         origin=origin,

@@ -4,53 +4,186 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bellwright.model import NO_ACTION, Labels, ModelError
+from bellwright.model.diagnose import NEAR
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
+from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.runtime.messages import Option
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.blocks import Block
-from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.margins import without_margins
-from bellwright.sources.layouts.names import Named
-from bellwright.sources.layouts.transitions import complain_of_earnings, earning_columns, numbers_of
-from bellwright.tables import Sheet, spell
-from bellwright.tables.cells import Column, code_labels
+from bellwright.sources.layouts.listing import Listing, unit_of
+from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
+from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
+from bellwright.sources.layouts.transitions import add_earnings, earning_columns, leave_others, start_in
+from bellwright.tables import Sheet
+from bellwright.tables.cells import Column, code_labels, filled, is_blank
+from bellwright.tables.grid import HEAD_ROWS
+from bellwright.tables.numbers import is_number
+from bellwright.tables.sheet import is_total
 from bellwright.tables.spelling import key, label_in, words
 
+ROUNDED_TOTAL = 0.03  # how far a typed total may be from the sum of rounded cells
+ROUNDED_ROW = 0.005  # rows that are this near to 1 have no room for another state
 _NOTHING = {"-", "\u2013", "\u2014", "."}  # what people put for a zero
 
 
-def read_matrix(block: Block, named: Named, has_siblings: bool) -> Listing:
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """A table that has a row and a column for each state. It may hold transitions, or their rewards."""
+
+    region: Region
+    sheet: Sheet
+    labels: int | None  # the column that names the rows; without one they follow the order of the columns
+    header_row: int  # of the region's heading, or the length of that if the header is not there
+    is_labelled: bool = True  # on both sides, so that it can be nothing but a matrix
+
+    @property
+    def corner(self) -> str:
+        """The top left cell, if that may be a title."""
+        return "" if self.labels is None else title_in([self.sheet.header[self.labels]])
+
+    @property
+    def title(self) -> str:
+        """From the nearest line above that has one."""
+        return next(filter(None, map(title_in, reversed(self.region.heading[: self.header_row]))), "")
+
+    def has_shares(self) -> bool:
+        """Whether most rows sum to 1 or to 100."""
+        sheet = self.sheet.take(slice(HEAD_ROWS))
+        across = [i for i, name in enumerate(sheet.columns) if not (is_total(name) or earning_in(name))]
+        return unit_of(_sum(sheet, [i for i in across if i != self.labels])) is not None
+
+    def with_tail_apart(self) -> tuple[Matrix, list[Region]]:
+        """Without the rows that an empty one sets apart from those of its states."""
+        if self.labels is None or not self.sheet.grid.is_typed:
+            return self, []
+        codes, down = labels_of(self.sheet.grid.cells[self.labels])
+        states = set(map(folded, self.sheet.header)) - {""}
+        own, *tail = self.region.with_tail_apart(np.array([label in states for label in down])[codes])
+        return replace(self, region=own, sheet=self.sheet.take(slice(len(own.body)))), tail
+
+
+def matrix_in(region: Region, above: Matrix | None) -> Matrix | None:
+    """The matrix in a region, if it is one. A block below another may leave out the header that they share."""
+    if not len(region.body):
+        return None
+    headers = list(enumerate(region.heading))[::-1][:HEAD_ROWS]
+    if above and above.sheet.grid.origin == region.body.origin and all(len(filled(row)) < 2 for _, row in headers):
+        shared = above.region.heading[above.header_row : above.header_row + 1]
+        headers += [(len(headers), row) for row in shared if len(row) == len(region.body.cells) and headers]
+    for row, header in headers:
+        sheet = Sheet(region.body, header).trimmed()
+        last = len(sheet.header) - 1
+        for turned in (sheet, sheet.select([last, *range(last)])):
+            for column in range(min(LABEL_COLUMNS, last) if turned is sheet else 1):
+                if _names_rows(turned, column):
+                    return Matrix(region, _spelled_as_rows(turned, column), column, row)
+    return _by_position(region)
+
+
+def _names_rows(sheet: Sheet, column: int) -> bool:
+    """Whether the header to the right of a column mostly repeats its labels."""
+    corner, *across = map(folded, sheet.header[column:])
+    if any(map(is_number, sheet.header[: column + 1])):
+        return False
+    down = set(labels_of(sheet.grid.cells[column].take(slice(2 * SEARCHED_LABELS)))[1]) - {""}
+    known = {name for name in down.intersection(across) if not is_total(name)}
+    if not known or known == {corner} or (names.is_action(corner) and across[0] not in known):
+        return False
+    others = {name for name in across if name and name not in known and not _is_aside(name)}
+    # A block may hold the rows of only those states that offer its action.
+    return len(known) >= len(others) or all(label in known or is_total(label) for label in down)
+
+
+def _is_aside(name: Any) -> bool:
+    return is_total(name) or (len(key(name)) > 1 and earning_in(name) is not None)
+
+
+def _spelled_as_rows(sheet: Sheet, labels: int) -> Sheet:
+    """The sheet with the states in its header spelled as its rows spell them."""
+    if len(set(map(folded, sheet.header)) - {""}) < sum(map(bool, sheet.columns)):
+        return sheet
+    down = set(filter(None, map(label_in, sheet.values(labels))))
+    spelled = {folded(label): label for label in sorted(down)}
+    pairs = zip(sheet.header, sheet.columns, strict=True)
+    return Sheet(sheet.grid, [cell if name in down else spelled.get(folded(name), cell) for cell, name in pairs])
+
+
+def _by_position(region: Region) -> Matrix | None:
+    """A square of numbers with labels along the top, down the side or nowhere."""
+    headers = [row for row, cells in enumerate(region.heading) if len(filled(cells)) > 1]
+    row = headers[-1] if headers else len(region.heading)
+    sheet = Sheet(region.body, region.heading[row] if headers else [None] * len(region.body.cells)).trimmed()
+    count, width = len(sheet), len(sheet.header)
+    if not width - 2 <= count <= width + 1 and not headers:
+        return None
+    if count > width + 1:
+        return None
+    side, top = sheet.values(0), sheet.grid.row(0)
+    if headers:
+        if is_blank(sheet.header[0]) and counts_up(side):  # as pandas and R number the rows
+            sheet = sheet.select(range(1, width))
+        states = [name for name in sheet.columns if not _is_aside(name)]
+        is_square = len(states) == len(set(states) - {""}) == count and key(states[0]) not in names.LABEL_WORDS
+        return Matrix(region, sheet, None, row, False) if is_square and _are_numbers(sheet.values(0)) else None
+    if count == width > 2 and counts_up(side[1:]) and list(map(folded, side[1:])) == list(map(folded, top[1:])):
+        return Matrix(region, Sheet(sheet.grid.take(slice(1, None)), [None, *side[1:]]), 0, row, False)
+    if count == width and _are_numbers(side) and not (width > 2 and counts_up(top)):
+        return Matrix(region, Sheet(sheet.grid, range(width)), None, row, False)
+    if count == width + 1:
+        matrix, labels = Matrix(region, Sheet(sheet.grid.take(slice(1, None)), top), None, row, False), top
+    elif count == width - 1 > 1:
+        matrix, labels = Matrix(region, Sheet(sheet.grid, [None, *side]), 0, row, False), side
+    else:
+        return None
+    # A row or a column too many may as well be numbers like the others.
+    texts = list(map(folded, labels))
+    if len(set(texts) - {""}) < len(texts) or not all(text.isdigit() for text in texts if is_number(text)):
+        return None
+    return matrix if not _are_numbers(labels) or counts_up(labels) or matrix.has_shares() else None
+
+
+def _are_numbers(cells: Row) -> bool:
+    return all(is_number(cell) or spell(cell).strip() in _NOTHING for cell in filled(cells))
+
+
+def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     """The transitions of one matrix. Columns that are not states may hold the action, rewards, totals or remarks."""
-    sheet, labels = block.sheet, block.labels
+    sheet, labels = matrix.sheet, matrix.labels
+    _check_options_and_axes(matrix, named)
     own = set(sheet.columns[: len(sheet)] if labels is None else map(label_in, sheet.values(labels)))
-    if labels is not None and _lists_destinations(sheet.header[labels]):
-        raise ModelError(f"{sheet.place()}the rows of this matrix are the next states. Swap its rows and columns.")
-    decision = _action_column(sheet, named, own, labels)
-    earnings = earning_columns(sheet, named, own | {sheet.columns[labels or 0]} | set("rRcC"))
-    across = [
-        i
-        for i, name in enumerate(sheet.columns)
-        if i not in (labels, decision) and name not in earnings.values()
-        if name in own or (i >= (labels or 0) and _is_destination(sheet, i))
-    ]
-    sheet, across = without_margins(sheet, labels, across)
+    ignored = sheet.grid.account.ignored(sheet.header)
+    free = [i for i, name in enumerate(sheet.columns) if i != labels and i not in ignored]
+    others = sheet.select([i for i in free if sheet.columns[i] not in own])
+    decision = others.find([name for name in names.ACTION if name != "a"], named.action)
+    start = others.find(names.START)
+    earnings = earning_columns(others, named, {decision, *"rRcC"})
+    free = [i for i in free if sheet.columns[i] not in (decision, start)]
+    across = [i for i in free if sheet.columns[i] in own or (i >= (labels or 0) and _holds_numbers(sheet, i))]
+    sheet, across = _without_margins(sheet, labels, across, ignored)
+    across = _next_states(sheet, across, own, earnings, named)
+    earnings = {earning: name for earning, name in earnings.items() if sheet.columns.index(name) not in across}
     if labels is not None:
         _refuse_other_tables(sheet, labels, across, list(earnings.values()))
     state, successors, states = _states(sheet, labels, across)
     action, actions = np.full(len(sheet), NO_ACTION, np.int32), Labels(0, "action")
     if decision is not None:
         (action,), actions = sheet.labels(decision, kind="action", blank=True)
-        state, action = (state, _filled_down(action)) if decision < (labels or 0) else (_filled_down(state), action)
+        if sheet.columns.index(decision) < (labels or 0):
+            action = _filled_down(action)
+        else:
+            state = _filled_down(state)
         refuse(sheet.fault(row, decision, None) for row in positions(action < 0))
     refuse(sheet.fault(row, labels or 0, None) for row in positions(state < 0))
     _refuse_repeats(sheet, state, action, states)
+    if has_siblings or decision is not None:
+        _refuse_typos(sheet, state, successors, states)
 
     row = np.zeros(0, np.int64)
     listing = Listing(
@@ -61,52 +194,142 @@ def read_matrix(block: Block, named: Named, has_siblings: bool) -> Listing:
         successor=row,
         weights=np.zeros(0),
         are_counts=None,
-        notes=sheet.notes,
+        start=None if start is None else start_in(sheet, start, state, len(states)),
+        has_percent_signs="%" in "".join(spell(sheet.grid.cells[i][0]) for i in across),
+        is_matrix=True,
+        unread=leave_others(sheet, [labels, decision, start, *across, *ignored, *earnings.values()]),
         origin=sheet.origin,
         locate=lambda entries: sheet.lines(row[entries]),
     )
-    filled, found, unoffered = np.zeros(len(sheet), np.bool_), [], _not_applicable(sheet, across)
-    for _, column in sorted(zip(successors, across, strict=True)):
+    has_cells, is_live, found = np.zeros(len(sheet), np.bool_), np.zeros(len(sheet), np.bool_), []
+    unoffered = _not_applicable(sheet, across)
+    for successor, column in sorted(zip(successors, across, strict=True)):
         numbers, is_filled = _weights(sheet, column, listing, state, unoffered)
-        filled |= is_filled
-        found.append((rows := np.flatnonzero(numbers), numbers[rows]))
-    row = np.concatenate([rows for rows, _ in found])
+        rows = np.flatnonzero(numbers)
+        has_cells |= is_filled
+        is_live[rows] = True
+        found.append((rows, np.full(len(rows), successor), numbers[rows]))
+    zeros = positions(has_cells & ~is_live)  # each keeps one entry, so that it is refused as a row of zeros
+    found.append((zeros, state[zeros], np.zeros(len(zeros))))
+    row, listing.successor, listing.weights = map(np.concatenate, zip(*found, strict=True))
     listing.state, listing.action = state[row], action[row]
-    listing.successor = np.repeat(np.sort(successors), [len(rows) for rows, _ in found])
-    listing.weights = np.concatenate([numbers for _, numbers in found])
-    live = np.bincount(row, minlength=len(sheet)) > 0
-    if has_siblings or decision is not None:
-        _refuse_typos(sheet, state, successors, states)
-        remedy = "If the action is not available there, leave the row empty. If the process ends, use " + Option(
-            "terminal"
-        )
-        listing.complain(
-            filled & ~live,
-            lambda i: f"{sheet.place(i)}the row of state {states[state[i]]!r} is all zeros.\n" + remedy + ".",
-            state,
-        )
-    for earning, name in earnings.items():
-        earned = numbers_of(sheet.take(positions(live)), name, listing, state[live], action[live])
-        listing.rewards[earning] = earned[(live.cumsum() - 1)[row]]
-        complain_of_earnings(sheet, name, listing, ~live)
+    add_earnings(listing, sheet, earnings, row, ~is_live)
     return listing
 
 
-def _lists_destinations(corner: Any) -> bool:
-    return words(corner)[:1] in (["to"], ["next"]) and "from" in words(corner)
+def _check_options_and_axes(matrix: Matrix, named: Named) -> None:
+    sheet, labels = matrix.sheet, matrix.labels or 0
+    for role in ("state", "next_state", "probability"):
+        given = getattr(named, role)
+        if given is not None and not (role == "state" and key(given) == key(sheet.header[labels])):
+            raise ModelError(f"{sheet.place()}this is a from/to matrix, with no use for " + ColumnOption(role) + ".")
+    corner = words(sheet.header[labels])
+    above = {key(cell) for row in matrix.region.heading[: matrix.header_row] for cell in row}
+    beside = {key(cell) for row in (sheet.header, *sheet.grid.head) for cell in row[: labels + 1]}
+    header = matrix.region.heading[matrix.header_row : matrix.header_row + 1]
+    headed_from = sum(words(cell)[:1] == ["from"] for row in header for cell in row[labels + 1 :])
+    is_cornered = corner[:1] in (["to"], ["next"]) and "from" in corner
+    if is_cornered or ("from" in above and "to" in beside - above) or headed_from > 1:
+        raise ModelError(f"{sheet.place()}the rows of this matrix are the next states. Swap its rows and columns.")
 
 
-def _action_column(sheet: Sheet, named: Named, states: set[Any], labels: int | None) -> int | None:
-    wanted = names.keys(names.ACTION) - {"a"} if named.action is None else {key(named.action)}
-    found = (i for i, name in enumerate(sheet.columns) if i != labels and name not in states and key(name) in wanted)
-    return next(found, None)
+def _holds_numbers(sheet: Sheet, column: int) -> bool:
+    if not sheet.columns[column]:
+        unnamed = "a number, but the column has no name. Name it, or quote any cell that holds the delimiter"
+        refuse(sheet.fault(row, column, unnamed) for row in positions(~np.isnan(sheet.parse(column).numbers))[:1])
+    return any(map(is_number, sheet.values(column)))
+
+
+def _numbers(sheet: Sheet, column: int) -> Vector:
+    return np.nan_to_num(sheet.parse(column).numbers, posinf=0, neginf=0)
+
+
+def _sum(sheet: Sheet, columns: list[int]) -> Vector:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return sum((_numbers(sheet, column) for column in columns), np.zeros(len(sheet)))
+
+
+def _without_margins(
+    sheet: Sheet, labels: int | None, across: list[int], ignored: list[int]
+) -> tuple[Sheet, list[int]]:
+    """Without totals, remarks and what the user leaves out. A state may be called "total", so numbers have a say."""
+    down = sheet.columns[: len(sheet)] if labels is None else [label_in(cell) or "" for cell in sheet.values(labels)]
+    unwanted = np.isin(np.arange(len(sheet)), ignored if labels is None else sheet.grid.account.ignored(down))
+    is_aside = np.zeros(len(sheet), np.bool_)
+    if labels is not None:
+        margin = next((i for i in (across[-1:] + across[:1]) if _borders(sheet, i, across, down)), None)
+        across = [i for i in across if i != margin]
+        states = {sheet.columns[i] for i in across}
+        strays = positions(np.array([label not in states for label in down]) & ~unwanted)
+        refuse_time(sheet.place(), [down[row] for row in strays])
+        is_aside[strays] = [
+            names.is_summary(down[row]) or (margin and down[row] == sheet.columns[margin]) for row in strays
+        ]
+        is_aside[strays] |= sheet.take(strays).has_one_cell()
+        if len(sheet) - 1 in strays[-1:] and len(sheet) > 2:
+            last, columns = len(sheet) - 1, (_numbers(sheet, i) for i in across if sheet.columns[i] in down)
+            is_aside[last] |= all(np.isclose(numbers[:last].sum(), numbers[last]) for numbers in columns)
+    sheet.leave_rows(positions(is_aside))
+    return sheet.take(positions(~is_aside & ~unwanted)), across
+
+
+def _borders(sheet: Sheet, column: int, across: list[int], down: list[str]) -> bool:
+    """Whether a column holds the totals of the others. Under a name such as pandas's "All", its row has to as well."""
+    name, totals, others = sheet.columns[column], _numbers(sheet, column), [i for i in across if i != column]
+    is_own = np.array([label == name for label in down])
+    if is_total(name):
+        states = [i for i in others if not _is_aside(sheet.columns[i])]
+        return any(
+            np.allclose(_sum(sheet, some)[~is_own], totals[~is_own], ROUNDED_TOTAL, 0) for some in (others, states)
+        )
+    if len(others) < 2 or is_own.sum() != 1 or not np.isclose(totals[~is_own].sum(), totals[is_own][0]):
+        return False
+    return np.allclose(_sum(sheet, others), totals) and bool(totals.any())
+
+
+def _next_states(
+    sheet: Sheet, across: list[int], own: set[Any], earnings: dict[Earning, str], named: Named
+) -> list[int]:
+    """The columns of states. One with no row may be an end state, such as "Loss", or a cost, a total or a remark."""
+    ends = {spell(state) for state in named.terminal}
+    known = [i for i in across if sheet.columns[i] in own or sheet.columns[i] in ends]
+    earning = {sheet.columns.index(name) for name in earnings.values()}
+    doubtful = [i for i in earning if names.may_be_state(sheet.columns[i]) and named.reward is named.cost is None]
+    others = [i for i in across if i not in known and i not in earning and not names.time_in(sheet.columns[i])]
+    doubtful = [i for i in doubtful if i not in known]
+    if not others and not doubtful:
+        return known
+    sums = _sum(sheet, known)
+    for unit in (1, 100):
+        total, fitting = sums / unit, []
+        for column in others + doubtful:
+            added = total + _numbers(sheet, column) / unit
+            has_room = np.mean(np.abs(added - 1)) <= np.mean(np.abs(total - 1)) + ROUNDED_ROW / 2
+            if has_room and (column in others or (added != total).any()):
+                total = added
+                fitting.append(column)
+        misses = np.abs(total[total > 0] - 1)
+        if len(misses) and (np.median(misses) <= NEAR if set(others) <= set(fitting) else misses.max() <= ROUNDED_ROW):
+            return sorted(known + fitting)
+    for column in doubtful[:1]:
+        name = sheet.columns[column]
+        role = "cost" if any(e.is_cost for e, its in earnings.items() if its == name) else "reward"
+        raise ModelError(
+            f"{sheet.place()}the column {name!r} may be a state in which the process ends, or a {role}.\nPass "
+            + Option("terminal", [name])
+            + " or "
+            + ColumnOption(role, name)
+            + "."
+        )
+    whole = sums + _sum(sheet, others)
+    return sorted(known + [i for i in others if len(sheet) < 2 or not np.allclose(2 * _numbers(sheet, i), whole)])
 
 
 def _refuse_other_tables(sheet: Sheet, labels: int, across: list[int], earnings: list[str]) -> None:
     """Rewards that touch a matrix but are not in the order of its rows would be given to the wrong states."""
     down = list(map(label_in, sheet.values(labels)))
     for row, label in enumerate(down):
-        if label not in sheet.columns and len(key(label)) > 1 and key(label) in names.EARNING_WORDS:
+        if label not in sheet.columns and _is_aside(label):
             raise ModelError(
                 f"{sheet.place(row)}the row {label!r} is not a state, and does not say when it is paid.\n"
                 f"Move it to a column {label!r}, with a number for each state that a step leaves. "
@@ -122,26 +345,16 @@ def _refuse_other_tables(sheet: Sheet, labels: int, across: list[int], earnings:
                 )
 
 
-def _is_destination(sheet: Sheet, column: int) -> bool:
-    """Whether a column that names no row holds numbers."""
-    numbers = sheet.parse(column).numbers
-    if not sheet.columns[column]:
-        unnamed = "a number, but the column has no name. Name it, or quote any cell that holds the delimiter"
-        refuse(sheet.fault(row, column, unnamed) for row in positions(~np.isnan(numbers))[:1])
-        return False
-    return not np.isnan(numbers).all()
-
-
 def _states(sheet: Sheet, labels: int | None, across: list[int]) -> tuple[Index, Index, Labels]:
     header = [sheet.header[i] for i in across]
     down = header[: len(sheet)] if labels is None else sheet.values(labels)
+    if not across or not 0 < len(sheet) <= len(down):
+        raise ModelError(f"{sheet.place()}this matrix has {len(sheet)} rows but {len(across)} columns of states.")
     # A frame that was read from a file has its numbers as text in the header only.
     are_typed = sheet.grid.is_typed or set(header).isdisjoint(down)
     (state, successors), states = code_labels([Column(down), Column(header)], "state", are_typed)
     if state.max(initial=0) < len(states) - 1:  # only the header shows where the states without a row belong
         (successors, state), states = code_labels([Column(header), Column(down)], "state", are_typed)
-    if not across or not 0 < len(sheet) <= len(state):
-        raise ModelError(f"{sheet.place()}this matrix has {len(sheet)} rows but {len(across)} columns of states.")
     if len(set(successors.tolist())) < len(successors):
         raise ModelError(
             f"{sheet.place()}the state {Counter(map(spell, header)).most_common(1)[0][0]!r} has two columns. "
@@ -161,7 +374,7 @@ def _refuse_repeats(sheet: Sheet, state: Index, action: Index, states: Labels) -
     distinct, counts = np.unique(pairs, return_counts=True)
     refuse(
         f"{sheet.place(rows)}state {states[state[rows[0]]]!r} has {len(rows)} rows. "
-        "If they are for different actions, add a column 'action', or a title above each block."
+        "If they are for different actions, head their column 'action', or put a title above each block."
         for rows in (np.flatnonzero(pairs == pair) for pair in distinct[counts > 1])
     )
 

@@ -7,7 +7,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from bellwright.tables.spelling import key, label_in, spell, words
+from bellwright.model import ModelError
+from bellwright.model.spelling import spell
+from bellwright.runtime.messages import Option
+from bellwright.tables import Sheet
+from bellwright.tables.account import several
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import key, label_in, words
 
 STATE = ("state", "from_state", "state_from", "current_state", "from", "source_state", "start_state", "source", "src",
          "origin", "states", "current", "s", "状态", "当前状态")  # fmt: skip
@@ -18,11 +24,11 @@ NEXT_STATE = ("next_state", "to_state", "state_to", "state_next", "to", "next", 
 PROBABILITY = ("probability", "prob", "transition_probability", "transition_prob", "probabilities", "probs", "proba",
                "chance", "likelihood", "percent", "percentage", "pct", "pr", "p", "概率", "转移概率")  # fmt: skip
 COUNT = ("count", "counts", "frequency", "freq", "weight", "n", "次数")
-ENDS = ("terminal", "terminated", "done", "is_terminal")
-START = ("start_probability", "initial_probability")
+ENDS = ("terminal", "terminated", "done", "is_terminal", "is_terminated", "is_done", "dones")
+START = ("start_probability", "initial_probability", "start_prob", "initial_prob", "initial_distribution")
 DISCOUNT = ("discount", "discount_factor")
-OPTIONAL = (*COUNT, *ENDS, *START, *DISCOUNT, "")
 NEEDED = {"state": STATE, "next_state": NEXT_STATE, "probability": PROBABILITY + COUNT}  # by a list of transitions
+ROLES = NEEDED | {"action": ACTION}
 SET_PREFIX = "set:"
 
 REWARD = ("reward", "rewards", "r", "奖励", "收益")
@@ -31,6 +37,26 @@ _REWARD_WORDS = {"reward", "rewards", "profit", "profits", "payoff", "payoffs", 
                  "奖励", "收益"}  # fmt: skip
 _COST_WORDS = {"cost", "costs", "loss", "expense", "expenses", "penalty", "成本", "费用"}
 EARNING_WORDS = _REWARD_WORDS | _COST_WORDS
+_OUTCOME_WORDS = {"loss", "payoff", "penalty"}  # which are also what becomes of a loan or a game
+
+COUNT_WORDS = {"count", "counts", "frequency", "frequencies", "number", "numbers", "observed"}  # these two in titles
+SHARE_WORDS = {"probability", "probabilities", "percent", "percentage", "percentages"}
+_SUMMARIES = {"average", "mean", "min", "max"}
+_REMARK_WORDS = {"note", "notes", "remark", "remarks", "comment", "comments", "description", "source", "sources",
+                 "reference", "references", "citation", "备注"}  # fmt: skip
+
+_RATE = r"rates?|intensit(?:y|ies)|hazards?|generator|lambda|λ|速率"
+_DURATION = r"durations?|sojourns?|dwell|(?:holding|waiting|mean|average|expected|travel|transition|residence) times?"
+_PERIOD = r"(?:second|minute|hour|day|week|month|year)"
+_KIND_OF_RATE = r"(?:transition|jump|exit|flow|failure|hazard)"
+_TIME_IN_HEADING = {
+    "rate": re.compile(rf"(?:{_KIND_OF_RATE} )?(?:{_RATE})(?: per \w+| \w)?|q|per {_PERIOD}"),
+    "duration": re.compile(rf".*\b(?:{_DURATION})\b.*|(?:.* )?time|time (?:in|to) .*|{_PERIOD}s|tau|τ|dt|delay"),
+}
+_TIME_IN_TITLE = {
+    "rate": re.compile(rf"\b(?:{_RATE}|q matrix|per {_PERIOD})\b|^q$"),
+    "duration": re.compile(rf"\b(?:{_DURATION})\b|^times?$"),
+}
 
 
 def keys(*synonyms: Iterable[str]) -> set[str]:
@@ -38,7 +64,9 @@ def keys(*synonyms: Iterable[str]) -> set[str]:
     return {key(name) for names in synonyms for name in names}
 
 
+_ROLE_KEYS = {role: keys(synonyms) for role, synonyms in ROLES.items()}
 AXES = keys(STATE, NEXT_STATE, ["from/to", "from state/to state"]) - {"s", "s2", "sp"}  # as in a matrix's corner
+LABEL_WORDS = AXES | keys(ACTION) - {"a"}
 
 
 @dataclass(frozen=True)
@@ -51,11 +79,16 @@ class Named:
     probability: Any = None
     reward: Any = None
     cost: Any = None
+    terminal: Sequence[Any] = ()  # states, which may head the columns of a matrix
+
+    def find(self, sheet: Sheet, role: str) -> str | None:
+        """The column that plays one of `ROLES`, unless the user gave it another."""
+        taken = keys(self._given())
+        return sheet.find([name for name in ROLES[role] if key(name) not in taken], getattr(self, role))
 
     def hints(self) -> set[str]:
         """The names by which a header is recognised."""
-        given = [name for names in vars(self).values() for name in several(names)]
-        return keys(STATE, ACTION, NEXT_STATE, PROBABILITY, COUNT, REWARD, COST, given)
+        return keys(STATE, ACTION, NEXT_STATE, PROBABILITY, COUNT, REWARD, COST, self._given())
 
     def numbers(self) -> set[str]:
         """The names of columns that hold no labels."""
@@ -64,8 +97,15 @@ class Named:
 
     def roles_in(self, header: Iterable[Any]) -> set[str]:
         """Which of state, action, next_state and probability have a column in this header."""
-        present, roles = set(map(key, header)), NEEDED | {"action": ACTION}
-        return {role for role, synonyms in roles.items() if present & keys(synonyms, several(getattr(self, role)))}
+        present = set(map(key, header))
+        return {role for role, known in _ROLE_KEYS.items() if present & (known | keys(several(getattr(self, role))))}
+
+    def heads_list(self, header: Iterable[Any]) -> bool:
+        """Whether a row has the columns that a list of transitions needs."""
+        return self.roles_in(header) >= NEEDED.keys()
+
+    def _given(self) -> list[Any]:
+        return [name for role in (*ROLES, "reward", "cost") for name in several(getattr(self, role))]
 
 
 class Earning(NamedTuple):
@@ -97,6 +137,54 @@ def title_in(row: Sequence[Any]) -> str:
     return re.sub(r"(?i)^(action|decision)\s*[:=]\s*", "", texts[0]) if len(texts) == 1 else ""
 
 
-def several(names: Any) -> list[Any]:
-    """None, one name or a list of names as a list."""
-    return [] if names is None else list(names) if isinstance(names, list | set) else [names]
+def has_column_word(row: Sequence[Any]) -> bool:
+    """Whether a row has a cell such as "State", or one such as "Cost" where a label could not be meant."""
+    texts = [cell for cell in row if isinstance(cell, str) and len(key(cell)) > 1]
+    is_named = any(key(text) in LABEL_WORDS or key(text) in EARNING_WORDS for text in texts)
+    return is_named or any(earning_in(text) for text in texts if text is not row[0])
+
+
+def is_action(name: Any) -> bool:
+    return len(key(name)) > 1 and key(name) in ACTION
+
+
+def is_remark(name: Any) -> bool:
+    return not _REMARK_WORDS.isdisjoint(words(name))
+
+
+def is_summary(name: Any) -> bool:
+    return is_total(name) or key(name) in _SUMMARIES
+
+
+def may_be_state(name: str) -> bool:
+    """Whether the heading of a reward or a cost, such as "Loss" but not "Loss ($)", may as well name a state."""
+    return not _OUTCOME_WORDS.isdisjoint(words(name)) and not re.search(r"[(\[:]|cost|reward", name.lower())
+
+
+def time_in(heading: Any) -> str | None:
+    """Whether a column of this name holds a "rate" or a "duration". An "interest rate" does not."""
+    text = " ".join(words(heading))
+    return next((kind for kind, pattern in _TIME_IN_HEADING.items() if pattern.fullmatch(text)), None)
+
+
+def time_in_title(title: str) -> str | None:
+    """Whether a title mentions a "rate" or a "duration"."""
+    text = " ".join(re.findall(r"[^\W_]+", title[:200].casefold()))
+    return next((kind for kind, pattern in _TIME_IN_TITLE.items() if pattern.search(text)), None)
+
+
+def refuse_time(place: str, headings: Iterable[Any]) -> None:
+    """Refuse columns or rows of rates or durations, which would change every answer."""
+    for heading in headings:
+        if kind := time_in(heading):
+            raise time_refusal(place, heading, kind)
+
+
+def time_refusal(place: str, name: str, kind: str) -> ModelError:
+    """The one refusal of time in a table."""
+    return ModelError(
+        f"{place}{name!r} stands for {kind}s, but only probabilities for steps of one length can be read.\n"
+        "If it means something else, rename it. If it is no part of the model, leave it out with "
+        + Option("ignore")
+        + "."
+    )

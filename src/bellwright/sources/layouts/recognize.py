@@ -1,9 +1,10 @@
-"""Telling what the sheets and blocks of a source are, and reading them as one listing."""
+"""Telling what the regions of a source hold, and reading them as one listing."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,83 +12,97 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.messages import ColumnOption, Message, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.blocks import Block, find_blocks
-from bellwright.sources.layouts.grouping import NEAR
-from bellwright.sources.layouts.listing import Listing, joined
-from bellwright.sources.layouts.matrix import read_matrix
-from bellwright.sources.layouts.names import Named, earning_in
-from bellwright.sources.layouts.regions import end_of_list, side_by_side
-from bellwright.sources.layouts.rewards import Home, Rest, add_rewards
+from bellwright.sources.layouts.listing import Listing, joined, unit_of
+from bellwright.sources.layouts.matrix import Matrix, matrix_in, read_matrix
+from bellwright.sources.layouts.names import Named, earning_in, title_in
+from bellwright.sources.layouts.regions import Region, cut, folded
+from bellwright.sources.layouts.rewards import RewardRegion, TableLocation, add_rewards
 from bellwright.sources.layouts.transitions import read_list
-from bellwright.tables import Sheet, match_labels
-from bellwright.tables.cells import Column, code_labels
-from bellwright.tables.grid import HEAD_ROWS, Grid
-from bellwright.tables.sheet import header_row, is_total
-from bellwright.tables.spelling import key
+from bellwright.tables import Sheet
+from bellwright.tables.cells import Column, code_labels, filled
+from bellwright.tables.grid import Grid
+from bellwright.tables.sheet import header_row
+from bellwright.tables.spelling import key, words
 
 
 class NoProbabilitiesError(ModelError):
     """A table has no probabilities or counts, so it may be a log rather than a model."""
 
 
-def read_grids(grids: list[Grid], named: Named, rewards: Iterable[Rest] = ()) -> Listing:
+def read_grids(grids: list[Grid], named: Named, rewards: Iterable[RewardRegion] = ()) -> Listing:
     """The transitions in these grids, with the rewards from any table that stands among them or in `rewards`."""
-    lists: list[Sheet] = []
-    blocks: dict[Grid, list[Block]] = {}
-    rests: list[Grid] = []
-    for grid in (part for whole in grids for part in side_by_side(whole, named)):
-        row = header_row(grid, named.hints())
-        if named.roles_in(grid.head[row] if row >= 0 else grid.header or ()) >= names.NEEDED.keys():
-            end = end_of_list(grid, row)
-            lists.append(Sheet.below(grid.take(slice(end)), row))
-            rests += _outside(grid, [range(max(row, 0), end)])
-        else:
-            blocks[grid] = find_blocks(grid)
-    matrices = _matrices([block for found in blocks.values() for block in found], has_list=bool(lists))
+    lists, squares, others = _classified([region for grid in grids for region in cut(grid, named)], named)
+    matrices = _transitions_among(squares, has_list=bool(lists))
     if not lists and not matrices:
         raise _not_a_model(grids[0], named)
-    for grid, found in blocks.items():
-        rests += _outside(grid, [block.rows for block in found if block in matrices])
+    others += [square.region for square in squares if square not in matrices]
+    others.sort(key=lambda region: [grid.origin for grid in grids].index(region.body.origin))
 
-    parts = [read_list(sheet, named) for sheet in lists]
-    parts += [read_matrix(block, named, has_siblings=len(matrices) > 1) for block in matrices]
-    listing, homes = parts[0], []
+    regions, parts = [*lists, *(matrix.region for matrix in matrices)], []
+    for region in lists:
+        parts.append(read_list(Sheet.of(region.body, region.heading[-1], region.heading_lines), named))
+        _heed_titles(parts[-1], region, [*region.heading[:-1], [parts[-1].weight_name]])
+    for matrix in matrices:
+        parts.append(read_matrix(matrix, named, has_siblings=len(regions) > 1))
+        _heed_titles(parts[-1], matrix.region, [*matrix.region.heading[: matrix.header_row], [matrix.corner]])
     if len(parts) > 1:
-        titles = [sheet.grid.name for sheet in lists] + _titles(matrices)
-        listing = _by_action(parts, titles, is_mixed=bool(lists and matrices))
-        sheets = lists + [block.sheet for block in matrices]
-        homes = [Home(sheet.grid.name, sheet.grid.row_numbers[0]) for sheet in sheets]
-    add_rewards(listing, [*map(Rest, rests), *rewards], homes)
+        titles = _titles(lists, [_title(region.heading[:-1]) for region in lists], [""] * len(lists))
+        listing = _by_action(parts, titles + _matrix_titles(matrices), is_mixed=bool(lists and matrices))
+        locations = [TableLocation(region.body.name, region.first_line) for region in regions]
+    else:
+        listing, locations = parts[0], []
+        regions[0].leave_heading(but=len(lists[0].heading) - 1 if lists else matrices[0].header_row)
+    add_rewards(listing, [*map(RewardRegion, others), *rewards], locations)
     return listing
 
 
-def _outside(grid: Grid, tables: list[range]) -> list[Grid]:
-    """The stretches of rows above, between and below these."""
-    starts, stops = [0, *(rows.stop for rows in tables)], [*(rows.start for rows in tables), len(grid)]
-    return [grid.take(slice(start, stop)) for start, stop in zip(starts, stops, strict=True) if start < stop]
-
-
-def _matrices(blocks: list[Block], has_list: bool) -> list[Block]:
-    """The blocks that hold transitions and not rewards."""
-    if len(blocks) + has_list < 2:
-        return blocks
-    squares = [block for block in blocks if _is_square(block) and not _plainly_earns(block.title, block.corner)]
-    # A worksheet called "Costs" may hold the whole model.
-    squares = [block for block in squares if not _plainly_earns(block.sheet.grid.name)] or ([] if has_list else squares)
-    # An action may be called "cut costs", and a table "costs of moving", so the numbers have a say.
-    titles = _titles(squares)
-    doubtful = [
-        block
-        for block, title in zip(squares, titles, strict=True)
-        if any(len(key(text)) > 1 and earning_in(text) for text in (title, block.title)) and not _has_shares(block)
+def _classified(regions: list[Region], named: Named) -> tuple[list[Region], list[Matrix], list[Region]]:
+    """The lists of transitions, the matrices and the rest."""
+    lists, matrices, others = list[Region](), list[Matrix](), list[Region]()
+    above = None
+    for region in regions:
+        if region.heading and named.heads_list(region.heading[-1]):
+            lists.append(region)
+        elif matrix := matrix_in(region, above):
+            matrix, tail = matrix.with_tail_apart()
+            above = matrix if matrix.header_row < len(region.heading) else above
+            matrices.append(matrix)
+            others += tail
+        else:
+            others.append(region)
+    # Any small table of numbers may be square, so one that lacks labels has to have the states of the others.
+    known = [matrix for matrix in matrices if matrix.is_labelled] or ([] if lists else matrices[:1])
+    states = {folded(name) for matrix in known for name in matrix.sheet.header}
+    strays = [
+        matrix
+        for matrix in matrices
+        if matrix not in known
+        if {*map(folded, filled(matrix.sheet.header))} - states or (matrix.labels is not None and known[0].is_labelled)
     ]
-    others = [block for block in squares if block not in doubtful]
-    if not doubtful or has_list or any(map(_has_shares, others)):
-        return others or ([] if has_list else list(filter(_is_square, blocks))[:1])
-    for block, title in zip(squares, titles, strict=True):
-        if len(squares) > 1 and block in doubtful and earning_in(title):
+    return lists, [m for m in matrices if m not in strays], others + [matrix.region for matrix in strays]
+
+
+def _transitions_among(matrices: list[Matrix], has_list: bool) -> list[Matrix]:
+    """The matrices that hold transitions and not rewards."""
+    if len(matrices) + has_list < 2:
+        return matrices
+    squares = [matrix for matrix in matrices if not _plainly_earns(matrix.title, matrix.corner)]
+    # A worksheet called "Costs" may hold the whole model.
+    squares = [m for m in squares if not _plainly_earns(m.sheet.grid.name)] or ([] if has_list else squares)
+    # An action may be called "cut costs", and a table "costs of moving", so the numbers have a say.
+    titles = _matrix_titles(squares)
+    doubtful = [
+        matrix
+        for matrix, title in zip(squares, titles, strict=True)
+        if any(len(key(text)) > 1 and earning_in(text) for text in (title, matrix.title)) and not matrix.has_shares()
+    ]
+    others = [matrix for matrix in squares if matrix not in doubtful]
+    if not doubtful or has_list or any(matrix.has_shares() for matrix in others):
+        return others or ([] if has_list else matrices[:1])
+    for matrix, title in zip(squares, titles, strict=True):
+        if len(squares) > 1 and matrix in doubtful and earning_in(title):
             raise ModelError(
-                f"{block.sheet.place(0)}the table {title!r} may hold rewards, or the counts of an action.\n"
+                f"{matrix.sheet.place(0)}the table {title!r} may hold rewards, or the counts of an action.\n"
                 "Call it just 'rewards' or 'costs', or else rename the action."
             )
     return squares
@@ -98,47 +113,57 @@ def _plainly_earns(*titles: str) -> bool:
     return any(earning and (earning.name != title or key(title) in names.EARNING_WORDS) for title, earning in earnings)
 
 
-def _is_square(block: Block) -> bool:
-    """Whether the header repeats labels of the rows."""
-    if block.labels is None:
-        return True
-    down = Labels(block.sheet.values(block.labels))
-    return bool((match_labels(down, block.sheet.header[block.labels + 1 :]) >= 0).any())
+def _heed_titles(part: Listing, region: Region, rows: list[Any]) -> None:
+    """What stands above a table may say that its numbers are percentages, rates or durations, and so no counts."""
+    titles = [cell for row in rows for cell in filled(row) if isinstance(cell, str)]
+    said = {word for title in titles for word in words(title)}
+    if part.are_counts is None and said.isdisjoint(names.COUNT_WORDS):
+        says_shares = not said.isdisjoint(names.SHARE_WORDS) or any("%" in title for title in titles)
+        part.are_counts = False if says_shares else None
+    titles += [region.body.name, PurePath(part.origin.split(", sheet ")[0]).stem]
+    timed = {title: kind for title in titles if (kind := names.time_in_title(title))}
+    if timed and unit_of(part.row_sums()) is None:
+        # A rating agency's "transition rates" are shares, which shows in the chance of staying.
+        stays = (part.state == part.successor) & (part.weights > 0) & (np.bincount(part.state)[part.state] > 1)
+        for title, kind in timed.items():
+            if kind == "duration" or not stays.any():
+                raise names.time_refusal(region.body.place(), title, kind)
 
 
-def _has_shares(block: Block) -> bool:
-    """Whether most rows sum to 1 or to 100."""
-    sheet = block.sheet.take(slice(HEAD_ROWS))
-    across = [
-        i for i, name in enumerate(sheet.columns) if i != block.labels and not (is_total(name) or earning_in(name))
-    ]
-    with np.errstate(all="ignore"):
-        sums = np.nansum([np.zeros(len(sheet)), *(sheet.parse(i).numbers for i in across)], axis=0)
-    return bool(2 * np.isclose(sums[:, None], [1, 100], NEAR, 0).sum() > np.count_nonzero(sums))
+def _title(rows: Sequence[Any]) -> str:
+    return next(filter(None, map(title_in, reversed(rows))), "")
 
 
-def _titles(matrices: list[Block]) -> list[str]:
-    """What each matrix is called: after its worksheet if it is alone there, or else its corner or the line above."""
+def _matrix_titles(matrices: list[Matrix]) -> list[str]:
+    return _titles([m.region for m in matrices], [m.title for m in matrices], [m.corner for m in matrices])
+
+
+def _titles(regions: list[Region], lines: list[str], corners: list[str]) -> list[str]:
+    """What each table is called: after its worksheet if it is alone there, or else its corner or the line above."""
     neighbours = defaultdict(list)
-    for block in matrices:
-        neighbours[block.sheet.grid.name].append(block)
+    for i, region in enumerate(regions):
+        neighbours[region.body.name].append(i)
     titles = []
     for worksheet, own in neighbours.items():
-        corners = [block.corner for block in own]
-        has_corners = len(set(corners) - {""}) == len(own)
-        titles += [worksheet] if len(own) == 1 else corners if has_corners else [block.title for block in own]
+        has_corners = len({corners[i] for i in own} - {""}) == len(own)
+        titles += [worksheet] if len(own) == 1 else [(corners if has_corners else lines)[i] for i in own]
     return titles
 
 
 def _by_action(parts: Sequence[Listing], titles: list[Any], is_mixed: bool) -> Listing:
     origin = parts[0].origin.split(", sheet ")[0]
     if is_mixed or any(map(_is_whole, parts)):
-        sheets = Labels(dict.fromkeys(titles))
-        raise ModelError(f"{origin} holds several models: {sheets}. Choose a sheet with " + Option("sheet") + ".")
+        raise ModelError(
+            f"{origin} holds several models: {Labels(dict.fromkeys(titles))}. Choose a sheet with "
+            + Option("sheet")
+            + ", or leave out a sheet or a table by its title with "
+            + Option("ignore")
+            + "."
+        )
     (codes,), actions = code_labels([Column(titles)], "action", are_typed=True)
     if len(actions) < len(codes):
         raise ModelError(
-            f"{origin} has {len(parts)} matrices, but not each has a name of its own.\n"
+            f"{origin} has {len(parts)} tables of transitions, but not each has a name of its own.\n"
             "Put its action alone on the line above it, or in its top left cell. "
             "A table beside it needs a column of labels of its own, after an empty column."
         )
@@ -155,14 +180,18 @@ def _is_whole(part: Listing) -> bool:
 
 def _not_a_model(grid: Grid, named: Named) -> ModelError:
     sheet = Sheet.below(grid, header_row(grid, named.hints()))
-    missing = [role for role, synonyms in names.NEEDED.items() if sheet.find(synonyms, getattr(named, role)) is None]
-    options = Message(", ").join(map(ColumnOption, missing))
-    may_be_log = "probability" in missing
-    return (NoProbabilitiesError if may_be_log else ModelError)(
+    missing = [role for role in names.NEEDED if named.find(sheet, role) is None]
+    rates = [name for name in sheet.columns if names.time_in_title(name) == "rate" or names.time_in(name) == "rate"]
+    if rates and "probability" in missing and len(missing) < len(names.NEEDED):
+        return names.time_refusal(sheet.place(), rates[0], "rate")
+    if not missing:
+        return ModelError(f"{sheet.place()}the header of these transitions needs an empty row above it.")
+    message = (
         f"{sheet.place()}there is no column {' or '.join(map(repr, missing))} among {Labels(sheet.columns)}, "
         "and this is not a from/to matrix, whose header repeats the labels of its rows.\n"
-        "Add a header or rename the columns, or name them with "
-        + options
-        + "."
-        + " If this is a log of what happened, use `bellwright recommend` (read_log)." * may_be_log
+        "Add a header or rename the columns, or name them with " + Message(", ").join(map(ColumnOption, missing)) + "."
     )
+    if "probability" in missing:
+        remedy = " If this is a log of what happened, use `bellwright recommend` (read_log)."
+        return NoProbabilitiesError(message + remedy)
+    return ModelError(message)

@@ -1,27 +1,218 @@
-"""Cutting a sheet where one table ends and another begins."""
+"""Cutting a sheet into rectangles, once and before anything is known of the model. Others say what each one holds."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from bellwright.runtime.arrays import positions
+import numpy as np
+
+from bellwright.model import ModelError
+from bellwright.runtime.arrays import Index, Mask, positions
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.names import Named, earning_in
-from bellwright.tables.cells import filled
+from bellwright.sources.layouts.names import Named, earning_in, title_in
+from bellwright.tables.cells import Column, filled, is_blank
 from bellwright.tables.grid import Grid
 from bellwright.tables.numbers import is_number
-from bellwright.tables.spelling import key
+from bellwright.tables.sheet import is_total
+from bellwright.tables.spelling import key, label_in, whole_numbers
 
-SEARCHED_GAPS = 1000  # a list with more empty rows than this is spaced out, and has no table below it
-_REMARKS = {"note", "notes", "remark", "remarks", "comment", "comments", "description"}
+LABEL_COLUMNS = 4  # a column of labels that its name does not give away is looked for among so many
+SEARCHED_ROWS = 5_000  # of one table are looked at one by one; any more belong to it
+FIRST_ROWS = 3  # of a matrix show one of the states of its header
+MOST_REGIONS = 2_000  # in a sheet, since each costs a millisecond or so
+_ADDED_BY_HEADER = re.compile(r"^(?:to|from)[ _]+|(?<=\d)\.0$|^\[,?(?=\d+,?\]$)|(?<=\d),?\]$")
+
+Row = Sequence[Any]
 
 
-def side_by_side(grid: Grid, named: Named) -> list[Grid]:
-    """The tables that empty columns set apart. Each has labels and then numbers, or else it is part of a wider one."""
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A rectangle of cells: the rows of one table, and those above them that may be its titles, header and units."""
+
+    heading: list[Row]
+    heading_lines: Index
+    body: Grid
+
+    @property
+    def first_line(self) -> int:
+        """Where the table begins, below its titles."""
+        lines = (line for row, line in zip(self.heading, self.heading_lines, strict=False) if len(filled(row)) > 1)
+        return int(max(lines, default=self.body.row_numbers[0]))
+
+    def leave_heading(self, but: int | None = None) -> None:
+        """Enter in the account that the heading got no role, but for its row at this position."""
+        lines = self.heading_lines[np.arange(len(self.heading_lines)) != but]
+        self.body.account.leave_lines(self.body.origin, self.body.unit, lines)
+
+    def leave(self) -> None:
+        self.leave_heading()
+        self.body.leave_rows(slice(None))
+
+    def with_tail_apart(self, is_own: Mask) -> list[Region]:
+        """What follows the table's own rows after an empty one, such as a list of settings, is a region of its own."""
+        gaps = positions(_follow_gaps(self.body))
+        gaps = gaps[gaps > positions(is_own)[-1]] if is_own.any() else gaps[:0]
+        if not len(gaps):
+            return [self]
+        tail = Region([], self.heading_lines[:0], self.body.take(slice(gaps[0], None)))
+        return [replace(self, body=self.body.take(slice(gaps[0]))), tail]
+
+
+def cut(grid: Grid, named: Named) -> list[Region]:
+    """The regions that empty columns, headers and titles set apart, but for those that the user leaves out by title."""
     if grid.header is not None:
-        return [grid]
+        return [Region([grid.header], grid.row_numbers[:0], grid)]
+    regions = [region for strip in _side_by_side(grid, named) for region in _Strip(strip, named).regions()]
+    ignored = grid.account.ignored
+    return [region for region in regions if not ignored(list(map(title_in, region.heading)))]
+
+
+def folded(cell: Any) -> str:
+    """A label without what a header adds to it: capitals, "to", the ".0" of pandas, or the brackets of R's [,1]."""
+    return _ADDED_BY_HEADER.sub("", (label_in(cell) or "").casefold())
+
+
+def labels_of(column: Column) -> tuple[Index, list[str]]:
+    """Each cell's position among the column's folded labels."""
+    codes, values = column.encoded()
+    return codes, list(map(folded, values.values()))
+
+
+def counts_up(cells: Row) -> bool:
+    """Whether these are 0, 1, 2 and so on, or 1, 2, 3."""
+    numbers = whole_numbers(list(map(folded, cells)))
+    return numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
+
+
+class _Strip:
+    """Columns that no empty one sets apart, in which tables lie one below the other."""
+
+    def __init__(self, grid: Grid, named: Named) -> None:
+        self._grid, self._named, self._follows_gap = grid, named, _follow_gaps(grid)
+        self._labels: dict[int, tuple[Index, list[str]]] = {}
+
+    def regions(self) -> Iterator[Region]:
+        grid, top = self._grid, 0
+        for _ in range(MOST_REGIONS):
+            heading = list(self._heading(top))
+            start = top + len(heading)
+            stop = self._end(start, next((row for row in reversed(heading) if len(filled(row)) > 1), ()))
+            yield Region(heading, grid.row_numbers[top:start], grid.take(slice(start, stop)))
+            if stop == len(grid):
+                return
+            top = stop
+        raise ModelError(f"{grid.place(top)}a sheet can have {MOST_REGIONS:,} tables at most. Use a column 'action'.")
+
+    def _heading(self, top: int) -> Iterator[Row]:
+        """The rows from this one on that come before a table's first row of numbers, or of what stands for them."""
+        has_header = False
+        for row in range(top, min(top + SEARCHED_ROWS, len(self._grid))):
+            cells = self._row(row)
+            if self._named.heads_list(cells):
+                yield cells
+                return
+            has_numbers, is_lone = any(map(is_number, cells)), len(filled(cells)) == 1
+            if has_numbers and is_lone:
+                is_heading = not has_header and (is_blank(cells[0]) or self._starts_with_header(row + 1))
+            elif has_numbers:
+                is_second_line = is_blank(cells[0]) and counts_up(cells[1:])
+                is_heading = self._is_header(cells) and (not has_header or is_second_line)
+            else:
+                is_heading = is_lone or not has_header or is_blank(cells[0]) or self._is_header(cells)
+            if not is_heading:
+                return
+            has_header |= not is_lone and (is_blank(cells[0]) or self._is_header(cells))
+            yield cells
+
+    def _end(self, start: int, header: Row) -> int:
+        """Where the next table's heading starts."""
+        if self._named.heads_list(header):  # which may be huge, so only an empty row can end it
+            gaps = positions(self._follows_gap[start + 1 :])[:SEARCHED_ROWS] + start + 1
+            return next((row for row in gaps.tolist() if self._ends_list(row)), len(self._grid))
+        states = set(map(folded, header[1:])) - {""}
+        is_state = self._rows_of({name for name in states if not is_total(name)}, header, start)
+        codes, labels = self._labels_in(0)
+        is_plain = is_state | np.array(list(map(is_number, labels)), np.bool_)[codes]
+        takes_titles = not header or not self._is_header(header) or is_state.any()
+        for row in (positions(~is_plain[start + 1 :])[:SEARCHED_ROWS] + start + 1).tolist():
+            cells, top = self._row(row), row
+            while top > start + 1 and len(filled(self._row(top - 1))) == 1 and not is_state[top - 1]:
+                top -= 1
+            if len(filled(cells)) == 1:
+                title = title_in(cells)
+                is_title = title and not is_number(title) and not title.startswith("#")
+                opens = bool(is_title and (takes_titles or earning_in(title)))
+            elif len(states) > 1 and set(map(folded, cells[1:])) - {""} == states:
+                opens = True
+            elif any(map(is_number, cells)):
+                opens = (top < row or self._follows_gap[row]) and self._is_header(cells)
+            else:
+                opens = top < row or self._follows_gap[row] or self._is_header(cells)
+            if opens:
+                return int(top)
+        return len(self._grid)
+
+    def _ends_list(self, row: int) -> bool:
+        """One cell may also be a footnote, or a remark above more transitions."""
+        cells, below = self._row(row), self._row(row + 1) if row + 1 < len(self._grid) else []
+        if len(filled(cells)) == len(filled(cells[:2])) == 2 and len(filled(below)) <= 2:
+            return not is_number(cells[0])  # settings, which are too narrow for transitions
+        if len(filled(cells)) > 1:
+            return names.has_column_word(cells) and self._is_header(cells)
+        if earning_in(title_in(cells)) and (len(filled(below)) == 2 or not any(map(is_number, below))):
+            return True
+        return self._named.heads_list(below) or (names.has_column_word(below) and self._is_header(below))
+
+    def _is_header(self, cells: Row) -> bool:
+        """Whether a row names columns, or mostly repeats the labels of rows. Numbers may be labels too."""
+        across, numbers = filled(cells[1:]), list(filter(is_number, cells))
+        if is_number(cells[0]) or len(set(numbers)) < len(numbers) or (numbers and len(across) < 2):
+            return False
+        if 2 * len(set(map(folded, across)).intersection(self._labels_in(0)[1])) > len(across):
+            return True
+        if not numbers:
+            return names.has_column_word(cells)
+        if len(numbers) < 2 or whole_numbers(list(map(folded, numbers))) is None:
+            return False
+        if earning_in(cells[0]):
+            return counts_up(numbers)
+        return key(cells[0]) in names.LABEL_WORDS or len(filled(cells)) == len(across) == len(numbers)
+
+    def _starts_with_header(self, row: int) -> bool:
+        return row < len(self._grid) and (self._is_header(self._row(row)) or not any(map(is_number, self._row(row))))
+
+    def _rows_of(self, states: set[str], header: Row, start: int) -> Mask:
+        """The rows that start with one of the states of a matrix's header, and so need no closer look."""
+        first_rows = range(start, min(start + FIRST_ROWS, len(self._grid)))
+        for column, name in enumerate(header[:LABEL_COLUMNS]):
+            if is_number(name) or names.is_action(name):
+                continue
+            codes, labels = self._labels_in(column)
+            is_state: Mask = np.array([label in states and label != folded(name) for label in labels], np.bool_)[codes]
+            if any(is_state[row] and len(filled(self._row(row))) > 1 for row in first_rows):
+                return is_state
+        return np.zeros(len(self._grid), np.bool_)
+
+    def _labels_in(self, column: int) -> tuple[Index, list[str]]:
+        if column not in self._labels:
+            self._labels[column] = labels_of(self._grid.cells[column])
+        return self._labels[column]
+
+    def _row(self, row: int) -> Row:
+        return self._grid.head[row] if row < len(self._grid.head) else self._grid.row(row)
+
+
+def _follow_gaps(grid: Grid) -> Mask:
+    """Which rows come after an empty one, unless every row does."""
+    steps = np.diff(grid.row_numbers)
+    return np.append(False, steps > (steps.min() if len(steps) > 1 else 1))[: len(grid)]
+
+
+def _side_by_side(grid: Grid, named: Named) -> list[Grid]:
+    """The strips that empty columns set apart. Each has labels and then numbers, or else it is part of a wider one."""
     columns = list(zip(*grid.head, strict=True))
     used = [i for i, column in enumerate(columns) if filled(column)]
     cuts = [0]
@@ -30,33 +221,16 @@ def side_by_side(grid: Grid, named: Named) -> list[Grid]:
             left, right = ([columns[j] for j in part if j >= cuts[-1]] for part in (used[:place], used[place:]))
             if _is_table(left) and _is_table(right) and not _are_one_list(left, right, named):
                 cuts.append(i)
-    if len(cuts) == 1:
-        return [grid]
-    ends = [*cuts[1:], len(columns)]
-    return [replace(grid, cells=grid.cells[a:b]).without_blank_rows() for a, b in zip(cuts, ends, strict=True)]
+    strips = []
+    for start, stop in zip(cuts, [*cuts[1:], len(columns)], strict=True):
+        cells = [grid.cells[i] for i in range(start, stop) if filled(columns[i]) or not grid.cells[i].blanks().all()]
+        strips.append(replace(grid, cells=cells))
+    return [strip.without_blank_rows() for strip in strips] if len(strips) > 1 else strips
 
 
-def end_of_list(grid: Grid, header: int) -> int:
-    """Where a table of rewards starts below a list of transitions, after an empty row; or else the end of the grid."""
-    lines = grid.row_numbers
-    if grid.header is None and lines[-1] - lines[header] >= len(grid) - header:
-        for row in (positions(lines[header + 1 :] - lines[header:-1] > 1)[:SEARCHED_GAPS] + header + 1).tolist():
-            cells, below = filled(grid.row(row)), filled(grid.row(row + 1)) if row + 1 < len(grid) else []
-            # One cell may also be a footnote, or a remark above more transitions.
-            is_heading = len(cells) > 1 or len(below) == 2 or (below and not any(map(is_number, below)))
-            if (
-                row > header + 1
-                and is_heading
-                and not any(map(is_number, cells))
-                and any(map(earning_in, cells + below))
-            ):
-                return int(row)
-    return len(grid)
-
-
-def _holds_labels(column: Sequence[Any], following: Sequence[Any]) -> bool:
+def _holds_labels(column: Row, following: Row) -> bool:
     cells = filled(column)
-    if not _REMARKS.isdisjoint(map(key, cells[:2])):
+    if any(map(names.is_remark, cells[:2])):
         return False
     is_named = not names.keys(names.STATE[:1], names.ACTION[:2]).isdisjoint(map(key, cells[:3]))
     has_empty_corner = column.index(cells[0]) > following.index(filled(following)[0])
@@ -70,6 +244,6 @@ def _is_table(columns: list[tuple[Any, ...]]) -> bool:
 def _are_one_list(left: list[tuple[Any, ...]], right: list[tuple[Any, ...]], named: Named) -> bool:
     """Whether a list of transitions would lose one of its columns by this cut."""
     for one, other in zip(zip(*left, strict=True), zip(*right, strict=True), strict=True):
-        if (whole := named.roles_in(one + other)) >= names.NEEDED.keys():
-            return whole not in (named.roles_in(one), named.roles_in(other))
+        if named.heads_list(one + other):
+            return named.roles_in(one + other) not in (named.roles_in(one), named.roles_in(other))
     return False

@@ -1,4 +1,4 @@
-"""Finding the tables of rewards among the cells that are not transitions, by the labels that they share with them."""
+"""Reading one table of rewards, by state, by action, by both or by transition, with the labels of the transitions."""
 
 from __future__ import annotations
 
@@ -9,28 +9,32 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from bellwright.model import Labels
+import numpy as np
+
+from bellwright.model import Labels, ModelError
+from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
+from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, positions
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.names import earning_in, title_in
+from bellwright.sources.layouts.matrix import ROUNDED_TOTAL
+from bellwright.sources.layouts.names import Earning, Named, earning_in, title_in
+from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row
+from bellwright.sources.layouts.transitions import earning_columns, leave_others
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, filled, is_blank
-from bellwright.tables.grid import HEAD_ROWS, Grid
+from bellwright.tables.grid import HEAD_ROWS
 from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import is_total
-from bellwright.tables.spelling import Spellings, key, spell, without_unit
+from bellwright.tables.spelling import Spellings, key, without_unit
 
-SEARCHED_ROWS = 5_000  # are looked at one by one; any more belong to the last table
-LABEL_COLUMNS = 4  # a column of labels that its name does not give away is looked for among so many
-_NAMES = names.keys(names.STATE, names.ACTION, names.NEXT_STATE) - {"s", "a"}
+_ROLES = {"state": names.STATE, "action": names.ACTION, "successor": names.NEXT_STATE}
+_WORK = {"minutes", "hours", "days"}  # beside costs, these are what is paid for, and not how long a step takes
 _FILLERS = {*names.EARNING_WORDS, "", "-", "\u2013", "of", "to", "for", "per", "under", "p", "transition",
             "transitions", "matrix", "probabilities"}  # fmt: skip
 
-Row = Sequence[Any]
 
-
-class Known:
+class LabelMatcher:
     """The model's states or actions, to be found in a table of rewards however that spells them."""
 
     def __init__(self, labels: Labels) -> None:
@@ -67,51 +71,23 @@ class RewardTable(NamedTuple):
     titles: list[str]  # the nearest first: its top left cell, the lines above it, its worksheet
 
 
-def find_tables(grid: Grid, states: Known, actions: Known) -> list[RewardTable]:
-    """The tables that lie one below the other in a grid, but for legends, which have no numbers."""
-    if grid.header is not None:
-        return [_table(Sheet(grid, grid.header), [], states, actions)]
-    tables = [_headed(body, above, states, actions) for body, above in _bodies(_labels_first(grid), states, actions)]
-    return [table for table in tables if not _is_legend(table.sheet)]
+class Amounts(NamedTuple):
+    """The cells of one reward, which are those of `columns`, one column after the other."""
+
+    earning: Earning
+    table: RewardTable
+    columns: list[int]
+    codes: dict[str, Index]  # for some of "state", "action" and "successor": what each cell is about
+    blank: float = np.nan  # what an empty cell means
 
 
-def _labels_first(grid: Grid) -> Grid:
-    """Without empty columns, and with the one called "state" or "action" first if the numbers come before it."""
-    columns = [cells for cells in grid.cells if filled(cells.take(slice(SEARCHED_ROWS)).values())]
-    heads = (filled(cells.take(slice(HEAD_ROWS)).values()) for cells in columns)
-    first = next(heads)
-    if 2 * sum(map(is_number, first)) >= len(first) and _NAMES.isdisjoint(map(key, first[:3])):
-        named = (i for i, head in enumerate(heads, 1) if not _NAMES.isdisjoint(map(key, head[:2])) and len(head) > 2)
-        columns.insert(0, columns.pop(next(named, 0)))
-    return replace(grid, cells=columns)
-
-
-def _bodies(grid: Grid, states: Known, actions: Known) -> Iterator[tuple[Grid, list[Row]]]:
-    """The rows of numbers of each table, and the rows without any above them."""
-    above: list[Row] = []  # since the last row of numbers
-    heading: list[Row] = []
-    start = stop = 0
-    for i, row in enumerate(zip(*(cells.take(slice(SEARCHED_ROWS)).values() for cells in grid.cells), strict=True)):
-        is_adjacent = i > 0 and grid.row_numbers[i] == grid.row_numbers[i - 1] + 1
-        is_inside = is_adjacent and (not above or bool(filled(above[-1][1:])))
-        # A bare number right below a header has lost its label. Further down it is a total.
-        is_bare = is_inside and above and is_blank(row[0]) and list(map(is_number, filled(row))) == [True]
-        if not (is_bare or _is_data(row, states, actions, is_inside, is_first=start == stop)):
-            above.append(row)
-            continue
-        is_apart = not (is_adjacent or is_total(row[0]) or row[0] in states or row[0] in actions)
-        if start == stop or is_apart or any(_opens_table(line, states, actions) for line in above):
-            if start < stop:
-                yield grid.take(slice(start, stop)), heading
-            heading, start = above, i
-        above, stop = [], i + 1
-    if start < stop:
-        yield grid.take(slice(start, stop if len(grid) <= SEARCHED_ROWS else None)), heading
-
-
-def _is_legend(sheet: Sheet) -> bool:
-    has_numbers = any(is_number(cell) for row in sheet.grid.head for cell in row[1:])
-    return not has_numbers and not any(map(earning_in, sheet.columns))
+def tables_in(region: Region, states: LabelMatcher, actions: LabelMatcher) -> Iterator[tuple[Region, RewardTable]]:
+    """The table in a region, and any below it that has neither a header nor the model's labels."""
+    side = Sheet(region.body, [None] * len(region.body.cells)).trimmed().values(0)
+    is_own = (states.find(side) >= 0) | (actions.find(side) >= 0)
+    is_own[:SEARCHED_LABELS] |= np.array(list(map(is_total, side[:SEARCHED_LABELS])), np.bool_)
+    for part in region.with_tail_apart(is_own):
+        yield part, _headed(part, states, actions)
 
 
 def _core(label: Any) -> str:
@@ -120,42 +96,19 @@ def _core(label: Any) -> str:
     return " ".join(word for word in words if word not in _FILLERS)
 
 
-def _is_data(row: Row, states: Known, actions: Known, is_inside: bool, is_first: bool) -> bool:
-    """Whether a row holds numbers, or should. `is_inside` says that the line above is a header or such a row."""
-    first, *others = filled(row)
-    if not others:
-        return False
-    is_labelled = not is_blank(row[0]) and (first in states or first in actions)
-    if not any(map(is_number, others)):
-        return is_labelled and (is_inside or any(re.match(r"\W*\d", spell(cell)) for cell in others[-1:]))
-    if not is_labelled and key(first) in _NAMES:  # above columns such as years, or else beside the first label
-        return not is_number(others[0]) and (others[0] in states or others[0] in actions)
-    if is_labelled or not (is_first or is_blank(row[0])):
-        return True
-    # Numbered states or actions make a header of numbers.
-    numbers = list(filter(is_number, filled(row)))
-    is_header = len(set(numbers)) == len(numbers) > 1 and any((k.find(numbers) >= 0).all() for k in (states, actions))
-    return not is_header
-
-
-def _expected(row: Row, states: Known, actions: Known) -> int:
+def _expected(row: Row, states: LabelMatcher, actions: LabelMatcher) -> int:
     """How many cells of a row could head a column."""
     cells = filled(row)
     labels = (states.find(cells) >= 0) | (actions.find(cells) >= 0)
     return sum(
-        bool(label or key(cell) in _NAMES or earning_in(cell)) for cell, label in zip(cells, labels, strict=True)
+        bool(label or key(cell) in names.LABEL_WORDS or earning_in(cell))
+        for cell, label in zip(cells, labels, strict=True)
     )
 
 
-def _opens_table(row: Row, states: Known, actions: Known) -> bool:
-    """Whether a row is a header or a title, and not a remark among the rows of one table."""
-    if len(cells := filled(row)) > 1:
-        return _expected(row[1:], states, actions) > 0 or key(cells[0]) in _NAMES
-    return earning_in(cells[0]) is not None
-
-
-def _headed(body: Grid, above: list[Row], states: Known, actions: Known) -> RewardTable:
+def _headed(region: Region, states: LabelMatcher, actions: LabelMatcher) -> RewardTable:
     """The last two rows above a table may share its header, as where "Action" spans the actions, or units follow."""
+    body, above = region.body, region.heading
     last = [row for row in above[-2:] if len(filled(row)) > 1 or is_blank(row[0])]
     best = max(reversed(last), key=lambda row: _expected(row, states, actions), default=[None] * len(body.cells))
     header = [next(iter(filled([cell, *(row[i] for row in last)])), None) for i, cell in enumerate(best)]
@@ -164,8 +117,9 @@ def _headed(body: Grid, above: list[Row], states: Known, actions: Known) -> Rewa
     return _table(Sheet(body, header), [*spanning, *lines], states, actions)
 
 
-def _table(sheet: Sheet, lines: list[str], states: Known, actions: Known) -> RewardTable:
-    sheet, corner = sheet.trimmed(), title_in(sheet.header[:1])
+def _table(sheet: Sheet, lines: list[str], states: LabelMatcher, actions: LabelMatcher) -> RewardTable:
+    sheet = sheet.trimmed()
+    corner = title_in(sheet.header[:1])
     heads = max(states.count(sheet.header), actions.count(sheet.header))
     sides = [cell for row in sheet.grid.head for cell in row[:LABEL_COLUMNS] if cell is row[0] or not is_number(cell)]
     if len(sheet) == 1 and heads == len(sheet.header) and is_number(sides[0]):
@@ -173,7 +127,9 @@ def _table(sheet: Sheet, lines: list[str], states: Known, actions: Known) -> Rew
     elif heads > 1 and not (states.count(sides) or actions.count(sides)):
         sheet = _transposed(sheet, has_corner=True)
     is_title = earning_in(corner) is not None or corner in actions
-    return RewardTable(sheet, list(filter(None, [corner * is_title, *lines, sheet.grid.name])))
+    return RewardTable(
+        sheet.without_ignored(), list(filter(None, [corner if is_title else "", *lines, sheet.grid.name]))
+    )
 
 
 def _transposed(sheet: Sheet, has_corner: bool) -> Sheet:
@@ -182,3 +138,148 @@ def _transposed(sheet: Sheet, has_corner: bool) -> Sheet:
     cells = [Column(row[has_corner:]) for row in rows]
     grid = replace(sheet.grid, cells=cells, row_numbers=sheet.grid.row_numbers[:1].repeat(len(cells[0])))
     return Sheet(grid, [row[0] if has_corner else None for row in rows])
+
+
+def earning_of(table: RewardTable) -> Earning | None:
+    """What a table as a whole holds. The nearest title tells its kind, and the shortest of that kind its name."""
+    found = [earning for earning in map(earning_in, [*table.titles, *table.sheet.columns]) if earning]
+    titled = [earning for earning in map(earning_in, table.titles) if earning and earning.is_cost == found[0].is_cost]
+    return min(titled, key=lambda earning: len(earning.name)) if titled else found[0].plain() if found else None
+
+
+def is_about_model(sheet: Sheet, states: LabelMatcher, actions: LabelMatcher) -> bool:
+    """Whether a table has a number for many of the states or actions, and so must not be passed over."""
+    if len(sheet) == len(states.labels) > 1 and sum(map(is_number, sheet.grid.head[0])) >= len(sheet) == len(
+        sheet.header
+    ):
+        return True
+    sides = (cell for row in sheet.grid.head for cell in row[:LABEL_COLUMNS] if cell is row[0] or not is_number(cell))
+    cells = [*sheet.header, *sides]
+    return any(
+        2 * known.count(cells) > max(min(len(known.labels), len(sheet.header) + len(sheet.grid.head)), 2)
+        for known in (states, actions)
+    )
+
+
+def read_amounts(table: RewardTable, states: LabelMatcher, actions: LabelMatcher) -> list[Amounts]:
+    """The rewards in a table."""
+    sheet, known = table.sheet, {"state": states, "action": actions, "successor": states}
+    labels = _label_columns(sheet, states, actions) or {"state": 0}
+    sheet = _without_asides(sheet, labels, known)
+    table = table._replace(sheet=sheet)
+    rows = {role: _codes(sheet, column, known[role]) for role, column in labels.items()}
+    free = [i for i in range(len(sheet.columns)) if i not in labels.values()]
+    earning = earning_of(table)
+    assert earning is not None
+
+    found = []
+    if spread := _spread(sheet, free, rows, states, actions):
+        role, columns, heads = spread
+        codes = {name: np.tile(coded, len(columns)) for name, coded in rows.items()} | {role: heads.repeat(len(sheet))}
+        found.append(Amounts(earning, table, columns, codes, blank=0 if role == "successor" else np.nan))
+        free = [i for i in free if i not in columns and not names.is_summary(sheet.columns[i])]
+    taken = [name for i, name in enumerate(sheet.columns) if i not in free]
+    for own, name in earning_columns(sheet, Named(), taken).items():
+        found.append(Amounts(own, table, [sheet.columns.index(name)], rows))
+        free.remove(sheet.columns.index(name))
+    if not found:
+        numeric = [i for i in free if sheet.has_numbers(i) and not names.time_in(sheet.columns[i])]
+        found = [Amounts(earning, table, [_only_column(sheet, numeric or free, earning, actions)], rows)]
+    leave_others(sheet, [*labels.values(), *(column for amounts in found for column in amounts.columns)], _WORK)
+    return found
+
+
+def _label_columns(sheet: Sheet, states: LabelMatcher, actions: LabelMatcher) -> dict[str, int]:
+    """The columns of states, actions and next states. One such as "Strategy" is told by what it holds."""
+    first_rows, kinds = sheet.take(slice(HEAD_ROWS)), {"state": states, "action": actions}
+    # A state or an action may itself be called "a" or "to".
+    is_label = (states.find(sheet.header) >= 0) | (actions.find(sheet.header) >= 0)
+    named = {role: sheet.columns.index(name) for role, synonyms in _ROLES.items() if (name := sheet.find(synonyms))}
+    columns = {role: i for role, i in named.items() if not is_label[i]}
+    for role, known in kinds.items():
+        if columns.get(role) == 0 and known.count(sheet.header) and not known.count(first_rows.values(0)):
+            del columns[role]  # the corner of "Action, run, repair" names the header
+    for i in range(min(len(sheet.columns), LABEL_COLUMNS)):
+        if i in columns.values() or (i > 0 and (is_label[i] or first_rows.has_numbers(i))):
+            continue
+        cells = first_rows.values(i)
+        fits = {
+            role: (count, count / len(known.labels))
+            for role, known in kinds.items()
+            if role not in columns and (count := known.count(cells))
+            if i == 0 or 2 * (known.find(cells) >= 0).sum() > len(cells)
+        }
+        if len(fits) == 2 and fits["state"] == fits["action"]:
+            raise ModelError(f"{sheet.place()}these rows may be states or actions. Head them 'state' or 'action'.")
+        if fits:
+            columns[max(fits, key=fits.__getitem__)] = i
+    return columns
+
+
+def _without_asides(sheet: Sheet, labels: dict[str, int], known: dict[str, LabelMatcher]) -> Sheet:
+    """Without footnotes and totals. A transition that is thereby left with no reward is refused later."""
+    is_aside, is_ignored = np.zeros((2, len(sheet)), np.bool_)
+    for role, column in labels.items():
+        (codes,), texts = sheet.labels(column, blank=True)
+        rows = positions(np.append(known[role].find(texts) < 0, False)[codes])[:LISTED_PROBLEMS]
+        strays = sheet.take(rows)
+        is_aside[rows] |= strays.has_one_cell() | np.array(list(map(names.is_summary, strays.values(column))), np.bool_)
+        is_ignored[rows[sheet.grid.account.ignored(strays.values(column))]] = True
+    sheet.leave_rows(positions(is_aside))
+    return sheet.take(positions(~is_aside & ~is_ignored))
+
+
+def _codes(sheet: Sheet, column: int, known: LabelMatcher) -> Index:
+    (codes,), texts = sheet.labels(column, kind=known.labels.kind)
+    found: Index = known.find(texts)[codes]
+    refuse(
+        f"{sheet.place(row)}the transitions have no {known.labels.kind} {texts[codes[row]]!r}."
+        f"{known.labels.suggestion(texts[codes[row]])}\n"
+        f"Their {known.labels.kind}s are {known.labels}. Use the same names, or move this row to a table of its own."
+        for row in positions(found < 0)[:5]
+    )
+    return found
+
+
+def _spread(
+    sheet: Sheet, free: list[int], rows: dict[str, Index], states: LabelMatcher, actions: LabelMatcher
+) -> tuple[str, list[int], Index] | None:
+    """If labels head some of the `free` columns: their role, those columns, and the labels' codes."""
+    # States along the top are where a step leads only if the rows say where it starts.
+    across = {"action": actions, "successor" if "state" in rows else "state": states}
+    header = [sheet.header[i] for i in free]
+    heads = {role: known.find(header) for role, known in across.items() if role not in rows}
+    counts = {role: int((codes >= 0).sum()) for role, codes in heads.items()}
+    if not any(counts.values()):
+        return None
+    if list(counts.values()) == [len(states.labels)] * 2:
+        raise ModelError(
+            f"{sheet.place()}these columns may be actions or next states. "
+            "List the rewards in the columns state, action and reward instead."
+        )
+    role = max(counts, key=counts.__getitem__)
+    found = positions(heads[role] >= 0)
+    if len(set(heads[role][found].tolist())) < len(found):
+        raise ModelError(
+            f"{sheet.place()}some of the columns {Labels(sheet.columns)} have one name.\n"
+            "If these are two tables, give each its own column of labels, after an empty column."
+        )
+    return role, [free[i] for i in found], heads[role][found]
+
+
+def _only_column(sheet: Sheet, columns: list[int], earning: Earning, actions: LabelMatcher) -> int:
+    """The one column of numbers, or the one that totals the others."""
+    totals = [i for i in columns if is_total(sheet.columns[i])]
+    if len(totals) == 1 and len(columns) > 1:
+        numbers = {i: np.nan_to_num(sheet.parse(i).numbers, posinf=0, neginf=0) for i in columns}
+        total = numbers.pop(totals[0])
+        with np.errstate(over="ignore", invalid="ignore"):
+            columns = totals if np.allclose(sum(numbers.values()), total, ROUNDED_TOTAL, 0) else columns
+    if len(columns) != 1:
+        kind, shown = earning.plain().name, Labels([sheet.columns[i] for i in columns])
+        raise ModelError(
+            f"{sheet.place()}it is not clear which of the columns {shown} holds the {kind}.\n"
+            f"Call that one {kind!r}, or add a column 'total' if they add up."
+            + (f" For a column per action, head them {actions.labels}." if len(actions.labels) else "")
+        )
+    return columns[0]

@@ -9,92 +9,122 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellwright.model import NO_ACTION, Labels, ModelError
+from bellwright.model import NO_ACTION, ModelError
 from bellwright.runtime.arrays import Index, Vector, positions
 from bellwright.runtime.messages import Option
-from bellwright.sources.layouts.amounts import Amounts, earning_of, is_about_model, read_amounts
 from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.names import EARNING_WORDS, Earning, earning_in
-from bellwright.sources.layouts.reward_tables import Known, RewardTable, find_tables
+from bellwright.sources.layouts.names import (
+    EARNING_WORDS,
+    Earning,
+    earning_in,
+    refuse_time,
+    time_in_title,
+    time_refusal,
+)
+from bellwright.sources.layouts.regions import Region
+from bellwright.sources.layouts.reward_tables import (
+    Amounts,
+    LabelMatcher,
+    RewardTable,
+    earning_of,
+    is_about_model,
+    read_amounts,
+    tables_in,
+)
 from bellwright.tables import Sheet
-from bellwright.tables.grid import Grid
+from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
 
 Term = list[Amounts]  # one amount for each transition, from one table or from one for each action
 
 
-class Rest(NamedTuple):
+class RewardRegion(NamedTuple):
     """Cells that hold no transitions."""
 
-    grid: Grid
-    title: str = ""  # what the user said that they hold
+    region: Region
+    kind: str = ""  # "reward" or "cost", if the user said that they hold that
 
 
-class Home(NamedTuple):
+class TableLocation(NamedTuple):
     """Where the transitions of one action begin."""
 
     worksheet: str
     line: int
 
 
-def add_rewards(listing: Listing, rests: Iterable[Rest], homes: Sequence[Home]) -> None:
-    """Add a reward for each table in these cells. `homes` has one for each action, if each has a table to itself."""
-    states, actions = Known(listing.states), Known(listing.actions)
-    found: list[Amounts] = []
-    for table in _tables(listing, rests, states, actions):
-        amounts, unread = read_amounts(table, states, actions)
-        found += amounts
-        if unread:
-            listing.notes += (f"{table.sheet.place()}these columns were not read: {Labels(unread)}.",)
-    found = _with_actions(found, actions, homes)
+def add_rewards(listing: Listing, regions: Iterable[RewardRegion], locations: Sequence[TableLocation]) -> None:
+    """Add a reward for each table in these regions. `locations` has one for each action, if each has its own table."""
+    states, actions = LabelMatcher(listing.states), LabelMatcher(listing.actions)
+    found = [each for table in _tables(regions, states, actions) for each in read_amounts(table, states, actions)]
+    found = _with_actions(found, actions, locations)
     for earning, terms in _as_rewards(_as_terms(found, listing), listing).items():
         with np.errstate(over="ignore", invalid="ignore"):  # what is not finite is refused by name
             listing.rewards[earning] = np.sum([_looked_up(term, listing) for term in terms], axis=0)
     listing.notes += tuple(note for amounts in found for note in _never_paid(amounts, listing))
 
 
-def _tables(listing: Listing, rests: Iterable[Rest], states: Known, actions: Known) -> Iterator[RewardTable]:
-    """The tables that say that they hold rewards or costs. Any other is refused if it may, and noted if not."""
-    for grid, title in rests:
-        tables = [table._replace(titles=[*table.titles, title]) for table in find_tables(grid, states, actions)]
-        if title and not tables:
-            raise ModelError(f"{grid.place()}the table of {title}s has no row with a label and a number.")
-        are_relevant = [is_about_model(table.sheet, states, actions) for table in tables]
-        must_be_here = not any(are_relevant) and any(map(earning_in, (grid.name, title)))
-        for table, is_relevant in zip(tables, are_relevant, strict=True):
-            sheet = table.sheet
+def _tables(regions: Iterable[RewardRegion], states: LabelMatcher, actions: LabelMatcher) -> Iterator[RewardTable]:
+    """The tables that say that they hold rewards or costs. Any other is refused if it may, and left out if not."""
+    by_sheet: dict[tuple[str, str], list[tuple[Region, RewardTable]]] = defaultdict(list)
+    for whole, kind in regions:
+        own = by_sheet[whole.body.origin, kind]
+        for region, table in tables_in(whole, states, actions) if len(whole.body) else ():
+            has_numbers = any(is_number(cell) for row in table.sheet.grid.head for cell in row)
+            if len(table.sheet.header) > 1 and (has_numbers or any(map(earning_in, table.sheet.columns))):
+                own.append((region, table._replace(titles=[*table.titles, kind])))
+            else:
+                region.leave()  # a legend
+        if not len(whole.body):
+            whole.leave()
+    for (origin, kind), tables in by_sheet.items():
+        if kind and not tables:
+            raise ModelError(f"{origin or 'the frame'}: the table of {kind}s has no row with a label and a number.")
+        are_relevant = [is_about_model(table.sheet, states, actions) for _, table in tables]
+        for (region, table), is_relevant in zip(tables, are_relevant, strict=True):
+            must_be_here = not any(are_relevant) and any(map(earning_in, (region.body.name, kind)))
             # One with neither known labels nor a header is likely a list of settings.
-            if earning_of(table) and (is_relevant or must_be_here or any(sheet.columns[1:])):
+            if earning_of(table) and (is_relevant or must_be_here or any(table.sheet.columns[1:])):
                 yield table
-            elif is_relevant:
-                raise ModelError(
-                    f"{sheet.place(np.arange(len(sheet)))}this table names the model's states or actions, but is not "
-                    "a matrix with a header, and does not say what it holds.\n"
-                    "If it holds rewards or costs, say so in a title or a heading. If it is no part of the model, keep "
-                    "it on a sheet of its own, and leave that out with " + Option("skip_sheet") + "."
-                )
-            elif loose := [row for row, cells in enumerate(sheet.grid.head) if _is_amount(cells[0], states, actions)]:
-                raise ModelError(
-                    f"{sheet.place(loose)}{sheet.grid.head[loose[0]][0]!r} stands alone, so it is not clear when it "
-                    "is paid.\nMake a table with a row for each action or state, and a column 'cost' or 'reward'."
-                )
-            elif len(sheet) > 1 or any(map(earning_in, sheet.values(0))):
-                listing.notes += (f"{sheet.place(np.arange(len(sheet)))}this table was not read.",)
+            else:
+                _refuse_unexplained(table, is_relevant, states, actions)
+                region.leave()
 
 
-def _is_amount(name: Any, states: Known, actions: Known) -> bool:
+def _refuse_unexplained(table: RewardTable, is_relevant: bool, states: LabelMatcher, actions: LabelMatcher) -> None:
+    sheet = table.sheet
+    if is_relevant:
+        refuse_time(sheet.place(), sheet.columns)
+        for title in table.titles:
+            if kind := time_in_title(title):
+                raise time_refusal(sheet.place(), title, kind)
+        raise ModelError(
+            f"{sheet.place(np.arange(len(sheet)))}this table names the model's states or actions, or has their shape, "
+            "but is not a matrix with a header, and does not say what it holds.\n"
+            "If it holds rewards or costs, say so in a title or a heading. If it is no part of the model, leave it "
+            "out by its title or its sheet with " + Option("ignore") + "."
+        )
+    if loose := [row for row, cells in enumerate(sheet.grid.head) if _is_amount(cells[0], states, actions)]:
+        raise ModelError(
+            f"{sheet.place(loose)}{sheet.grid.head[loose[0]][0]!r} stands alone, so it is not clear when it "
+            "is paid.\nMake a table with a row for each action or state, and a column 'cost' or 'reward'."
+        )
+
+
+def _is_amount(name: Any, states: LabelMatcher, actions: LabelMatcher) -> bool:
     """Whether a setting is called "Cost" or "Repair cost", unlike "Cost of capital"."""
     return earning_in(name) is not None and (key(name) in EARNING_WORDS or name in states or name in actions)
 
 
-def _with_actions(found: list[Amounts], actions: Known, homes: Sequence[Home]) -> list[Amounts]:
+def _with_actions(found: list[Amounts], actions: LabelMatcher, locations: Sequence[TableLocation]) -> list[Amounts]:
     """A table that names no action is about one alone if its title says so, or if each matrix has such a table."""
-    owners = {i: _owner(amounts.table.sheet, homes) for i, amounts in enumerate(found) if "action" not in amounts.codes}
+    owners = {
+        i: _owner(amounts.table.sheet, locations) for i, amounts in enumerate(found) if "action" not in amounts.codes
+    }
     for i, owner in owners.items():
         amounts = found[i]
         titled = [code for code in actions.find(amounts.table.titles).tolist() if code >= 0]
         worksheet = amounts.table.sheet.grid.name
-        neighbours = {action for action, home in enumerate(homes) if home.worksheet == worksheet}
+        neighbours = {action for action, location in enumerate(locations) if location.worksheet == worksheet}
         if titled or (owner >= 0 and neighbours <= set(owners.values())):
             codes = np.full(len(amounts.columns) * len(amounts.table.sheet), titled[0] if titled else owner)
             earning = amounts.earning.plain() if amounts.earning.name in actions else amounts.earning
@@ -102,10 +132,14 @@ def _with_actions(found: list[Amounts], actions: Known, homes: Sequence[Home]) -
     return found
 
 
-def _owner(sheet: Sheet, homes: Sequence[Home]) -> int:
+def _owner(sheet: Sheet, locations: Sequence[TableLocation]) -> int:
     """The action whose transitions lie beside a table, or else nearest above it; or -1."""
     name, last = sheet.grid.name, sheet.grid.row_numbers[-1]
-    above = [(home.line, action) for action, home in enumerate(homes) if home.worksheet == name and home.line <= last]
+    above = [
+        (location.line, action)
+        for action, location in enumerate(locations)
+        if location.worksheet == name and location.line < last
+    ]
     return max(above)[1] if above else -1
 
 
@@ -166,7 +200,7 @@ def _never_paid(amounts: Amounts, listing: Listing) -> Iterator[str]:
     if amounts.codes.keys() == {"state"}:
         sheet, states = amounts.table.sheet, amounts.codes["state"]
         numbers = np.concatenate([sheet.parse(column).numbers for column in amounts.columns])
-        for cell in positions((np.abs(numbers) > 0) & ~np.isin(states, listing.state))[:1]:
+        for cell in positions((np.abs(numbers) > 0) & ~np.isin(states, listing.state[listing.weights != 0]))[:1]:
             yield (
                 f"{sheet.place(cell % len(sheet))}no step leaves state {listing.states[states[cell]]!r}, so its "
                 f"{amounts.earning.plain().name} is never paid. To count it, add it to the transitions that enter it."
@@ -196,7 +230,7 @@ def _looked_up(term: Term, listing: Listing) -> Vector:
             what += f", next state {listing.states[listing.successor[entry]]!r}"
         return f"{first.table.sheet.place()}there is no {first.earning.plain().name} for {what}. Add one, if only 0."
 
-    listing.complain(np.isnan(earned), describe, listing.state)
+    listing.complain(np.isnan(earned) & (listing.weights != 0), describe, listing.state)
     return earned
 
 

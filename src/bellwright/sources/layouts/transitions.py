@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import Any
 
@@ -11,14 +11,21 @@ import numpy as np
 
 from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.errors import refuse
-from bellwright.runtime.arrays import Index, Mask, Vector, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, positions, sums_by
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.names import Earning, Named, earning_in, several
+from bellwright.sources.layouts.listing import Listing, unit_of
+from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
 from bellwright.tables import Sheet
-from bellwright.tables.spelling import key
+from bellwright.tables.account import several
+from bellwright.tables.cells import Column, code_labels, filled
+from bellwright.tables.grid import HEAD_ROWS
+from bellwright.tables.numbers import is_number
+from bellwright.tables.spelling import key, words
 
+SEARCHED_STATES, SEARCHED_ROWS = 1_000, 200_000  # show whether a column that was not read holds the actions
 _REMARK = re.compile(r"^\s*[#*]|: |(?: \S+){3}")  # what a label that was cut short does not look like
+_PROBABILITY = names.keys(names.PROBABILITY)
 ESTIMATED = (
     "These probabilities were estimated from counts. "
     "The bounds are numerical, not statistical: they say nothing about sampling error."
@@ -27,11 +34,12 @@ ESTIMATED = (
 
 def read_list(sheet: Sheet, named: Named) -> Listing:
     """The transitions of a table with the columns state, action, next_state, probability and reward or cost."""
-    source, target = sheet.require(names.STATE, named.state), sheet.require(names.NEXT_STATE, named.next_state)
-    weight = sheet.require(names.NEEDED["probability"], named.probability)
-    decision, flag = sheet.find(names.ACTION, named.action), sheet.find(names.ENDS)
-    if _starts_with_units(sheet, source, target, weight):
-        sheet = sheet.take(slice(1, None))
+    source, target, weight = (named.find(sheet, role) or sheet.require([role]) for role in names.NEEDED)
+    decision, flag, start = named.find(sheet, "action"), sheet.find(names.ENDS), sheet.find(names.START)
+    # Beside a "discount factor", a "discount" is one on a price.
+    discount = sheet.find(names.DISCOUNT[::-1])
+    sets = [column for column in sheet.columns if column.lower().startswith(names.SET_PREFIX)]
+    sheet = _without_asides(sheet, source, target, weight, flag)
     (state, successor), states = sheet.labels(source, target, blank=True)
     if decision is None:
         action, actions = np.full(len(sheet), NO_ACTION, np.int32), Labels(0, "action")
@@ -45,13 +53,14 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     if lacking.any():
         lacking &= np.isin(state, state[action >= 0]) & ~resting
     unnamed = [(source, state < 0), (target, (successor < 0) & ~resting & (state >= 0)), (decision, lacking)]
-    if remarks := _remarks(sheet, state, successor):
-        return read_list(sheet.take(np.delete(np.arange(len(sheet)), remarks)), named)
     faulty = unnamed[0][1] | unnamed[1][1] | lacking
     rows = positions(~dropped) if (dropped := faulty | resting).any() else slice(None)
     body = sheet.take(rows)
 
-    are_counts = key(weight) in names.COUNT
+    earnings = earning_columns(body, named, {source, target, weight, decision, *sets})
+    read = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values()]
+    # Under a heading that says nothing, the numbers show what they are.
+    are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
     listing = Listing(
         states=states,
         actions=actions,
@@ -62,29 +71,66 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         are_counts=are_counts,
         ends=ends[rows] if ends[rows].any() else None,
         terminal=_mask(state[resting], len(states)) if resting.any() else None,
-        sets=_sets(sheet, state, len(states)),
-        start=_start(sheet, state, len(states)),
-        discount=_discount(sheet),
-        notes=sheet.notes + ((ESTIMATED,) if are_counts or sheet.find(["count"]) else ()),
+        sets={name[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(name)], len(states)) for name in sets},
+        start=None if start is None else start_in(sheet, start, state, len(states)),
+        discount=None if discount is None else _discount(sheet, discount),
+        weight_name=weight,
+        has_percent_signs="%" in str(sheet.take(slice(HEAD_ROWS)).values(weight)),
+        unread=leave_others(sheet, read),
+        notes=(ESTIMATED,) if are_counts or sheet.find(["count"]) else (),
         origin=sheet.origin,
         locate=body.lines,
     )
     for column, blank in unnamed:
         listing.complain(blank, partial(sheet.fault, column=column or "", cause=None))
-    listing.weights = numbers_of(body, weight, listing, listing.state, listing.action)
-    earnings = earning_columns(body, named, {source, target, weight, decision})
+    listing.weights = _numbers(listing, body, weight)
     for earning, column in earnings.items():
-        listing.rewards[earning] = numbers_of(body, column, listing, listing.state, listing.action)
-        complain_of_earnings(sheet, column, listing, resting)
-    read = names.keys([source, target, weight, decision or ""], earnings.values(), names.OPTIONAL)
-    listing.unread = [name for name in sheet.columns if key(name) not in read and not name.startswith(names.SET_PREFIX)]
+        listing.rewards[earning] = _numbers(listing, body, column)
+        _complain_of_idle(listing, sheet, column, resting)
+    for column in filter(None, sheet.unread(read)):
+        _refuse_groups(listing, body, column)
     return listing
 
 
-def complain_of_earnings(sheet: Sheet, column: str, listing: Listing, idle: Mask) -> None:
+def leave_others(sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = ()) -> list[str]:
+    """Enter the columns other than these in the account, and return those that hold numbers."""
+    unread = sheet.unread(read)
+    numeric = [name for name in unread if name and sheet.take(slice(HEAD_ROWS)).has_numbers(name)]
+    # Steps that all take 1 are what a model has anyway.
+    timed = [name for name in numeric if names.time_in(name) and key(name) not in harmless]
+    refuse_time(sheet.place(), (name for name in timed if (sheet.parse(name).numbers != 1).any()))
+    sheet.leave_columns(unread)
+    return numeric
+
+
+def add_earnings(listing: Listing, sheet: Sheet, earnings: dict[Earning, str], row: Index, is_idle: Mask) -> None:
+    """Give each transition the rewards in its `row` of a matrix."""
+    for earning, column in earnings.items():
+        numbers, cause = sheet.parse(column)
+        listing.rewards[earning] = np.where(is_idle, 0, numbers)[row]
+        _complain_of_gaps(listing, listing.rewards[earning], sheet, column, cause, row)
+        _complain_of_idle(listing, sheet, column, is_idle)
+
+
+def _numbers(listing: Listing, sheet: Sheet, column: str) -> Vector:
+    numbers, cause = sheet.parse(column)
+    _complain_of_gaps(listing, numbers, sheet, column, cause, range(len(sheet)))
+    return numbers
+
+
+def _complain_of_gaps(listing: Listing, numbers: Vector, sheet: Sheet, column: str, cause: Any, row: Any) -> None:
+    state, action = listing.state, listing.action
+
+    def describe(entry: int) -> str:
+        return sheet.fault(row[entry], column, cause(row[entry]), listing.name(state[entry], action[entry]))
+
+    listing.complain(np.isnan(numbers), describe, state)
+
+
+def _complain_of_idle(listing: Listing, sheet: Sheet, column: str, is_idle: Mask) -> None:
     """A reward in a row that has no transition would never be earned."""
-    if idle.any():
-        lost = idle & (np.nan_to_num(sheet.parse(column).numbers) != 0)
+    if is_idle.any():
+        lost = is_idle & (np.nan_to_num(sheet.parse(column).numbers) != 0)
         cause = "not 0, but its row leads nowhere. Give the row a next state, which may be terminal, or clear the cell"
         listing.complain(lost, partial(sheet.fault, column=column, cause=cause))
 
@@ -98,12 +144,7 @@ def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> dict[
     ]
     if not found:
         found = [(earning, name) for name in sheet.columns if name not in taken and (earning := earning_in(name))]
-        # A column such as "cost notes" is not a cost.
-        found = [
-            (e, name)
-            for e, name in found
-            if e.name != name or key(name) in ("reward", "cost") or sheet.has_numbers(name)
-        ]
+        found = [(earning, name) for earning, name in found if earning.name != name or _holds_amounts(sheet, name)]
     if len({earning.name for earning, _ in found}) < len(found):
         columns = [column for _, column in found]
         raise ModelError(
@@ -113,48 +154,75 @@ def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> dict[
     return dict(found)
 
 
-def numbers_of(sheet: Sheet, column: str | int, listing: Listing, state: Index, action: Index) -> Vector:
-    """A column with a number for each of these pairs. Its faults go to the listing."""
-    numbers, cause = sheet.parse(column)
-    listing.complain(
-        np.isnan(numbers),
-        lambda row: sheet.fault(row, column, cause(row), listing.name(state[row], action[row])),
-        state,
-    )
-    return numbers
+def _holds_amounts(sheet: Sheet, column: str) -> bool:
+    """A "repair cost" has to, whatever its cells say. "Cost notes" or a "cost per unit" do if a cell looks like one."""
+    cells = filled(sheet.take(slice(SEARCHED_ROWS)).values(column))
+    if words(column)[-1] in names.EARNING_WORDS:
+        return bool(cells) or key(column) in ("reward", "cost")
+    return not names.is_remark(column) and any(is_number(cell) or re.match(r"#|\W*\d", str(cell)) for cell in cells)
 
 
-def _starts_with_units(sheet: Sheet, source: str, target: str, weight: str) -> bool:
-    first = sheet.take(slice(1))
-    is_unnamed = all(first.blanks(column)[0] for column in (source, target))
-    return len(sheet) > 1 and is_unnamed and not first.has_numbers(weight)
+def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
+    """A column that tells a state's rows apart, as its actions would, must not be summed or averaged over."""
+    rows = positions(listing.state < SEARCHED_STATES)[:SEARCHED_ROWS]
+    sample, weights, successor = sheet.take(rows), np.nan_to_num(listing.weights[rows]), listing.successor[rows]
+    (value,), values = code_labels([Column(sample.values(column))], "value", sheet.grid.is_typed)
+    pair = _numbered(listing.state[rows], listing.action[rows])
+    group, sums = _numbered(pair, value), sums_by(pair, weights)
+    if group.max(initial=0) == pair.max(initial=0):
+        return
+    unit, is_whole = (None, None) if listing.are_counts else (unit_of(sums_by(group, weights)), unit_of(sums))
+    if unit and sums.max() > 1.5 * unit:
+        is_pooling_sound = False
+    elif is_whole or len(listing.actions) or names.is_remark(column) or len(values) == len(rows):
+        return
+    else:
+        numbers = sample.parse(column).numbers
+        splits_outcomes = _numbered(group, successor).max() > _numbered(pair, successor).max()
+        names_successors = _numbered(successor, value).max() == _numbered(successor).max()
+        is_category = np.isnan(numbers).all() and value.min() >= 0 and 2 * len(values) <= len(rows)
+        if (numbers % 1 > 0).any() or not (splits_outcomes or (is_category and not names_successors)):
+            return
+        is_pooling_sound = True
+    remedy = "Keep the rows of just one of them."
+    if not len(listing.actions):
+        remedy = "If they are the actions, pass " + ColumnOption("action", column) + ". If not, keep the rows of one"
+        remedy += ", or add all up with " + Option("ignore", column) + "." if is_pooling_sound else "."
+    raise ModelError(f"{sheet.place()}the column {column!r} tells a state's rows apart, as {values}.\n" + remedy)
 
 
-def _remarks(sheet: Sheet, state: Index, successor: Index) -> list[int]:
-    """The rows that hold only a comment or a footnote."""
-    lone = positions(successor < 0)
-    if not 0 < len(lone) < len(sheet):
-        return []
-    rows = sheet.take(lone)
-    is_lone = rows.has_one_cell() & ~np.isin(state[lone], successor[successor >= 0])
-    return [
-        row for row, text, ok in zip(lone, rows.values(0), is_lone, strict=True) if ok and _REMARK.search(str(text))
-    ]
+def _numbered(*codes: Index) -> Index:
+    """A number from 0 for each distinct combination."""
+    keys = np.ravel_multi_index([each + 1 for each in codes], [2**31] * len(codes))
+    combined: Index = np.unique(keys, return_inverse=True)[1]
+    return combined
 
 
-def _sets(sheet: Sheet, state: Index, n_states: int) -> dict[str, Mask]:
-    columns = (column for column in sheet.columns if column.lower().startswith(names.SET_PREFIX))
-    return {column[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(column)], n_states) for column in columns}
+def _without_asides(sheet: Sheet, source: str, target: str, weight: str, flag: str | None) -> Sheet:
+    """Without the rows of units, comments and totals, none of which has a next state."""
+    unnamed = positions(sheet.blanks(target))
+    if flag is not None:
+        unnamed = unnamed[sheet.take(unnamed).blanks(flag)]
+    asides = []
+    for row in unnamed[:SEARCHED_STATES].tolist():
+        first, *others = filled(sheet.grid.row(row)) or [""]
+        own = sheet.take(slice(row, row + 1))
+        is_units = row == 0 and own.blanks(source)[0] and not own.has_numbers(weight)
+        if is_units or names.is_summary(first) or (not others and _REMARK.search(str(first))):
+            asides.append(row)
+    if not 0 < len(asides) < len(sheet):
+        return sheet
+    sheet.leave_rows(np.array(asides))
+    return sheet.take(np.delete(np.arange(len(sheet)), asides))
 
 
-def _start(sheet: Sheet, state: Index, n_states: int) -> Vector | None:
-    column = sheet.find(names.START)
-    return None if column is None else _one_each(sheet, column, state, n_states, "a state has one start probability")
+def start_in(sheet: Sheet, column: str, state: Index, n_states: int) -> Vector:
+    """The start that a column gives, on any one row of each state."""
+    return _one_each(sheet, column, state, n_states, "a state has one start probability")
 
 
-def _discount(sheet: Sheet) -> float | None:
-    # Beside a "discount factor", a "discount" is one on a price.
-    if (column := sheet.find(names.DISCOUNT[::-1])) is None or sheet.blanks(column).all():
+def _discount(sheet: Sheet, column: str) -> float | None:
+    if sheet.blanks(column).all():
         return None
     rule = "a model has one discount. If the column means something else, rename it"
     return float(_one_each(sheet, column, np.zeros(len(sheet), np.int32), 1, rule)[0])

@@ -1,0 +1,251 @@
+"""Tables that could pass for another model than the one that was meant, and where each error's advice leads."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from model_facts import facts
+
+import bellwright as bw
+
+CHAIN = {("a", None): {("a",): 0.75, ("b",): 0.25}, ("b", None): {("a",): 1}}
+FROM_ONE = {(1, None): {(1,): 0.75, (2,): 0.25}, (2, None): {(1,): 1}}
+LIST, MATRIX = "from,to,p\na,a,0.75\na,b,0.25\nb,a,1\n", ",a,b\na,0.75,0.25\nb,1,0\n"
+RATES = ",two,one,none\ntwo,,4,\none,52,,2\nnone,,52,\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "m.csv").write_text(text, "utf-8")
+        return bw.read(tmp_path / "m.csv", **options)
+
+    return read
+
+
+@pytest.fixture
+def refusal(read):
+    def refusal(text, **options):
+        with pytest.raises(bw.ModelError) as caught:
+            read(text, **options)
+        return caught.value
+
+    return refusal
+
+
+def advice(error):
+    return {option.keyword: option.value for option in error.options}
+
+
+def with_column(text, *cells):
+    return "".join(f"{line},{cell}\n" for line, cell in zip(text.splitlines(), cells, strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"a" "b"\n"a" 0.75 0.25\n"b" 1 0\n',
+        '"a","b"\n"a",0.75,0.25\n"b",1,0\n',
+        "     a    b\na 0.75 0.25\nb 1.00 0.00\n",
+        "    to\nfrom  a  b\n   a 30 10\n   b  7  0\n",
+        "next    a   b\nstate\na      30  10\nb       7   0\n",
+        "        a   b\nstate\na      30  10\nb       7   0\n",
+        "| | a | b |\n|---|--:|:---|\n| a | 0.75 | 0.25 |\n| b | 1 | 0 |\n",
+        "a,75,25\nb,100,0\n",
+        ",a,b\n0,0.75,0.25\n1,1,0\n",
+        '"","a","b"\n"1",0.75,0.25\n"2",1,0\n',
+        ",a,b,All\na,30,10,40\nb,7,0,7\n",
+        ",a,b\na,30,10\nb,7,0\nAll,37,10\n",
+        ",a,b\na,30,10\nb,7,0\n,37,10\n",
+        ",a,b\na,30,10\n# checked\n\nb,7,0\n\nSteady state,0.8,0.2\n\nMonths,36\n",
+        with_column(MATRIX, "patients", 40, 7),
+        with_column(",a,b\na,75,25\nb,100,0", "patients", 40, 7),
+        "Transition rates (%)\n,a,b\na,75,25\nb,100,0\n",
+        with_column(LIST, "duration", 1, 1, 1),
+        with_column(LIST, "interest rate", 0.05, 0.05, 0.04),
+        with_column(LIST, "time", "May", "May", "June"),
+        LIST + "\nTotal,,2\n\nDiscount,0.95\n",
+        "from,to,n,source\na,a,3,survey\na,b,1,guess\nb,a,2,survey\nb,a,2,guess\n",
+        MATRIX.replace("\n", "\n\n"),
+    ],
+)
+def test_ordinary_tables_are_read(read, text):
+    assert facts(read(text)) == CHAIN
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "row_0,1.0,2.0\n1,0.75,0.25\n2,1,0\n",
+        "1,0.75,0.25\n2,1,0\n",
+        "0,1,2\n1,0.75,0.25\n2,1,0\n",
+        "1 2\n1 3 1\n2 5 0\n",
+    ],
+)
+def test_numbered_states_are_told_from_the_numbers(read, text):
+    assert facts(read(text)) == FROM_ONE
+
+
+def test_a_matrix_as_r_prints_one_without_names(read):
+    model = read("     [,1] [,2]\n[1,] 0.75 0.25\n[2,] 1.00 0.00\n")
+    assert model.dynamics.rows.matrix(2).toarray().tolist() == [[0.75, 0.25], [1, 0]]
+
+
+@pytest.mark.parametrize("text", ["10,5\n3,2\n1,4\n", "1,2,3\n10,5,2\n3,4,5\n", "10,5,3\n2,1,4\n"])
+def test_counts_that_are_not_square_lose_no_row_or_column(refusal, text):
+    assert "not a from/to matrix" in str(refusal(text))
+
+
+@pytest.mark.parametrize("columns", [["1", "2"], [1, 2], [1.0, 2.0]])
+@pytest.mark.parametrize("index", [[2, 1], pd.RangeIndex(2, 0, -1)])
+def test_a_frames_integer_row_labels_are_kept(tmp_path, columns, index):
+    frame = pd.DataFrame([[1, 0], [0.75, 0.25]], index, columns)
+    frame.rename(columns=str).to_parquet(tmp_path / "m.parquet")
+    for model in (bw.from_table(frame), bw.read(tmp_path / "m.parquet")):
+        assert facts(model) == FROM_ONE
+
+
+def test_one_note_lists_all_that_was_left_out_and_ignore_settles_it(read):
+    text = "Plant 7\n" + with_column(with_column(LIST, "by", *"xyx"), "checked", *"yny") + "Total,,2\n"
+    assert read(text).notes == ("Not read: the columns 'by', 'checked' and lines 1, 6 of m.csv.",)
+    assert read(with_column(LIST, "by", *"xyx"), ignore="By").notes == ()
+    with pytest.raises(bw.ModelError, match="no 'bye' to leave out"):
+        read(text, ignore="bye")
+
+
+def test_a_table_can_be_left_out_by_its_title(read, refusal):
+    text = f"{MATRIX}\nFleet\nstate,trucks\na,3\nb,4\n"
+    assert "ignore" in advice(refusal(text))
+    assert facts(read(text, ignore="Fleet")) == CHAIN
+
+
+@pytest.mark.parametrize("options", [{"probability": "a"}, {"next_state": "b"}, {"action": "x"}, {"sheet": "May"}])
+def test_an_option_that_would_have_no_effect_is_refused(refusal, options):
+    assert refusal(MATRIX, **options)
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,ctl,to,p\na,stay,a,1\na,go,b,1\nb,stay,b,1\nb,go,a,1\n",
+        "from,ctl,to,percent\na,stay,a,100\na,go,b,100\nb,go,a,100\n",
+        "from,ctl,to,count\na,stay,a,5\na,go,b,9\nb,stay,b,3\nb,go,a,2\n",
+        "from,ctl,to,count\na,0,a,5\na,0,b,0\na,1,b,9\nb,1,a,2\n",
+    ],
+)
+def test_actions_under_another_heading_are_not_averaged_over(read, refusal, text, normalize):
+    assert advice(refusal(text, normalize=normalize))["action"] == "ctl"
+    rows = facts(read(text, action="ctl"))
+    assert [outcomes for (state, _), outcomes in rows.items() if state == "a"] == [{("a",): 1}, {("b",): 1}]
+
+
+def test_counts_of_several_years_are_added_only_on_request(read, refusal):
+    text = "year,from,to,n\n2020,a,a,1\n2020,a,b,1\n2021,a,a,2\n2021,b,a,5\n"
+    assert facts(read(text, ignore=advice(refusal(text))["ignore"])) == CHAIN
+
+
+@pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("from,to,rate\na,b,2\nb,a,3\n", "'rate' stands for rates"),
+        ("from,to,Failure intensity (1/h)\na,b,2\nb,a,3\n", "stands for rates"),
+        (with_column(LIST, "rate", 2, 2, 3), "'rate' stands for rates"),
+        (with_column(LIST, "Mean sojourn time (days)", 2, 2, 3), "stands for durations"),
+        (with_column(MATRIX, "duration", 2, 3), "'duration' stands for durations"),
+        (with_column(",a,b\na,3,1\nb,7,0", "days", 2, 3), "'days' stands for durations"),
+        (MATRIX + "holding time,2,3\n", "stands for durations"),
+        (MATRIX + "\nstate,cost,duration\na,1,2\nb,1,3\n", "stands for durations"),
+        (MATRIX + "\nstate,duration\na,2\nb,3\n", "stands for durations"),
+        ("Counts\n,a,b\na,3,1\nb,7,0\nDurations\n,a,b\na,2,5\nb,4,4\n", "'Durations' stands for durations"),
+        ("rate per year" + RATES, "'rate per year' stands for rates"),
+        ("Failures and repairs per hour\n\n" + RATES, "stands for rates"),
+        (RATES.replace("52", "5.2"), "Rates are no probabilities"),
+        (",a,b\na,-2,2\nb,3,-3\n", "matrix of rates"),
+        ("from,to,p\na,b,0.2\nb,c,0.5\nc,a,0.05\n", "chance of staying was left out"),
+        ("from,to,p\na,a,1\na,b,1\nb,b,0.5\nb,a,0.5\nb,a,1\n", "merged"),
+        ("from,action,season,to,p\na,go,wet,a,1\na,go,dry,a,1\n", "'season' tells a state's rows apart"),
+        (",a,b\na,80,35\nb,20,65\n", "swapped"),
+        (",a,b\na,0.8,0.35\nb,0.2,0.65\n", "swapped"),
+        (",a,b,c\na,80,35,30\nb,15,60,30\nc,4,5,41\n", "swapped"),
+        (",,From\n,,a,b\nTo,a,30,7\n,b,10,0\n", "Swap its rows and columns"),
+        (",from a,from b\nto a,30,7\nto b,10,0\n", "Swap its rows and columns"),
+        ("from,action,to,p\nworn,run,worn,1\nWorn,fix,worn,1\n", "'worn' and 'Worn' look like those of one state"),
+        ("from,to,p\nnew,worn,1\nworn,worn,0.5\nWorn,new,0.5\n", "look like those of one state"),
+        ("from,to,n\nnew,very worn,3\nvery worn,very worn,5\nvery_worn,new,1\n", "look like those of one state"),
+        ("from,action,to,n\na,run,a,3\na,Run,b,1\nb,run,a,1\n", "look like those of one action"),
+        ("from,to,p\nnew,Worn,1\nworn,new,1\n", "Spell them alike"),
+        (with_column(LIST, "repair cost", *["#DIV/0!"] * 3), "#DIV/0!"),
+        (with_column(LIST, "cost per visit", "2.5k", "3k", "1k"), "'2.5k', which is not a number"),
+        (with_column(MATRIX, "c2", "#REF!", "#REF!"), "#REF!"),
+    ],
+)
+def test_what_is_something_else_is_refused_and_rescaling_is_neither_offered_nor_done(refusal, text, cause, normalize):
+    error = refusal(text, normalize=normalize)
+    assert cause in str(error)
+    assert "normalize" not in advice(error)
+
+
+def test_rates_are_not_read_as_counts_when_their_column_is_named(refusal):
+    assert "stands for rates" in str(refusal("from,to,lambda\na,b,2\nb,a,3\n", probability="lambda"))
+
+
+def test_counts_under_another_heading_need_only_be_named(read, refusal):
+    text = "from,to,Anzahl\na,a,3\na,b,1\nb,a,7\n"
+    assert "probability" in advice(refusal(text))
+    assert facts(read(text, probability="Anzahl")) == CHAIN
+
+
+def test_percentages_miss_a_hundred_and_can_be_rescaled(read, refusal):
+    for text in (",a,b\na,72%,24%\nb,100%,0%\n", "Percent\n,a,b\na,72,24\nb,96,0\n"):
+        error = refusal(text)
+        assert "sum to 96, not 100" in str(error)
+        assert facts(read(text, **advice(error))) == CHAIN
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",AA,Aa,aa\nAA,1,0,0\nAa,0.25,0.5,0.25\naa,0,0,1\n",
+        "from,to,n\nAA,AA,4\nAa,AA,1\nAa,Aa,2\nAa,aa,1\naa,aa,4\n",
+        "from,to,n\nVII,vii,1\nvii,I,2\nI,VII,3\n",
+    ],
+)
+def test_labels_may_differ_in_case_on_purpose(read, text):
+    assert read(text).n_states == 3
+
+
+def test_loss_is_a_state_or_a_cost_as_the_sums_or_the_user_say(read, refusal):
+    ending = {("a", None): {("a",): 0.75, ("Loss",): 0.25}}
+    shares, counts = ",a,Loss\na,0.75,0.25\n", ",a,Loss\na,3,1\n"
+    assert advice(refusal(shares))["terminal"] == ["Loss"]
+    assert facts(read(with_column(MATRIX, "Loss", 5, 7)))["b", None] == {("a", 7): 1}
+    offered = advice(refusal(counts))
+    for text in (shares, counts):
+        assert facts(read(text, terminal=offered["terminal"])) == ending
+    assert facts(read(counts, cost=offered["cost"])) == {("a", None): {("a", 1): 1}}
+
+
+def test_a_rare_end_state_is_not_lost_in_the_rounding(read):
+    model = read(",a,b,Loss\na,0.7501,0.2499,0.0001\nb,1,0,0\n", terminal="Loss")
+    assert model.states == ["a", "b", "Loss"]
+    with pytest.raises(bw.ModelError, match="'Loss' appears only as a destination"):
+        read(",a,b,Loss\na,0.7501,0.2499,0.0001\nb,1,0,0\n")
+
+
+@pytest.mark.parametrize(
+    "text", [",a,x,b\na,0.75,0,0.25\nx,0,0,0\nb,1,0,0\n", with_column(",a,b\na,30,10\nb,7,0", "x", 2500, 1800)]
+)
+def test_an_unused_state_or_another_column_can_be_left_out_of_a_matrix(read, refusal, text):
+    assert facts(read(text, ignore=advice(refusal(text))["ignore"])) == CHAIN
+
+
+def test_a_matrix_may_give_the_start(read):
+    assert read(with_column(MATRIX, "start probability", 0.25, 0.75)).start.tolist() == [0.25, 0.75]
+
+
+def test_a_list_or_a_bare_square_may_stand_under_the_name_of_each_action(read):
+    expected = {(state, action): row for (state, _), row in CHAIN.items() for action in ("run", "rest")}
+    assert facts(read(f"run\n{LIST}\nrest\n{LIST}")) == expected
+    model = read("stay\n1,0\n0,1\nswap\n0,1\n1,0\n")
+    assert np.array_equal(model.dynamics.pair_rows().matrix(2).toarray(), [[1, 0], [0, 1], [0, 1], [1, 0]])
