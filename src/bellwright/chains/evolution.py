@@ -48,7 +48,7 @@ def distribution(
 def distribution_of(model: Model, steps: int, start: Any, run: Run) -> StateValues:
     steps = check_count(steps, "steps", 0, 1e300)
     walk, found = _Walk(model, start, run), None
-    with run.aside():
+    with run.interruptible():
         found = walk.through(steps)
     result = StateValues.of("probability", model.states, found or Estimate.unknown(model.n_states, 1))
     if run.was_interrupted or (found is None and run.stopped):

@@ -139,7 +139,7 @@ class StateValues(Listed):
 def first_accurate(attempts: Iterable[Estimate | None], unknown: Estimate, run: Run) -> Estimate:
     """The first attempt that reaches the default accuracy, or else the closest by the time that the run is over."""
     best, least = unknown, np.inf
-    with run.aside():
+    with run.interruptible():
         for attempt in () if run.is_over() else attempts:
             width = np.inf if attempt is None else attempt.bounds.relative_width(NEGLIGIBLE)
             if attempt is not None and width < least:

@@ -112,7 +112,7 @@ class Absorption(Listed):
         best = Estimate(np.where(is_open, np.nan, known.lower), known)
         if not is_open.any():
             return result(best)
-        with run.aside():
+        with run.interruptible():
             if not run.is_over() and (factors := self._factorized(run)):
                 values, bounds = until_absorbed(factors, paid, known)
                 best = Estimate(np.where(bounds.lower > ENDLESS, np.inf, values) if factors.leak else values, bounds)

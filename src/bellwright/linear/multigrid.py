@@ -19,7 +19,6 @@ from bellwright.runtime.rounding import SMALLEST_FLOAT
 
 STRONG_SHARE = 0.25  # of a state's heaviest edge: a lighter one does not make two states a pair
 LEAST_EXIT = 1e-8  # with a smaller chance of stopping, the rounding of a closed class swamps the corrections
-COARSEST_STATES = 100  # from here down dense factors are quickest
 LEAST_COARSENING = 0.7  # a level that keeps more of the states than this is not worth having
 SEARCHED_EDGES = 8  # looking through more for the way back costs more than it gains
 REVISITED_SHARE = 0.45  # a level with less than this share of the last one's edges is visited twice in a cycle
@@ -150,9 +149,7 @@ class Multigrid:
     The levels lie end to end, as one set of equations, so that a whole cycle over them is one compiled call.
     """
 
-    def __init__(
-        self, rows: Rows, discount: float, order: Index, *, coarsest: float = COARSEST_STATES, transposed: bool = False
-    ) -> None:
+    def __init__(self, rows: Rows, discount: float, order: Index, *, coarsest: float, transposed: bool = False) -> None:
         self._order, self._rank = order, np.full(rows.n_rows, -1, np.int32)
         self._rank[order] = np.arange(len(order), dtype=np.int32)
         levels, groups = [Level.of(rows, discount, self._rank, len(order))], [np.zeros(0, np.int32)]

@@ -11,7 +11,6 @@ from typing import TypeAlias
 
 from bellwright.graph.components import strong_components
 from bellwright.linear.accelerator import Accelerator, Techniques
-from bellwright.linear.multigrid import COARSEST_STATES, Multigrid
 from bellwright.linear.systems import System, absorbing
 from bellwright.model import Dynamics
 from bellwright.operators import Preconditioner
@@ -24,6 +23,7 @@ HEAVY_DISCOUNT = 0.95  # up to here sweeps converge sooner than anything can be 
 # Sweeps use all cores and the others only one, so on short rows ILU and multigrid each need a lighter discount still.
 ILU_DISCOUNT, MODERATE_DISCOUNT = 0.985, 0.996
 SHORT_ROW = 16  # entries
+COARSEST_STATES = 100  # of a multigrid: from here down dense factors are quickest
 WRITTEN_OUT = 8  # shared rows are written out only if that makes them no more than this many times as large
 STEADY_SHARE = 0.5  # an order is kept for the next policy if one component has this share of the states
 ELIMINATION_SWEEPS = 1000  # what a round of slow multigrid steps costs: an elimination that costs more is given up
@@ -117,6 +117,8 @@ def polynomial(schedule: Schedule, system: System, values: Vector) -> Preconditi
 def multigrid(
     schedule: Schedule, system: System, values: Vector, coarsest: float = COARSEST_STATES
 ) -> Preconditioner | None:
+    from bellwright.linear.multigrid import Multigrid  # a small solve starts sooner without it
+
     def make(chain: Dynamics, discount: float, values: Vector, held: Mask | None) -> Preconditioner | None:
         if _is_too_shared(chain):
             return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from bellwright.linear.highs import solve_program
 from bellwright.operators import Operator
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.policy_iteration import policy_iteration
@@ -14,6 +13,8 @@ from bellwright.solvers.methods.start import Start, on_host
 def linear_program(operator: Operator, start: Start) -> Proposals:
     """Solve it with HiGHS. Its tolerances are looser than ours, so policy iteration finishes from its vertex."""
     from scipy.sparse import csr_array
+
+    from bellwright.linear.highs import solve_program
 
     bellman = on_host(operator, "linear_program")
     dynamics, myopic = bellman.dynamics, bellman.backup(bellman.space.zeros())
