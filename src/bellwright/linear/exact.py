@@ -90,6 +90,7 @@ class Elimination(Generic[N]):
     def _eliminate(self, state: int, sources: list[set[int]]) -> None:
         rows, row, zero = self._rows, self._rows[state], self._zero
         moving = sum(row.values(), zero)
+        self._budget.spend(len(row), moving)
         shares = {}
         for end in row:
             sources[end].remove(state)

@@ -122,6 +122,28 @@ def objectives(model, seed):
     yield bw.Reach(target, avoid, minimize=minimize), partial(long_run.reach_probability, target=target, avoid=avoid)
 
 
+def round_model(seed):
+    """Halves, quarters or tenths, and whole rewards of one sign. Each state's last action repeats its first."""
+    rng = np.random.default_rng(seed)
+    n, parts = int(rng.integers(2, 5)), rng.choice([1, 2, 4, 10])
+    rows = rng.multinomial(parts, rng.dirichlet(np.full(n, 0.3), (n, 2))) / parts
+    rewards = rng.integers(3, size=(n, 2)) * rng.choice([-1.0, 1.0])
+    rows[0], rewards[0] = np.arange(n) == 0, 0
+    state, action = np.divmod(np.arange(3 * n), 3)
+    return bw.from_pairs(rows[state, action % 2], rewards[state, action % 2], state, action)
+
+
+@pytest.mark.parametrize("method", ["auto", "policy_iteration"])
+def test_round_numbers_and_ties_get_their_values_and_a_policy_that_earns_them(method):
+    for seed in SEEDS[::6]:
+        model = round_model(seed)
+        for objective, value_of in objectives(model, seed):
+            try:
+                assert_solved(model, objective, value_of, floor=1e-12, method=method)
+            except bw.ModelError:
+                assert has_free_lunch(model, sets(model, seed)[0]), seed
+
+
 def test_random_policies_are_evaluated_within_their_bounds():
     for seed in SEEDS[::2]:
         model = cyclic_model(seed, signs=(1,))

@@ -15,7 +15,7 @@ from bellwright.certify.gain import ClosedSets
 from bellwright.graph.components import strong_components
 from bellwright.graph.quotient import SINK
 from bellwright.graph.reachability import Graph
-from bellwright.linear.elimination import plan_elimination
+from bellwright.linear.elimination import FaultyElimination, plan_elimination
 from bellwright.linear.exact import Budget, Elimination, TooLargeError, cost_of_bits
 from bellwright.linear.policy_iteration import policy_iteration
 from bellwright.model import Dynamics
@@ -106,6 +106,8 @@ def _best_policy(
 
     def improve(choice: Index, values: list[Fraction]) -> Index | None:
         residual = exact.residuals(values).__getitem__
+        if any(discount * residual(pair) != regularisation * value for pair, value in zip(choice, values, strict=True)):
+            raise FaultyElimination  # wrong values could lead into a cycle, which would then be said to gain
         # The incumbent comes first, so it keeps a tie.
         offers = zip(choice.tolist(), pairwise(dynamics.first_pair.tolist()), strict=True)
         improved = np.array([max(incumbent, *range(*pairs), key=residual) for incumbent, pairs in offers], np.int32)
