@@ -52,12 +52,12 @@ def gathered(chain, rewards, fixed):
 def long_run_mean(chain, numbers):
     """By the ratio of what is gathered to the steps taken between two visits to the first state of a class."""
     reach, n = reachable(chain), len(chain)
-    anchors = dict.fromkeys({min(reach[i]) for i in recurrent(chain)}, 0)
-    sums, steps = gathered(chain, numbers, anchors), gathered(chain, [1] * n, anchors)
+    references = dict.fromkeys({min(reach[i]) for i in recurrent(chain)}, 0)
+    sums, steps = gathered(chain, numbers, references), gathered(chain, [1] * n, references)
     means = {
         i: (numbers[i] + sum(p * sums[j] for j, p in chain[i][1].items()))
         / Fraction(1 + sum(p * steps[j] for j, p in chain[i][1].items()))
-        for i in anchors
+        for i in references
     }
     return gathered(chain, [0] * n, means)
 

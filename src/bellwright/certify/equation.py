@@ -137,6 +137,11 @@ class Equation(NamedTuple):
         """That of other dynamics, whose pairs have the rewards and probabilities of these."""
         return Equation.undiscounted(dynamics, gather(self.rewards, pairs), self.error.take(pairs))
 
+    def is_policy(self, choice: Index) -> bool:
+        """Whether these are one pair of each state."""
+        first_pair = self.dynamics.first_pair
+        return bool(((first_pair[:-1] <= choice) & (choice < first_pair[1:])).all())
+
     def residuals(self, values: Vector) -> Residuals:
         """`r + P v - v` for each pair of the exact equation."""
         return self._terms().residuals(values)

@@ -126,6 +126,7 @@ def by_best_class(sets: ClosedSets, bias: Vector) -> Certificate:
 
 def by_renewal_of_policy(sets: ClosedSets, choice: Index, limits: Limits) -> Certificate | None:
     """The same for any policy, with its closed classes' gains `by_renewal`."""
+    assert sets.equation.is_policy(choice)
     graph = Graph(sets.equation.dynamics)
     classes = strong_components(graph.dynamics, graph.pairs_among(choice))
     is_recurrent = classes.is_closed[classes.of_state]

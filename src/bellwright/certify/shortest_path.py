@@ -16,7 +16,7 @@ from bellwright.certify.interval import Certificate, Interval
 from bellwright.certify.residuals import NO_NUMBERS, Residuals
 from bellwright.certify.tolerance import LARGEST_VALUE, RELATIVE_WIDTH, Goal, check_size
 from bellwright.graph.quotient import SINK
-from bellwright.linear.elimination import Factors
+from bellwright.linear.elimination import Factors, FaultyElimination
 from bellwright.model.dynamics import ONE, Rows
 from bellwright.operators import Range
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
@@ -124,6 +124,8 @@ def by_margin(candidate: Candidate, margin: Vector, first_part: Vector | None = 
 
 def by_elimination(equation: Equation, extent: Range, choice: Index, factors: Factors) -> tuple[Vector, Certificate]:
     """A policy's values from the factors of its chain, however many steps it takes. Only a chain gets upper bounds."""
+    if not _are_of_policy(factors, equation, choice):
+        raise FaultyElimination
     values, rounding, sizes = factors.bounded(equation.rewards[choice])
     check_size(float(sizes.max()))
     visit_error, errors = equation.visit_error, equation.reward_errors
@@ -141,6 +143,15 @@ def by_elimination(equation: Equation, extent: Range, choice: Index, factors: Fa
         with np.errstate(over="ignore"):
             below, above = abs_error + killed * abs(extent.low), abs_error + killed * abs(extent.high)
     return values, Certificate(Interval.within(values, below, above if equation.is_chain else math.inf), choice)
+
+
+def _are_of_policy(factors: Factors, equation: Equation, choice: Index) -> bool:
+    """A method keeps the factors of one policy after another, and could hand in the wrong ones."""
+    dynamics, absorbing = equation.dynamics, factors.plan.absorbing
+    if factors.discount != 1 or absorbing[SINK + 1 :].any() or not equation.is_policy(choice):
+        return False
+    rows = (dynamics if equation.is_chain else dynamics.select(choice)).pair_rows()
+    return rows is factors.rows or all(map(np.array_equal, rows, factors.rows))
 
 
 class Guess(NamedTuple):

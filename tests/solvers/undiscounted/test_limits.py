@@ -1,12 +1,10 @@
 """Every long step heeds the limits and shows progress, and nothing overflows aloud."""
 
-import itertools
 import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from exact import however_far
 from scipy import sparse
 
 import bellwright as bw
@@ -116,15 +114,15 @@ def test_the_search_for_a_margin_stops_at_the_time_limit(time_passes_in):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("method", ["auto", "policy_iteration"])
-def test_values_near_overflow_raise_no_warning(method):
-    for chance, reward, sign in itertools.product([1e-30, 1e-120, 1e-200], [1e108, 1e188, 1e278, 1.7e278], [1, -1]):
-        rows = [[0, 1, chance], [0, 0, 1], [1, 0, 0], [1, 0, chance], [0, 0, 1]]
-        model = bw.from_pairs(
-            rows, sign * np.array([reward, 1, reward / 2, -reward / 4, 0]), [0, 0, 1, 1, 2], [0, 1] * 2 + [0]
-        )
-        try:
-            solution = however_far(bw.solve, model, bw.Until(2), method=method)
-        except bw.ModelError as error:
-            assert "too large" in str(error)  # noqa: PT017
-        else:
-            assert (solution.lower <= solution.upper).all()
+@pytest.mark.parametrize("step", [1e270, 3.5e277, 7e277, 1.5e278, 1e279])
+def test_a_first_policy_whose_cost_is_near_overflow_raises_no_warning(method, step):
+    """Going round looks cheapest for one step, but lasts for 1e30."""
+    rows = [[0, 1, 1e-30], [0, 0, 1], [1, 0, 1e-30], [0, 0, 1], [0, 0, 1]]
+    model = bw.from_pairs(rows, [step, 2 * step, step, 2 * step, 0], [0, 0, 1, 1, 2], [0, 1, 0, 1, 0])
+    try:
+        solution = bw.solve(model, bw.Until(2, minimize=True), method=method)
+    except bw.ModelError as error:
+        assert "too large" in str(error)  # noqa: PT017
+        assert method == "policy_iteration"
+    else:
+        assert solution.values == pytest.approx([2 * step, 2 * step, 0])

@@ -83,6 +83,14 @@ def test_a_faulty_elimination_proves_nothing_of_a_decision_process(plant, spoil)
     assert_waits_right_or_refused(range(25), method="policy_iteration")
 
 
+def test_the_factors_of_another_policy_prove_nothing(plant):
+    kept = []
+    plant(methods.PathSearch, "factorize", lambda factors: kept.append(factors) or kept[0])
+    rows = [[1, 1e-30], [1, 1e-31], [0, 1]]
+    with pytest.raises(FaultyElimination):
+        bw.solve(bw.from_pairs(rows, [1, 1, 0], [0, 0, 1], [0, 1, 0]), bw.Until(1), method="policy_iteration", tol=1)
+
+
 @SPOILS
 def test_faulty_ordered_sweeps_prove_nothing(plant, spoil):
     plant(methods, "topological_gauss_seidel", lambda found: (spoil(found[0]), True))
