@@ -141,6 +141,8 @@ MODELS = [
     example("gambler", goal=root(0.5)),
     example("garnet", states=int),
     example("inventory", capacity=root(0.5)),
+    example("lost_sales"),
+    example("perishable"),
     example("random_walk", last=int),
     example("savings", wealth_levels=root(0.5)),
     example("tandem_queues", capacity=root(0.5)),

@@ -1,61 +1,56 @@
-"""Time `from_function`: python benchmarks/functions.py.
+"""From a model's functions to its values: python benchmarks/functions.py [NAME ...].
 
-The rate is of outcomes a second beyond the time that the same calls of the user's functions take by themselves. The
-last row builds and solves the savings model at 2,000 wealth levels, with the peak memory of the whole run.
+Each model is built and solved in a new process, so compiling its functions counts. Run this twice after a change, so
+that the library's own kernels come from their cache. "Again" is a second build, as in a sweep. The ratio is to the
+interpreter's time for each transition, measured on a smaller model of the same kind.
 """
 
 from __future__ import annotations
 
+import multiprocessing
 import resource
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from typing import Any
+from unittest import mock
 
 import bellwright as bw
 
-SIDE = 300
+DISCOUNTED = bw.Discounted(0.98)
+MODELS: dict[str, tuple[Callable[[int], bw.Model], int, int, Any]] = {  # with a size to time and one to interpret
+    "tandem_queues": (bw.examples.tandem_queues, 999, 150, DISCOUNTED),
+    "lost_sales": (bw.examples.lost_sales, 5, 3, bw.Average()),
+    "perishable": (bw.examples.perishable, 7, 2, DISCOUNTED),
+    "savings": (partial(bw.examples.savings, income_levels=25), 2000, 150, DISCOUNTED),
+    "forest": (bw.examples.forest, 3_000_000, 100_000, DISCOUNTED),
+}
 
 
-def walk(state: int, action: int) -> Iterator[tuple[float, int, float]]:
-    yield 1.0, (state + action) % 500_000, 1.0
-
-
-def grid(cell: tuple[int, int], action: int) -> Iterator[tuple[float, tuple[int, int], float]]:
-    row, column = cell
-    yield 0.6, (min(row + action, SIDE), column), -1.0
-    yield 0.2, (row, min(column + 1, SIDE)), -1.0
-    yield 0.1, (row, max(column - 1, 0)), -1.0
-    yield 0.1, (max(row - 1, 0), column), -1.0
-
-
-def stock(level: int, order: int) -> Iterator[tuple[float, int, float]]:
-    for demand in range(40):
-        yield 0.025, min(max(level + order - demand, 0), 1000), 5.0 * demand
-
-
-def rate(name: str, start: Any, actions: range, step: Any) -> None:
+def timed(job: Callable[[], Any]) -> tuple[Any, float]:
     started = time.perf_counter()
-    model = bw.from_function(start, actions, step)
-    whole, outcomes, started = time.perf_counter() - started, 0, time.perf_counter()
-    for state in model.states:
-        for action in actions:
-            for _ in step(state, action):
-                outcomes += 1
-    own = time.perf_counter() - started
-    print(f"{name:8} {outcomes:>11,} outcomes {whole:6.2f} s, {own:.2f} s of it the user's: ", end="")
-    print(f"{outcomes / (whole - own) / 1e6:.1f} million a second", flush=True)
+    return job(), time.perf_counter() - started
+
+
+def measure(name: str) -> str:
+    example, size, small, objective = MODELS[name]
+    model, building = timed(partial(example, size))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    _, solving = timed(partial(bw.solve, model, objective))
+    transitions = model.dynamics.n_transitions
+    _, again = timed(partial(example, size))
+    with mock.patch.object(bw, "from_function", partial(bw.from_function, compile=False)):
+        model, interpreting = timed(partial(example, small))
+    ratio = interpreting / model.dynamics.n_transitions * transitions / building
+    return (
+        f"{name:14} {transitions:>14,} transitions: built in {building:4.1f} s ({ratio:3.0f}x) and {peak:.2f} GB, "
+        f"again in {again:4.1f} s, solved in {solving:4.1f} s"
+    )
 
 
 if __name__ == "__main__":
-    bw.solve(bw.examples.savings(100, 25), bw.Discounted(0.98))  # these two load the compiled code
-    bw.examples.tandem_queues(100)
-    rate("walk", 0, range(1, 3), walk)
-    rate("grid", (0, 0), range(4), grid)
-    rate("stock", 0, range(50), stock)
-    started = time.perf_counter()
-    model = bw.examples.savings(wealth_levels=2000, income_levels=25)
-    built = time.perf_counter()
-    bw.solve(model, bw.Discounted(0.98))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    print(f"savings  {model.n_pairs:>11,} pairs: built in {built - started:.1f} s, ", end="")
-    print(f"solved in {time.perf_counter() - built:.1f} s, peak {peak:.2f} GB")
+    for chosen in sys.argv[1:] or MODELS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            print(process.submit(measure, chosen).result(), flush=True)

@@ -16,7 +16,7 @@ from bellwright.solvers import Round
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
-    "Models": "read from_table from_arrays from_pairs from_function from_gymnasium by_step write Model",
+    "Models": "read from_table from_arrays from_pairs from_function Grid from_gymnasium by_step write Model",
     "Objectives": "Discounted Horizon Total Average Reach Until",
     "Solving": "solve evaluate Solution Policy Schedule q_values improve backup_along set_threads",
     "Saving results": "write_solution read_solution write_policy read_policy",
@@ -30,7 +30,7 @@ SECTIONS = {
     "Errors": "ModelError ConvergenceError Interrupted InfeasibleError",
     "Examples": "examples",
 }
-INTERNAL_TYPES = re.compile(r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics|Steps)\b")
+INTERNAL_TYPES = re.compile(r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics|Steps|Source)\b")
 INTERNAL_METHODS = {
     "unchecked",
     "action_of",

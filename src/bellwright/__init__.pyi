@@ -34,6 +34,7 @@ from .formats import write_solution as write_solution
 from .formats.parts import read_part as read_part
 from .model import Average as Average
 from .model import Discounted as Discounted
+from .model import Grid as Grid
 from .model import Horizon as Horizon
 from .model import Model as Model
 from .model import ModelError as ModelError

@@ -92,6 +92,16 @@ def test_inventory_orders_up_to_one_level_from_below_a_threshold():
     assert len(set(ordering + orders[ordering])) == 1
 
 
+@pytest.mark.parametrize(("penalty", "cost"), [(4, 4.40), (9, 6.09)])
+def test_lost_sales_has_zipkins_optimal_costs(penalty, cost):
+    assert bw.solve(examples.lost_sales(2, penalty=penalty), bw.Average()).start_value == pytest.approx(cost, abs=0.005)
+
+
+def test_perishable_stock_that_is_never_ordered_loses_the_mean_demand():
+    never = bw.evaluate(examples.perishable(1), bw.Discounted(0.5), lambda state: 0)
+    assert never.start_value == pytest.approx(2 * 5 * 4, abs=0.01)
+
+
 def test_the_queue_admits_below_a_threshold():
     actions = list(bw.solve(examples.admission_queue(), bw.Discounted(0.99)).policy.actions)
     assert 0 < actions.count("admit") < 30

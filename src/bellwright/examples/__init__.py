@@ -5,6 +5,7 @@ Every argument has a default, and one that makes no sense raises `ModelError`. A
 
 from bellwright.examples.economics import gambler, inventory, jacks_car_rental, savings
 from bellwright.examples.grids import corner_grid, gridworld, jump_grid, russell_norvig
+from bellwright.examples.inventories import lost_sales, perishable
 from bellwright.examples.queues import admission_queue, tandem_queues
 from bellwright.examples.random_models import garnet
 from bellwright.examples.replacement import car_replacement, forest, maintenance
@@ -23,7 +24,9 @@ __all__ = [
     "inventory",
     "jacks_car_rental",
     "jump_grid",
+    "lost_sales",
     "maintenance",
+    "perishable",
     "random_walk",
     "russell_norvig",
     "savings",

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -43,17 +42,19 @@ def inventory(
     The shelf holds `capacity` units, and `demand` is the mean for a step. Each unit sold earns `price`. An order costs
     `order_cost` and `unit_cost` for each unit, and each unit on the shelf after it costs `holding_cost`.
     """
+    exactly = capped_poisson(demand, capacity)
+    at_least = [max(1 - math.fsum(exactly[:level]), 0.0) for level in range(capacity + 1)]
 
-    def after(stock: int, order: Any) -> tuple[Any, Any]:
+    def after(stock: int, order: int) -> tuple[int, float]:
         return stock + order, -order_cost * (order > 0) - unit_cost * order - holding_cost * (stock + order)
 
     def step(shelf: int) -> Iterator[tuple[float, int, float]]:
-        for sold, probability in enumerate(_capped_poisson(demand, shelf)):
-            yield probability, shelf - sold, price * sold
+        for sold in range(shelf):
+            yield exactly[sold], shelf - sold, price * sold
+        yield at_least[shelf], 0, price * shelf
 
     levels = range(capacity + 1)
-    model = bw.from_function(levels, lambda stock: range(capacity - stock + 1), step, after=after, vectorized=True)
-    return model.starting_at(0)
+    return bw.from_function(levels, lambda stock: range(capacity - stock + 1), step, after=after).starting_at(0)
 
 
 @checked(most_cars=(0, 100), most_moved=(0, 100))
@@ -67,13 +68,12 @@ def jacks_car_rental(most_cars: int = 20, most_moved: int = 5) -> bw.Model:
         """For each number of cars in the morning: the distribution of the number at night, and the mean rented."""
         night, rented = np.zeros((most_cars + 1, most_cars + 1)), np.zeros(most_cars + 1)
         for cars in range(most_cars + 1):
-            for out, probability in enumerate(_capped_poisson(requests, cars)):
-                night[cars, cars - out :] += probability * np.array(_capped_poisson(returns, most_cars - cars + out))
+            for out, probability in enumerate(capped_poisson(requests, cars)):
+                night[cars, cars - out :] += probability * np.array(capped_poisson(returns, most_cars - cars + out))
                 rented[cars] += probability * out
-        return night, rented
+        return night.tolist(), rented
 
     (first, first_rented), (second, second_rented) = day(3, 3), day(4, 2)
-    states = [(one, other) for one in range(most_cars + 1) for other in range(most_cars + 1)]
 
     def moves(cars: Pair) -> range:
         return range(-min(cars[1], most_moved), min(cars[0], most_moved) + 1)
@@ -83,9 +83,12 @@ def jacks_car_rental(most_cars: int = 20, most_moved: int = 5) -> bw.Model:
         return (one, other), 10 * (first_rented[one] + second_rented[other]) - 2 * abs(moved)
 
     def step(morning: Pair) -> Iterator[tuple[float, Pair]]:
-        return zip(np.outer(first[morning[0]], second[morning[1]]).ravel().tolist(), states, strict=True)
+        for one, chance in enumerate(first[morning[0]]):
+            for other, other_chance in enumerate(second[morning[1]]):
+                yield chance * other_chance, (one, other)
 
-    return bw.from_function(states, moves, step, after=after, vectorized=True)
+    lots = bw.Grid(first=most_cars + 1, second=most_cars + 1)
+    return bw.from_function(lots, moves, step, after=after, vectorized=True)
 
 
 @checked(wealth_levels=(1, 20_000), income_levels=(1, 100), persistence=(-1, 1))
@@ -103,18 +106,17 @@ def savings(wealth_levels: int = 50, income_levels: int = 7, persistence: float 
     def affordable(state: Pair) -> Any:
         return np.flatnonzero(cash[state] - wealth > 0.01)
 
-    def after(state: Pair, saved: Any) -> tuple[Any, Any]:
+    def after(state: Pair, saved: int) -> tuple[Pair, float]:
         return (saved, state[1]), -1 / (cash[state] - wealth[saved])
 
     def step(decided: Pair) -> list[tuple[float, Pair]]:
         saved, income = decided
-        return [(probability, (saved, level)) for level, probability in enumerate(shocks[income].tolist())]
+        return [(probability, (saved, level)) for level, probability in enumerate(shocks[income])]
 
-    states = list(product(range(wealth_levels), range(income_levels)))
-    return bw.from_function(states, affordable, step, after=after, vectorized=True)
+    return bw.from_function(bw.Grid(wealth=wealth_levels, income=income_levels), affordable, step, after=after)
 
 
-def _capped_poisson(mean: float, cap: int) -> list[float]:
+def capped_poisson(mean: float, cap: int) -> list[float]:
     """The distribution of the lesser of a Poisson count and `cap`."""
     if mean == 0:
         return [1.0] + [0.0] * cap

@@ -38,7 +38,8 @@ def tandem_queues(capacity: int = 15, arrival: float = 0.25, effort_cost: float 
     rates = {"slow": 0.2, "fast": 0.35}
 
     def step(lengths: Lengths, speeds: tuple[str, ...]) -> Iterator[tuple[float, Lengths, float]]:
-        (first, second), (first_rate, second_rate) = lengths, map(rates.__getitem__, speeds)
+        first, second = lengths
+        first_rate, second_rate = rates[speeds[0]], rates[speeds[1]]
         cost = first + second + effort_cost * speeds.count("fast")
         yield arrival, (min(first + 1, capacity), second), cost
         yield first_rate, (first - 1, second + 1) if first and second < capacity else lengths, cost

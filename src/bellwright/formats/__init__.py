@@ -85,7 +85,7 @@ def write(model: Model, path: PathLike) -> None:
     """
     if not isinstance(model, Model):
         raise TypeError(f"write takes a model and then a path, but its first argument is a {type(model).__name__}.")
-    writer_for(path)(model, Path(path).expanduser())
+    writer_for(path)(model.with_outcomes(), Path(path).expanduser())
 
 
 def writer_for(path: PathLike) -> Callable[[Model, Path], None]:

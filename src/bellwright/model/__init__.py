@@ -4,6 +4,7 @@ from bellwright.model.assemble import assemble
 from bellwright.model.draft import Draft
 from bellwright.model.dynamics import Dynamics, Rows
 from bellwright.model.errors import ModelError
+from bellwright.model.grid import Grid
 from bellwright.model.labels import Labels
 from bellwright.model.model import NO_ACTION, Model, check_model
 from bellwright.model.objectives import Average, Discounted, Horizon, Objective, Reach, Total, Until
@@ -17,6 +18,7 @@ __all__ = [
     "Discounted",
     "Draft",
     "Dynamics",
+    "Grid",
     "Horizon",
     "Labels",
     "Model",

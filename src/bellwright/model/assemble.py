@@ -120,14 +120,20 @@ def _are_resting(draft: Draft, first_pair: Index, ends: Index) -> bool:
 
 
 def _sound_dynamics(draft: Draft, first_pair: Index, copy: bool) -> Dynamics | None:
-    """The draft's dynamics unless a successor or a probability is at fault."""
-    rows, shared_row = draft.rows, None if draft.shared_row is None else frozen(draft.shared_row.astype(np.int32))
+    return sound_dynamics(first_pair, draft.rows, draft.shared_row, may_share=not draft.entry_rewards, copy=copy)
+
+
+def sound_dynamics(
+    first_pair: Index, rows: Rows, shared_row: Index | None, *, may_share: bool = True, copy: bool = False
+) -> Dynamics | None:
+    """The dynamics of pairs that are in order, unless a successor or a probability is at fault."""
+    shared_row = None if shared_row is None else frozen(shared_row.astype(np.int32, copy=copy))
     # Sharing comes first: a row that equals a sound one needs no check of its own.
-    if shared_row is None and not draft.entry_rewards and (shared := share_rows(Rows(*rows))):
+    if shared_row is None and may_share and (shared := share_rows(Rows(*rows))):
         rows, shared_row = shared
     elif copy:
         rows = rows.take(np.arange(rows.n_rows, dtype=np.int32))
-    survey = rows.survey if isinstance(rows, SurveyedRows) else survey_rows(rows, len(draft.states))
+    survey = rows.survey if isinstance(rows, SurveyedRows) else survey_rows(rows, len(first_pair) - 1)
     if not survey.is_sound:
         return None
     return Dynamics(frozen(first_pair), Rows(*rows), shared_row, survey.longest_row, survey.row_miss)
@@ -166,17 +172,23 @@ def _without_zeros(draft: Draft) -> Draft:
 
 
 def _rescaled(draft: Draft) -> Draft:
-    offsets, successors, probabilities = draft.rows
-    sums, lengths = draft.rows.sums(probabilities), np.diff(offsets)
+    rows, count = rescaled(draft.rows, draft.rows.sums(draft.rows.probabilities))
+    return draft if rows is draft.rows else replace(draft, rows=rows, notes=draft.notes + rescaling_notes(count))
+
+
+def rescaled(rows: Rows, sums: Vector) -> tuple[Rows, int]:
+    """The rows divided by their sums, and how many of them that changes enough to tell of."""
+    lengths, misses = np.diff(rows.offsets), np.abs(sums - 1)
     # Rows that are 1 to rounding keep their bits, so that writing a model and reading it back changes nothing.
-    sums[np.abs(sums - 1) <= (np.minimum(lengths, 64) + 4) * UNIT_ROUNDOFF] = 1
-    if (sums == 1).all():
-        return draft
-    notes = draft.notes
-    if count := int((np.abs(sums - 1) > NOTED_MISS).sum()):
-        notes += (f"{count:,} {'row was' if count == 1 else 'rows were'} rescaled to sum to 1.",)
-    scaled = np.maximum(probabilities / np.repeat(sums, lengths), SMALLEST_FLOAT)
-    return replace(draft, rows=Rows.of(offsets, successors, scaled), notes=notes)
+    is_kept = misses <= (np.minimum(lengths, 64) + 4) * UNIT_ROUNDOFF
+    if is_kept.all():
+        return rows, 0
+    scaled = np.maximum(rows.probabilities / np.repeat(np.where(is_kept, 1, sums), lengths), SMALLEST_FLOAT)
+    return Rows.of(rows.offsets, rows.successors, scaled), int((misses > NOTED_MISS).sum())
+
+
+def rescaling_notes(count: int) -> tuple[str, ...]:
+    return (f"{count:,} {'row was' if count == 1 else 'rows were'} rescaled to sum to 1.",) if count else ()
 
 
 def _reward(draft: Draft, name: str, copy: bool) -> Reward:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import difflib
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from numbers import Real
 from typing import Any, overload
 
@@ -17,6 +19,36 @@ from bellwright.runtime.arrays import Index
 
 SEARCHED_LABELS = 20_000  # looking among more for a near miss would delay the error
 SCANS = 5  # so many lookups of a text go through the list, which takes a tenth of the time of making the index
+LABELS_AT_ONCE = 10_000  # computing more at a time is no faster, and takes memory
+
+
+class ComputedNames(Sequence[Any]):
+    """Names that are worked out when they are asked for, since a million tuples take far more room than their parts."""
+
+    @abstractmethod
+    def at(self, positions: Index) -> list[Any]:
+        """The names at these positions."""
+
+    @abstractmethod
+    def find(self, name: object) -> int:
+        """The position of a name, or -1."""
+
+    def parts(self, positions: Index) -> dict[str, Index]:
+        """Each named part of the names at these positions."""
+        return {}
+
+    def __getitem__(self, position: Any) -> Any:
+        chosen = range(len(self))[position]
+        if isinstance(chosen, range):
+            return self.at(np.arange(chosen.start, chosen.stop, chosen.step))
+        return self.at(np.array([chosen]))[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        starts = range(0, len(self), LABELS_AT_ONCE)
+        return chain.from_iterable(self[start : start + LABELS_AT_ONCE] for start in starts)
+
+    def __contains__(self, name: object) -> bool:
+        return self.find(name) >= 0
 
 
 class Labels(Sequence[Any]):
@@ -24,12 +56,12 @@ class Labels(Sequence[Any]):
 
     def __init__(self, names: int | Iterable[Hashable], kind: str = "state") -> None:
         self.kind, self._scans = kind, SCANS
-        self._names: range | list[Any]
+        self._names: range | list[Any] | ComputedNames
         if isinstance(names, Labels):
             self._names = names._names
         elif isinstance(names, int | np.integer):
             self._names = range(names)
-        elif isinstance(names, range):
+        elif isinstance(names, range | ComputedNames):
             self._names = names
         else:
             self._names = names.tolist() if hasattr(names, "tolist") else list(names)
@@ -51,6 +83,11 @@ class Labels(Sequence[Any]):
         return labels
 
     @property
+    def names(self) -> Any:
+        """The range, the list or the `ComputedNames` that holds them."""
+        return self._names
+
+    @property
     def are_numbers(self) -> bool:
         """Whether each label is its own position."""
         return self._names == range(len(self._names))
@@ -60,6 +97,8 @@ class Labels(Sequence[Any]):
         if isinstance(self._names, range):
             whole = isinstance(name, Real) and float(name).is_integer() and int(float(name)) in self._names
             return self._names.index(int(float(name))) if whole else -1  # type: ignore[arg-type]
+        if isinstance(self._names, ComputedNames):
+            return self._names.find(name)
         if self._scans and type(name) is str:
             self._scans -= 1
             with suppress(ValueError):
@@ -90,8 +129,32 @@ class Labels(Sequence[Any]):
         """The labels at these positions as an array, with None for -1."""
         if self.are_numbers and not (positions < 0).any():
             return positions.astype(np.int64)
-        taken: np.ndarray[Any, Any] = self._objects[positions]
+        if isinstance(self._names, ComputedNames) and positions.ndim == 1 and len(positions) <= len(self):
+            taken = np.full(len(positions), None, object)
+            taken[positions >= 0] = np.fromiter(self._names.at(positions[positions >= 0]), object)
+        else:
+            taken = self._objects[positions]
         return taken
+
+    def parts(self, positions: Index) -> dict[str, Index]:
+        """Each part of the labels at these positions by its name, if they are those of a `Grid`."""
+        return self._names.parts(positions) if isinstance(self._names, ComputedNames) else {}
+
+    def plane(self, at: Mapping[str, int]) -> dict[str, Index]:
+        """The parts that are not fixed `at` a level, for all labels, with -1 for those at other levels."""
+        parts, is_kept = self.parts(np.arange(len(self))), np.ones(len(self), np.bool_)
+        for name, level in at.items():
+            if name not in parts or level not in parts[name]:
+                raise ModelError(f"no {self.kind} has {name}={level!r}. The parts of a Grid are {list(parts)} here.")
+            is_kept &= parts[name] == level
+        return {name: np.where(is_kept, part, -1) for name, part in parts.items() if name not in at}
+
+    def before(self, columns: dict[str, Any], positions: Index) -> dict[str, Any]:
+        """The columns of a table about the labels at these positions: they, their parts, and then the given ones."""
+        first = {self.kind: self.take(positions)}
+        for name, part in self.parts(positions).items():
+            first[unused_label(name, first | columns)] = part
+        return first | columns
 
     def suggestion(self, name: object) -> str:
         """A sentence that offers the label nearest to a mistyped one, or nothing."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.messages import Option
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
     from bellwright.model.policy import PolicyLike
 
 NO_ACTION = -1  # the action of the only pair of a terminal state, or of a state of a chain
@@ -24,6 +26,31 @@ CHANGES_WITH_STEP = (
     "this needs a model that is the same at every step, and this one changes with the step (by_step). It can be "
     "solved, evaluated, compared and simulated over a horizon, or followed as a cohort. One step is model.at(step)."
 )
+
+
+class Source(Protocol):
+    """The functions that a model was made from."""
+
+    def with_parameters(self, parameters: Any) -> Model:
+        """What they make of other parameters."""
+
+    def with_outcomes(self, model: Model) -> Model:
+        """The model that they made, with each outcome's own reward."""
+
+    def restarted(self, start: Any) -> Source:
+        """The same, for models that are then given this start."""
+
+
+class Arrays(NamedTuple):
+    """A model as `from_pairs` takes it: pair `i` is `action[i]` in `state[i]`, earns `R[i]` and leads on by `P[i]`.
+
+    `P` is a SciPy `csr_array`. `state` and `action` are positions in the model's labels, and -1 stands for no action.
+    """
+
+    P: csr_array
+    R: Vector | None
+    state: Index
+    action: Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,6 +81,7 @@ class Model:
     discount: float | None = None
     notes: tuple[str, ...] = ()
     axes: tuple[str, ...] | None = None  # of the array that it was made from, if any
+    source: Source | None = field(default=None, init=False)  # `replace` drops it, as it no longer makes that model
 
     @property
     def n_states(self) -> int:
@@ -154,7 +182,28 @@ class Model:
 
     def starting_at(self, start: Any) -> Model:
         """The same model with another start: a state, a dict of probabilities, or one probability per state."""
-        return replace(self, start=distribution_over(self.states, start))
+        restarted = replace(self, start=distribution_over(self.states, start))
+        return restarted.made_by(self.source and self.source.restarted(start))
+
+    def made_by(self, source: Source | None) -> Model:
+        object.__setattr__(self, "source", source)
+        return self
+
+    def with_parameters(self, parameters: Any) -> Model:
+        """The model that the same functions give for other `parameters`, with no new compilation."""
+        if self.source is None:
+            raise ModelError("with_parameters needs a model that from_function(..., parameters=...) made here.")
+        return self.source.with_parameters(parameters)
+
+    def with_outcomes(self) -> Model:
+        """The same model with what each outcome earns, where a large one from functions holds only each pair's mean."""
+        return self if self.source is None else self.source.with_outcomes(self)
+
+    def to_arrays(self, reward: RewardLike = None) -> Arrays:
+        """A copy of the transition matrix, with a row for each pair, and each pair's mean reward, state and action."""
+        earned = self.reward(reward).per_pair.copy() if self.rewards or reward is not None else None
+        matrix = self.dynamics.pair_rows().matrix(self.n_states)
+        return Arrays(matrix, earned, self.dynamics.pair_state.copy(), self.pair_action.copy())
 
     def with_rewards(self, R: Any = None, *, costs: Any = None, axes: str | None = None) -> Model:
         """The same transitions, neither copied nor checked again, with these rewards and costs in place of all its own.
@@ -171,10 +220,14 @@ class Model:
         """The reward process that a policy leaves."""
         from bellwright.model.policy import Policy
 
-        return Policy.of(self, policy).reward_process()
+        return Policy.of(self.with_outcomes(), policy).reward_process()
 
     def __deepcopy__(self, memo: object) -> Model:
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Functions can seldom be pickled, so what only they know is worked out now."""
+        return vars(self.with_outcomes()) | {"source": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Unpickled arrays come back writable."""

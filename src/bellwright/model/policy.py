@@ -123,8 +123,8 @@ class Policy(Mapping[Any, Any]):
 
         model = self.model
         pairs, weights = self.support()
-        states, actions = model.states.take(model.dynamics.pair_state[pairs]), model.pair_action[pairs]
-        return pd.DataFrame({"state": states, "action": model.actions.take(actions), "probability": weights})
+        columns = {"action": model.actions.take(model.pair_action[pairs]), "probability": weights}
+        return pd.DataFrame(model.states.before(columns, model.dynamics.pair_state[pairs]))
 
     def reward_process(self, rewards: Mapping[str, Reward] | None = None, with_outcomes: bool = True) -> Model:
         """The model with this policy's choices made. It has these `rewards` of the model, by default all.

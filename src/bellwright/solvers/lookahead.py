@@ -99,9 +99,8 @@ class QValues(Mapping[Any, dict[Any, float]]):
         model = self.model
         pairs = positions(model.pair_action != NO_ACTION)
         states, actions = model.dynamics.pair_state[pairs], model.pair_action[pairs]
-        table = pd.DataFrame(
-            {"state": model.states.take(states), "action": model.actions.take(actions), "value": self.per_pair[pairs]}
-        )
+        columns = {"action": model.actions.take(actions), "value": self.per_pair[pairs]}
+        table = pd.DataFrame(model.states.before(columns, states))
         return table if self.case is None else table.assign(case=self.case)
 
     def _worth(self, pairs: slice = slice(None)) -> Vector:

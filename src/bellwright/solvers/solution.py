@@ -131,7 +131,7 @@ class Solution:
         import pandas as pd
 
         model = self.model
-        columns: dict[str, Any] = {"state": model.states.take(np.arange(model.n_states))}
+        columns: dict[str, Any] = {}
         if len(model.actions):
             columns["action"] = self.policy.actions
         if self.policy.weights is not None:
@@ -143,6 +143,7 @@ class Solution:
             columns["runner_up"], columns["loss"] = self.q_values.runners_up(self.policy)
         if self.case is not None:
             columns["case"] = np.full(model.n_states, self.case, object)
+        columns = model.states.before(columns, np.arange(model.n_states))
         # Left to itself, pandas would turn a missing action into NaN.
         return pd.DataFrame({name: pd.Series(column, dtype=column.dtype) for name, column in columns.items()})
 

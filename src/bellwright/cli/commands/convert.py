@@ -19,5 +19,5 @@ def convert(source: ModelOptions, out: Annotated[Path, typer.Argument(metavar="O
     write = writer_for(out)
     model = source.read()
     with working("Writing"):
-        write(model, out)
+        write(model.with_outcomes(), out)
     output.wrote(out)

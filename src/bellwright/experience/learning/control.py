@@ -117,7 +117,8 @@ def _learn(
     )
     sign = -1.0 if (objective.minimizes(model) if model is source else objective.minimize) else 1.0
     if model is source:
-        _act_in_model(model, model.reward(objective.reward), start_of(model, start), table, sign, key, steps, returns)
+        world = model.with_outcomes()
+        _act_in_model(world, world.reward(objective.reward), start_of(model, start), table, sign, key, steps, returns)
     else:
         _act_in_environment(source, table, sign, key, steps, returns)
     choice = first_greatest(table.first_pair, np.where(table.visits > 0, table.q, -np.inf))

@@ -45,6 +45,7 @@ def to_gymnasium(
     It needs the `gymnasium` extra. A step raises `ModelError` for an action outside the action space.
     """
     check_model(model)
+    model = model.with_outcomes()
     arguments: dict[str, Any] = {"model": model, "start": start, "reward": reward, "render_mode": render_mode}
     env = ModelEnv(**arguments)
     env.spec = gymnasium.envs.registration.EnvSpec("Bellwright-v0", f"{__name__}:ModelEnv", kwargs=arguments)

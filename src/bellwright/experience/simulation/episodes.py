@@ -73,6 +73,7 @@ def simulate(
     Raises `ModelError` for a policy that does not fit the model, and for a log of over 2,147,483,647 rows.
     """
     check_model(model)
+    model = model.with_outcomes()
     episodes, steps = check_count(episodes, "episodes"), check_count(steps, "steps", 0)
     sampler = Sampler.of(model, policy, steps)
     paid = model.reward(reward) if model.rewards or reward is not None else None

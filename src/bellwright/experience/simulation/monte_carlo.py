@@ -62,6 +62,7 @@ def monte_carlo(
     `ModelError` under `Total` if rewards may go on for ever, and if an episode has not ended after 500 million steps.
     """
     check_model(model)
+    model = model.with_outcomes()
     episodes, key = check_count(episodes, "episodes"), key_of(seed)
     chosen = np.ones(model.n_states, np.bool_) if states is None else mask_over(model.states, states, model.sets)
     steps = objective.steps if isinstance(objective, Horizon) else getattr(objective, "within", None)

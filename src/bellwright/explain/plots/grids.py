@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -32,6 +33,7 @@ def grid(
     solution: Solution,
     *,
     shape: tuple[int, int] | None = None,
+    at: Mapping[str, int] | None = None,
     color: Literal["value", "action"] = "value",
     round: int | Literal["all"] | None = None,
     ax: Axes | None = None,
@@ -39,14 +41,17 @@ def grid(
     """Draw values as colours on a grid, with an arrow for each action that is a move and its name for any other.
 
     States are pairs such as `(row, column)`, or are numbered row by row as in Gymnasium, where `shape` is found from
-    the transitions unless it is given as `(rows, columns)`. Other states raise `ModelError`. `color="action"` shows the
-    policy's regions instead. `round` picks a round of a solve with `trace=True`, counted from 1, and `"all"` draws up
-    to eight side by side. All rounds have one colour scale. It draws on `ax`, or on a new figure, and returns
-    the `Axes`.
+    the transitions unless it is given as `(rows, columns)`. Of a `Grid` with more parts, `at={"day": 0}` fixes all but
+    two. Other states raise `ModelError`. `color="action"` shows the policy's regions instead. `round` picks a round of
+    a solve with `trace=True`, counted from 1, and `"all"` draws up to eight side by side. All rounds have one colour
+    scale. It draws on `ax`, or on a new figure, and returns the `Axes`.
     """
     model = solution.model
-    if (cells := find_grid(model, shape)) is None:
-        raise ModelError("these states are not on a grid: they need two parts each, or pass shape=(rows, columns).")
+    if (cells := find_grid(model, shape, at)) is None:
+        raise ModelError(
+            "these states are not on a grid: they need two parts each, or pass shape=(rows, columns). "
+            "Fix any further parts of a Grid with at={name: level}."
+        )
     if color not in ("value", "action"):
         raise ModelError(f"color must be 'value' or 'action', not {color!r}.")
     if round == "all" and color == "action":

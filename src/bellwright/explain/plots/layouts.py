@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
@@ -45,6 +45,9 @@ class Grid(NamedTuple):
 
 def positions_on_line(model: Model) -> tuple[Vector, str] | None:
     """The number that each state is or has in its name, as in "age 3", and what it counts. An end state has NaN."""
+    if len(parts := model.states.parts(np.arange(model.n_states))) == 1:
+        ((name, levels),) = parts.items()
+        return levels.astype(np.float64), name
     labels = _placed(model)
     numbers, name = np.full(model.n_states, np.nan), "state"
     if not are_numbers(labels):
@@ -60,8 +63,11 @@ def positions_on_line(model: Model) -> tuple[Vector, str] | None:
     return (numbers, name) if np.isfinite(numbers[: len(labels)]).all() else None
 
 
-def find_grid(model: Model, shape: tuple[int, int] | None = None) -> Grid | None:
-    """The grid of states that have two parts, or of numbered states that go row by row."""
+def find_grid(model: Model, shape: tuple[int, int] | None = None, at: Mapping[str, int] | None = None) -> Grid | None:
+    """The grid of states that have two parts besides those fixed `at` a level, or of numbered ones that go by rows."""
+    if shape is None and len(plane := model.states.plane(at or {})) == 2:
+        (row_name, row), (column_name, column) = plane.items()
+        return Grid(row, column, range(row.max() + 1), range(column.max() + 1), (row_name, column_name))
     labels = _placed(model)
     if shape is not None:
         if min(shape) < 1 or shape[0] * shape[1] not in (len(labels), model.n_states):

@@ -50,7 +50,8 @@ def solve_robust(
         raise ModelError("uncertain probabilities need a discount below 1 or a horizon.")
     if options.get("method", "auto") != "auto" or options.get("device", "cpu") != "cpu":
         raise ModelError("uncertain probabilities have one method, on the CPU. Leave out the method and the device.")
-    rows = interval_rows(model, objective.reward_in(model), uncertainty)
+    detailed = model.with_outcomes()
+    rows = interval_rows(detailed, objective.reward_in(detailed), uncertainty)
     dynamics, rewards, intervals = rows.negated() if objective.minimizes(model) else rows
     bellman = IntervalBellman(dynamics, rewards, objective.step_discount, intervals, is_pessimistic=case == "worst")
     problem = problem_for(model, objective, partial(_process, bellman), **options)

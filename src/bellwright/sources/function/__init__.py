@@ -2,49 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, KeysView, Mapping, Sequence, ValuesView
 from enum import EnumType
+from numbers import Real
 from typing import Any
 
-from bellwright.model import Labels, Model, ModelError, assemble
-from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import Mask
-from bellwright.sources.function.decisions import Decisions, VectorizedDecisions
-from bellwright.sources.function.discovery import Discovery
+import numpy as np
+
+from bellwright.model import Grid, Model, ModelError
+from bellwright.model.sums import ROUNDING_MISS
+from bellwright.runtime.arrays import Vector
+from bellwright.sources.function.functions import Functions
+from bellwright.sources.function.interpreter import UNHASHABLE, is_hashable
+from bellwright.sources.function.recipe import Recipe, snapshot
 
 MAX_STATES = 2_000_000  # a model that never ends gets this far in seconds, before it fills the memory
 
 
 def from_function(
     start: Any,
-    actions: Callable[[Any], Iterable[Any]] | Iterable[Any] | None,
+    actions: Callable[..., Iterable[Any]] | Iterable[Any] | None,
     step: Callable[..., Iterable[Any]],
     *,
-    after: Callable[[Any, Any], tuple[Any, Any]] | None = None,
+    after: Callable[..., tuple[Any, Any]] | None = None,
     vectorized: bool = False,
-    costs: bool = False,
+    costs: bool | str | Collection[str] = False,
     sets: Mapping[str, Any] | None = None,
+    parameters: Any = None,
     normalize: bool = False,
     max_states: int = MAX_STATES,
+    compile: bool | None = None,
 ) -> Model:
     """A model of the states that can be reached from `start`, in the order in which they are found.
 
-    `start` is a state, a list, range or iterator of equally likely states, or a dict of probabilities. States and
-    actions are anything hashable, such as numbers, text, tuples or frozen dataclasses.
+    `start` is a state, a list, range or iterator of equally likely states, a dict of probabilities, or a `Grid` of all
+    the states. States and actions are anything hashable, such as numbers, text, tuples or frozen dataclasses.
 
     `actions(state)` gives the actions of a state, and none where the process ends. A list serves for every state.
     `step(state, action)` yields `(probability, next state, reward)`; with `costs=True` the last is a cost. For a chain
-    or a reward process, `actions` is None and `step(state)` takes no action. The reward may be left out.
+    or a reward process, `actions` is None and `step(state)` takes no action. The reward may be left out, or be a dict
+    of named rewards, of which `costs` then names those that are costs.
 
     For a large model, `after(state, action)` returns `(state after the decision, reward)`, and `step` then takes only
-    that state. It is called once for each, however many pairs lead there. With `vectorized=True`, `after` gets all of a
-    state's actions as one array, and returns arrays.
+    that state. Its outcomes are stored once, however many pairs lead there. With `vectorized=True`, `after` gets all of
+    a state's actions as one array, and returns arrays.
 
     `sets` names lists of states or tests of a state, such as `{"empty": lambda stock: stock == 0}`. `normalize` takes
-    the probabilities as weights. Repeated outcomes add up, and one of probability 0 is ignored.
+    the probabilities as weights. Repeated outcomes add up, and one of probability 0 is ignored. A copy of any
+    `parameters` is passed to each function as its last argument, and `model.with_parameters` tries others.
 
-    Raises `ModelError` for a faulty outcome, or when more than `max_states` states can be reached. An error in one of
-    your functions keeps its type, and gains a note with the arguments of the call.
+    The functions are compiled, and run on all cores, once the search proves long enough to repay that. `compile=False`
+    forbids it, and `compile=True` insists. They must be deterministic.
+
+    Raises `ModelError` for a faulty outcome, when more than `max_states` states can be reached, or when the model
+    would not fit in memory. An error in one of your functions keeps its type, and gains a note with the arguments of
+    the call.
 
     >>> def step(stock, order):
     ...     for demand, probability in enumerate([0.3, 0.5, 0.2]):
@@ -61,26 +74,31 @@ def from_function(
         raise ModelError(f"step must be a function that yields (probability, next state, reward), not {step!r}.")
     if not isinstance(sets, Mapping | None):
         raise ModelError(f"sets must be a dict that names each set, such as {{'goal': [...]}}, not {sets!r}.")
-    options = (start, _as_function(actions), step, normalize, max_states)
-    if after is None:
-        discovery = Discovery(*options)
-    else:
-        discovery = (VectorizedDecisions if vectorized else Decisions)(after, *options)
-    discovery.explore()
-    draft = discovery.draft("cost" if costs else "reward")
-    draft.sets = {name: _members(name, given, draft.states) for name, given in (sets or {}).items()}
-    return assemble(draft, normalize=normalize)
+    if compile not in (None, True, False):
+        raise ModelError(f"compile must be True, False or None, not {compile!r}.")
+    functions = Functions(
+        actions=_as_function(actions),
+        step=step,
+        after=after,
+        last_arguments=() if parameters is None else (snapshot(parameters),),
+        grid=start if isinstance(start, Grid) else None,
+        vectorized=vectorized,
+        normalize=normalize,
+    )
+    first, weights = (start, None) if isinstance(start, Grid) else _weighted(start)
+    recipe = Recipe(
+        functions=functions,
+        first=first,
+        weights=weights,
+        costs=(costs,) if isinstance(costs, str) else tuple(costs) if isinstance(costs, Iterable) else bool(costs),
+        sets={name: list(given) if isinstance(given, Iterator) else given for name, given in (sets or {}).items()},
+        max_states=max_states,
+        compile=compile,
+    )
+    return recipe.build()
 
 
-def _members(name: str, given: Any, states: Labels) -> Mask:
-    try:
-        return mask_over(states, [bool(given(state)) for state in states] if callable(given) else given)
-    except Exception as error:
-        error.add_note(f"This happened in sets[{name!r}].")
-        raise
-
-
-def _as_function(actions: Any) -> Callable[[Any], Iterable[Any]] | None:
+def _as_function(actions: Any) -> Callable[..., Iterable[Any]] | None:
     if actions is None or (callable(actions) and not isinstance(actions, EnumType)):
         return actions
     if isinstance(actions, str) or not isinstance(actions, Iterable):
@@ -89,5 +107,36 @@ def _as_function(actions: Any) -> Callable[[Any], Iterable[Any]] | None:
         raise ModelError(
             "actions is a dict. Pass actions.get for the actions of each state, or list(actions) for its keys."
         )
-    everywhere = actions if hasattr(actions, "__len__") else list(actions)
-    return lambda _: everywhere
+    everywhere = actions.copy() if isinstance(actions, np.ndarray) else list(actions)
+
+    def same_actions(state: Any, parameters: Any = None) -> Iterable[Any]:
+        return everywhere
+
+    return same_actions
+
+
+def _weighted(start: Any) -> tuple[Sequence[Any], Vector | None]:
+    """The distinct states of a start, and their probabilities unless those are equal."""
+    if isinstance(start, range) and start:
+        return start, None
+    if isinstance(start, Mapping):
+        for state, probability in start.items():
+            if not (isinstance(probability, float | Real) and 0 <= float(probability) <= 1 + ROUNDING_MISS):
+                raise ModelError(
+                    f"the start gives {state!r} the probability {probability!r}. A dict is read as a distribution; "
+                    "a state with several parts is a tuple or a @dataclass(frozen=True)."
+                )
+        states = list(start)
+    elif isinstance(start, list | range | set | np.ndarray | Iterator | KeysView | ValuesView | EnumType):
+        states = start.tolist() if isinstance(start, np.ndarray) else list(start)
+    else:
+        states = [start]
+    if not states:
+        raise ModelError("the start is empty, and a model needs at least one state.")
+    if isinstance(start, Mapping):
+        return states, np.array(list(start.values()), np.float64)
+    try:
+        counts = Counter(states)
+    except TypeError:
+        raise ModelError(f"the start {next(one for one in states if not is_hashable(one))!r} {UNHASHABLE}.") from None
+    return list(counts), None if len(counts) == len(states) else np.array(list(counts.values())) / len(states)

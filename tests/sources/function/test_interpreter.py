@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import bellwright as bw
-from bellwright.sources.function import decisions, progress
+from bellwright.sources.function import recipe, search, store
 
 
 def pairs_of(model):
@@ -126,7 +126,7 @@ def test_an_error_in_the_users_code_keeps_its_type_and_gains_the_call():
 
 
 def test_progress_shows_only_on_a_terminal(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(recipe, "QUIET_SECONDS", 0)
     bw.from_function(0, None, lambda state: [(1, 0)])
     assert capsys.readouterr().err == ""
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
@@ -155,7 +155,7 @@ def test_states_after_the_decision_give_the_same_model_with_one_row_each(vectori
         shelf, reward = after(state, order)
         return [(probability, successor, reward + more) for probability, successor, more in sales(shelf)]
 
-    monkeypatch.setattr(decisions, "PAIRS_PER_BATCH", batch)
+    monkeypatch.setattr(search, "FIRST_BLOCK", batch)
     calls = []
     model = bw.from_function((0, 7), orders, lambda s: calls.append(s) or sales(s), after=after, vectorized=vectorized)
     assert pairs_of(model) == pairs_of(bw.from_function((0, 7), orders, step))
@@ -213,3 +213,106 @@ def test_outcomes_that_a_generator_returns_do_not_pass_for_the_end_of_a_chain():
 def test_a_faulty_set_is_named(sets, message):
     with pytest.raises((bw.ModelError, TypeError), match=message):
         bw.from_function(0, None, lambda state: [(1, 0)], sets=sets)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda s: (np.array([0.2, 0.3, 0.5]), np.arange(3), np.ones(3)),
+        lambda s: [(np.array([0.5, 0.5]), np.arange(2), np.ones(2))],
+    ],
+)
+def test_arrays_of_outcomes_are_refused_with_the_way_to_give_them(step):
+    with pytest.raises(bw.ModelError, match=r"return zip\(probabilities, next_states, rewards\)"):
+        bw.from_function(0, None, step)
+
+
+@pytest.mark.parametrize(
+    ("actions", "step"),
+    [
+        (["go"], lambda draw: lambda s, a: [(1, draw(5))]),
+        (["go"], lambda draw: lambda s, a: [(1, 0, draw(10**9))]),
+        (None, lambda draw: lambda s: [(1, min(s + 1, 9))] if draw(2) or s == 0 else []),
+    ],
+)
+def test_a_function_that_draws_its_outcomes_is_refused(actions, step):
+    with pytest.raises(bw.ModelError, match="must be deterministic"):
+        bw.from_function(range(10), actions, step(np.random.default_rng(0).integers))
+
+
+@pytest.mark.parametrize("vectorized", [False, True])
+def test_named_rewards_are_0_where_they_are_left_out(vectorized):
+    def step(shelf):
+        return [(0.5, 0, {"sales": 4 * shelf}), (0.5, 0, 0)]
+
+    options = {"after": lambda s, order: (order, {"bill": 3 * order}), "vectorized": vectorized}
+    model = bw.from_function(0, [0, 1], step, costs="bill", **options)
+    assert {name: (one.per_pair.tolist(), one.is_cost) for name, one in model.rewards.items()} == {
+        "bill": ([0, 3], True),
+        "sales": ([0, 2], False),
+    }
+
+
+@pytest.mark.parametrize(
+    ("second", "costs", "message"), [(1, False, "others are plain numbers"), (0, ["bil"], "costs names 'bil'")]
+)
+def test_named_rewards_that_do_not_fit_are_refused(second, costs, message):
+    with pytest.raises(bw.ModelError, match=message):
+        bw.from_function(0, None, lambda s: [(0.5, 0, {"bill": 1}), (0.5, 0, second)], costs=costs)
+
+
+def test_parameters_are_copied_and_reach_every_function():
+    given = {"last": 2, "pay": np.array([5.0])}
+    model = bw.from_function(
+        0,
+        lambda s, p: ["on"] if s < p["last"] else [],
+        lambda s, a, p: [(1, s + 1, p["pay"][0])],
+        sets={"end": lambda s, p: s == p["last"]},
+        parameters=given,
+    ).starting_at(1)
+    given["last"], given["pay"][0] = 3, 7
+    other = model.with_parameters(given)
+    assert (model.reward().per_pair.tolist(), other.reward().per_pair.tolist()) == ([5, 5, 0], [7, 7, 7, 0])
+    assert (other.sets["end"].tolist(), other.start.tolist()) == ([False, False, False, True], [0, 1, 0, 0])
+    with pytest.raises(bw.ModelError, match="has no parameters"):
+        bw.examples.forest().with_parameters(given)
+
+
+def test_a_model_gives_its_arrays_back_as_from_pairs_takes_them():
+    model = bw.examples.inventory(5)
+    again = bw.from_pairs(*model.to_arrays(), states=model.states, actions=model.actions)
+    assert pairs_of(again) == pairs_of(model)
+
+
+@pytest.mark.parametrize(
+    ("actions", "step", "message"),
+    [
+        (["go"], lambda s, a: [(0.9 if s == 7 else 1, (s + 1) % 50, 0)], r"state 7, action 'go' sum to 0\.9"),
+        (["go"], lambda s, a: [(1, (s + 1) % 50, np.inf if s == 7 else 0)], "state 7, action 'go' has the reward inf"),
+        (["go"], lambda s, a: [(float(s != 7), (s + 1) % 50, 0)], "state 7, action 'go' sum to 0,"),
+        (["go", "go"], lambda s, a: [(1, (s + 1) % 50, 0)], "given twice"),
+    ],
+)
+def test_a_large_model_is_checked_like_a_small_one(actions, step, message, monkeypatch):
+    monkeypatch.setattr(store, "SMALL_MODEL", 3)
+    monkeypatch.setattr(search, "FIRST_BLOCK", 30)
+    with pytest.raises(bw.ModelError, match=message):
+        bw.from_function(0, actions, step)
+
+
+def test_a_large_model_is_rescaled_like_a_small_one(monkeypatch):
+    def build():
+        return bw.from_function(0, None, lambda s: [(0.333, 0, 1), (0.333, 0, 2), (0.333, 1, 6)], normalize=True)
+
+    small = build()
+    monkeypatch.setattr(store, "SMALL_MODEL", 3)
+    assert pairs_of(build()) == pairs_of(small)
+    assert build().notes == small.notes == ("2 rows were rescaled to sum to 1.",)
+
+
+def test_a_model_that_will_not_fit_is_refused_with_what_it_needs(monkeypatch):
+    monkeypatch.setattr(store, "SMALL_MODEL", 3)
+    monkeypatch.setattr(store, "CHECKED_BYTES", 1000)
+    monkeypatch.setattr(store, "available_bytes", lambda: 1e3)
+    with pytest.raises(bw.ModelError, match=r"needs about 0\.032 GB, and .* are free"):
+        bw.from_function(bw.Grid(a=1000, b=1000), None, lambda s: [(1, s, 1)], compile=False)

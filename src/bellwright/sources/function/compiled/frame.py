@@ -1,0 +1,70 @@
+"""How a compiled function is called. Each has the C signature `void f(int64 frame)`, which any kernel can call too.
+
+`frame` is the address of an array of int64 with the entries below. The function is called on `COUNT` inputs, which are
+rows of words `STRIDE` words apart. It appends a record to `RECORDS` for each thing that it yields, and after input `i`
+sets `OFFSETS[i + 1]` to the number `WRITTEN`. A record is a probability, a successor's number, and any rewards, then
+the successor's words unless it is on a grid; until those are looked up, its number is -1. An action's record is
+that of a certain outcome whose words are the state's and the action's, and thus an input of `step` or `after`.
+
+If `DONE` ends below `COUNT`, then either `WRITTEN` passed `CAPACITY`, or only the interpreter can do the next input.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.jit import helper
+from bellwright.sources.function.functions import Outcomes
+
+MEMORY, INPUTS, STRIDE, COUNT, OFFSETS, RECORDS, CAPACITY, WRITTEN, DONE = range(9)
+LARGEST_PROBABILITY, GRID_COUNTS = range(2)  # where `MEMORY` has these; the values that the function refers to follow
+MOST_WORDS = 2**28  # a call that yields more is left to the interpreter, where Ctrl-C can end an endless one
+
+
+class Workspace(NamedTuple):
+    """A frame, and the arrays that it points to."""
+
+    frame: Index
+    offsets: Index
+    records: Vector
+
+
+class Compiled(NamedTuple):
+    """One of the user's functions."""
+
+    code: Any  # Numba's CFunc; its `ctypes` can be passed to a kernel
+    memory: Vector
+    width: int  # of a record
+    first_word: int  # the column at which a successor's or an action's words start
+    rewards: tuple[str, ...]
+
+    def workspace(self, inputs: int, records: int) -> Workspace:
+        """Room for one thread's calls."""
+        space = Workspace(np.zeros(DONE + 1, np.int64), np.zeros(inputs + 1, np.int64), np.empty((records, self.width)))
+        space.frame[MEMORY], space.frame[CAPACITY] = self.memory.ctypes.data, records
+        space.frame[OFFSETS], space.frame[RECORDS] = space.offsets.ctypes.data, space.records.ctypes.data
+        return space
+
+    def __call__(self, inputs: Vector, expected: int) -> Outcomes | None:
+        """The records of these rows of words, of which about so many are expected, unless the interpreter is needed."""
+        room = expected + expected // 2 + 64
+        while room * self.width <= MOST_WORDS:
+            space = self.workspace(len(inputs), room)
+            written = run(self.code.ctypes, space.frame, inputs.ctypes.data, inputs.strides[0] // 8, len(inputs))
+            if written >= 0:
+                return Outcomes(space.offsets, space.records[:written], self.rewards)
+            if space.frame[WRITTEN] <= room:
+                break
+            room *= 2
+        return None
+
+
+@helper
+def run(function: Any, frame: Index, inputs: int, stride: int, count: int) -> int:
+    """Call a function on the inputs at an address. Return the number of records, or -1 if it stopped short."""
+    frame[INPUTS], frame[STRIDE], frame[COUNT], frame[WRITTEN], frame[DONE] = inputs, stride, count, 0, 0
+    function(np.int64(frame.ctypes.data))
+    return int(frame[WRITTEN]) if frame[DONE] == count else -1

@@ -1,0 +1,321 @@
+"""The search for states with compiled functions, on all cores and in the interpreter's order.
+
+Threads call the functions on consecutive states and look the successors up. Then one numbers those that were new.
+"""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from bellwright.model import NO_ACTION, Labels
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.threads import in_parallel, thread_count
+from bellwright.sources.function.compiled.forms import WORD, CodedNames, Form
+from bellwright.sources.function.compiled.frame import Workspace, run
+from bellwright.sources.function.compiled.program import Program
+from bellwright.sources.function.functions import REWARDS, SUCCESSOR, Block, Obstacle, Outcomes
+from bellwright.sources.function.numbering import GridNumbering, too_many_states
+
+R = TypeVar("R")
+
+BLOCK = 2**18  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
+NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
+CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
+CHECKING_SECONDS = 0.02  # and this much besides
+MOST_HANDOVERS = 50  # after so many blocks, the interpreter does the whole search if it does half of them anyway
+
+
+class Keys(NamedTuple):
+    """A hash table with open addressing."""
+
+    words: Vector  # of each label in order, with room for more
+    slots: Index  # int32: a label's number, or -1; at most half are in use
+    size: Index  # one element: how many labels there are
+
+
+class WordNumbering:
+    """Numbers rows of words in the order in which they turn up."""
+
+    def __init__(self, program: Program, form: Form, limit: int = sys.maxsize) -> None:
+        self._program, self._form, self._limit = program, form, limit
+        self.keys = Keys(np.empty((0, form.width)), np.full(2, -1, np.int32), np.zeros(1, np.int64))
+
+    def __len__(self) -> int:
+        return int(self.keys.size[0])
+
+    def look_up(self, records: Vector, column: int) -> int:
+        """Give their numbers to the records whose words, from this column on, have one. Return how many have none."""
+        return _look_up(self.keys, records, column)
+
+    def add(self, records: Vector, column: int, lacking: int) -> None:
+        """Number the records that still lack a number, of which there are at most so many."""
+        if lacking:
+            self.reserve(lacking)
+            _add(self.keys, records, column)
+            self.check_limit()
+
+    def reserve(self, more: int) -> None:
+        words, _, count = self.keys
+        if (needed := len(self) + more) > len(words):
+            room = 1 << needed.bit_length()
+            self.keys = Keys(np.empty((room, words.shape[1])), np.full(2 * room, -1, np.int32), count)
+            self.keys.words[: len(self)] = words[: len(self)]
+            _fill(self.keys)
+
+    def check_limit(self) -> None:
+        if len(self) > self._limit:
+            raise too_many_states(self._limit, self._program.decode(self.keys.words[self._limit :][:1], self._form)[0])
+
+    def labels(self, kind: str) -> Labels:
+        names = CodedNames(self.keys.words[: len(self)].copy(), self._form, self._program.codec.symbols.names)
+        return Labels(names if kind == "state" else list(names), kind)
+
+
+class CompiledSearch:
+    """Explores one block of states for each thread at a time."""
+
+    def __init__(self, program: Program, start: Sequence[Any], max_states: int, *, is_checked: bool = True) -> None:
+        self.program, grid = program, program.functions.grid
+        self._found = WordNumbering(program, program.state, max_states)
+        self.states = GridNumbering(grid) if grid else self._found
+        self.actions, self._decided = WordNumbering(program, program.action), WordNumbering(program, program.decided)
+        if not grid:
+            heads = np.tile([1.0, -1.0], (len(start), 1))
+            self._found.add(np.hstack([heads, program.encode(start, program.state)]), REWARDS, len(start))
+        self._explored = self._scouted = self._stepped = 0  # the last counts states after a decision
+        self._pairs = self._outcomes = self._row_outcomes = BLOCK / 16  # of a state or a row, lately
+        self._blocks = self._handovers = 0
+        self._is_checked = is_checked
+        self._random, self._started, self._checking = np.random.default_rng(0), time.monotonic(), 0.0
+
+    def advance(self) -> list[Block]:
+        first, wanted = self._explored, thread_count() * max(int(BLOCK / self._outcomes), 1)
+        is_narrow = 0 < (len(self.states) - first) * self._outcomes < NARROW
+        if is_narrow and first >= self._scouted and not self.program.functions.grid:
+            self._scout(first + wanted)
+        self._explored = min(first + wanted, len(self.states))
+        if self._explored == first:
+            return []
+        self._check(self.program.check_state, self._state_words, first, self._explored)
+        blocks = self._on_threads(self._pairs_of, first, self._explored, self._outcomes, self._block)
+        count = self._explored - first
+        self._pairs = sum(len(block.actions) for block in blocks) / count
+        outcomes = sum(len(block.outcomes.records) for block in blocks) / count
+        self._outcomes = max(outcomes, self._outcomes / 8, 1)  # the next states may have many more
+        if self.program.after is None:
+            return blocks
+        last = max(block.outcomes.records[:, SUCCESSOR].max(initial=-1) for block in blocks)
+        nothing = Block(np.empty(0, np.int64), np.empty(0, np.int32), Outcomes.none(), Outcomes.none())
+        return blocks + [nothing._replace(rows=rows) for rows in self._rows_to(int(last) + 1)]
+
+    def _on_threads(
+        self, work: Callable[[int, int], Any], first: int, stop: int, size: float, finish: Callable[[int, int, Any], R]
+    ) -> list[R]:
+        """Do the `work` on stretches of things of this size in parallel, and then `finish` each in order."""
+        threads = min(thread_count(), int((stop - first) * size / NARROW) + 1)
+        stretches = list(pairwise(sorted({first + (stop - first) * i // threads for i in range(threads + 1)})))
+        results = in_parallel(work, stretches)
+        self._blocks += len(results)
+        self._handovers += results.count(None)
+        if self._handovers > max(MOST_HANDOVERS, self._blocks / 2):
+            raise Obstacle("they often need what only Python has, such as whole numbers past 2**53 or negative powers")
+        return [finish(*stretch, result) for stretch, result in zip(stretches, results, strict=True)]
+
+    def _state_words(self, start: int, stop: int) -> Vector:
+        grid = self.program.functions.grid
+        return self.program.grid_words(start, stop) if grid else self._found.keys.words[start:stop]
+
+    def _decided_words(self, start: int, stop: int) -> Vector:
+        return self._decided.keys.words[start:stop]
+
+    def _pairs_of(self, start: int, stop: int) -> list[_Looked] | None:
+        count = stop - start
+        found = self.program.pairs(
+            self._state_words(start, stop), int(count * self._pairs), int(count * self._outcomes)
+        )
+        return found and self._looked_up(*found)
+
+    def _looked_up(self, offered: Outcomes, outcomes: Outcomes) -> list[_Looked]:
+        program = self.program
+        actions = _Looked.of(offered, self.actions if program.actions else None, REWARDS + program.state.width)
+        if program.after is None:
+            return [actions, self._successors(outcomes)]
+        return [actions, _Looked.of(outcomes, self._decided, program.after.first_word)]
+
+    def _successors(self, outcomes: Outcomes) -> _Looked:
+        return _Looked.of(outcomes, None if self.program.functions.grid else self._found, self.program.step.first_word)
+
+    def _block(self, start: int, stop: int, found: list[_Looked] | None) -> Block:
+        found = found or self._looked_up(*self.program.interpreted_pairs(self._state_words(start, stop)))
+        offered, outcomes = (one.numbered() for one in found)
+        actions = offered.records[:, SUCCESSOR] if self.program.actions else np.full(len(offered.records), NO_ACTION)
+        return Block(np.diff(offered.offsets), actions.astype(np.int32), outcomes, Outcomes.none())
+
+    def _rows_to(self, stop: int) -> list[Outcomes]:
+        """The rows of the states after a decision that have come up."""
+
+        def work(start: int, stop: int) -> _Looked | None:
+            found = self.program.rows(self._decided_words(start, stop), int((stop - start) * self._row_outcomes))
+            return found and self._successors(found)
+
+        def finish(start: int, stop: int, found: _Looked | None) -> Outcomes:
+            return (
+                found or self._successors(self.program.interpreted_rows(self._decided_words(start, stop)))
+            ).numbered()
+
+        rows: list[Outcomes] = []
+        while (first := self._stepped) < stop:
+            self._stepped = min(first + thread_count() * max(int(BLOCK / self._row_outcomes), 1), stop)
+            self._check(self.program.check_row, self._decided_words, first, self._stepped)
+            latest = self._on_threads(work, first, self._stepped, self._row_outcomes, finish)
+            self._row_outcomes = sum(len(one.records) for one in latest) / (self._stepped - first)
+            rows += latest
+        return rows
+
+    def _check(
+        self, check: Callable[[Vector], None], words: Callable[[int, int], Vector], first: int, stop: int
+    ) -> None:
+        """Hold one of these against the interpreter, as often as the time allows."""
+        now = time.monotonic()
+        has_time = self._checking < CHECKING_SECONDS + CHECKING_SHARE * (now - self._started)
+        if self._is_checked and (has_time or not first):
+            for chosen in set(self._random.integers(first, stop, 1 if first else 4).tolist()):
+                check(words(chosen, chosen + 1))
+            self._checking += time.monotonic() - now
+
+    def _scout(self, wanted: int) -> None:
+        """Find states until there are so many, keeping nothing else. A long, thin model has few waiting at a time."""
+        program = self.program
+        stages = [stage or program.step for stage in (program.actions, program.after, program.step)]
+        self._found.reserve(wanted - len(self._found) + NARROW)
+        self._decided.reserve(2 * wanted - 2 * self._explored + NARROW if program.after else 0)
+        self._scouted = _scout(
+            (stages[0].code.ctypes, stages[1].code.ctypes, stages[2].code.ctypes),
+            tuple(stage.workspace(NARROW, NARROW) for stage in stages),
+            (program.actions is not None, program.after is not None),
+            (self._found.keys, self._decided.keys),
+            (self._explored, wanted),
+        )
+        self._found.check_limit()
+
+
+class _Looked(NamedTuple):
+    """Records whose words have been looked up."""
+
+    outcomes: Outcomes
+    numbering: WordNumbering | None
+    column: int
+    lacking: int
+
+    @classmethod
+    def of(cls, outcomes: Outcomes, numbering: WordNumbering | None, column: int) -> _Looked:
+        return cls(outcomes, numbering, column, 0 if numbering is None else numbering.look_up(outcomes.records, column))
+
+    def numbered(self) -> Outcomes:
+        if self.numbering is not None:
+            self.numbering.add(self.outcomes.records, self.column, self.lacking)
+        return self.outcomes
+
+
+@helper
+def _slot(keys: Keys, rows: Vector, row: int, column: int) -> np.uint64:
+    """The slot that holds the words of a row, or that would."""
+    words, slots, at, first = keys.words, keys.slots, np.uint64(row), np.uint64(column)
+    width, mask, mixed = np.uint64(words.shape[1]), np.uint64(len(slots) - 1), np.uint64(0)
+    for k in range(width):
+        mixed += np.float64(rows[at, first + k]).view(np.uint64)
+        mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
+    slot = ((mixed ^ (mixed >> np.uint64(29))) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32)) & mask
+    while slots[slot] >= 0:
+        same = np.uint64(0)
+        while same < width and words[np.uint32(slots[slot]), same] == rows[at, first + same]:
+            same += np.uint64(1)
+        if same == width:
+            break
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@helper
+def _is_like_previous(records: Vector, row: int, column: int) -> bool:
+    k, width = np.uint64(column), np.uint64(records.shape[1])
+    while k < width and records[np.uint64(row), k] == records[np.uint64(row - 1), k]:
+        k += np.uint64(1)
+    return bool(k == width)
+
+
+@kernel
+def _look_up(keys: Keys, records: Vector, column: int) -> int:
+    lacking, number, previous = 0, -1, -2
+    for row in range(len(records)):
+        if records[row, SUCCESSOR] < 0:
+            if previous != row - 1 or not _is_like_previous(records, row, column):
+                number = keys.slots[_slot(keys, records, row, column)]
+            records[row, SUCCESSOR], previous = number, row
+            lacking += number < 0
+    return lacking
+
+
+@helper
+def _number(keys: Keys, records: Vector, count: int, column: int) -> None:
+    for row in range(count):
+        if records[row, SUCCESSOR] < 0:
+            slot = _slot(keys, records, row, column)
+            if keys.slots[slot] < 0:
+                keys.slots[slot] = keys.size[0]
+                for k in range(keys.words.shape[1]):
+                    keys.words[keys.size[0], k] = records[row, column + k]
+                keys.size[0] += 1
+            records[row, SUCCESSOR] = keys.slots[slot]
+
+
+@kernel
+def _add(keys: Keys, records: Vector, column: int) -> None:
+    _number(keys, records, len(records), column)
+
+
+@kernel
+def _fill(keys: Keys) -> None:
+    for number in range(keys.size[0]):
+        keys.slots[_slot(keys, keys.words, number, 0)] = number
+
+
+@kernel
+def _scout(
+    functions: tuple[Any, Any, Any],
+    spaces: tuple[Workspace, ...],
+    uses: tuple[bool, bool],
+    tables: tuple[Keys, Keys],
+    span: tuple[int, int],
+) -> int:
+    """Number the successors of one state after another. Return the first state that was not begun."""
+    (actions, after, step), (pairs, decisions, outcomes), (has_actions, has_after) = functions, spaces, uses
+    (states, decided), (state, wanted) = tables, span
+    while state < states.size[0] < wanted:
+        if has_after and decided.size[0] + len(decisions.records) > len(decided.words):
+            break
+        stride = states.words.shape[1]
+        inputs, count = np.int64(states.words.ctypes.data) + WORD * stride * state, 1
+        state += 1
+        if has_actions:
+            count = run(actions, pairs.frame, inputs, stride, count)
+            inputs, stride = np.int64(pairs.records.ctypes.data) + WORD * REWARDS, pairs.records.shape[1]
+        if has_after and count > 0:
+            count, before = run(after, decisions.frame, inputs, stride, count), decided.size[0]
+            stride = decided.words.shape[1]
+            _number(decided, decisions.records, count, decisions.records.shape[1] - stride)
+            inputs = np.int64(decided.words.ctypes.data) + WORD * stride * before
+            count = count if count < 0 else decided.size[0] - before
+        if count > 0:
+            count = run(step, outcomes.frame, inputs, stride, count)
+            _number(states, outcomes.records, count, outcomes.records.shape[1] - states.words.shape[1])
+        if count < 0:
+            break
+    return state

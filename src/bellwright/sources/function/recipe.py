@@ -1,0 +1,203 @@
+"""Building a model from its functions: in the interpreter at first, and compiled once that pays."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import math
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from types import CodeType, MappingProxyType
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from bellwright.model import Labels, Model, ModelError
+from bellwright.model.per_state import distribution_over, mask_over
+from bellwright.runtime.arrays import Mask, Vector
+from bellwright.runtime.interrupts import HeldSignals
+from bellwright.sources.function.functions import Functions, Obstacle, Search
+from bellwright.sources.function.search import InterpretedSearch
+from bellwright.sources.function.store import Store, with_outcomes
+
+if TYPE_CHECKING:
+    from bellwright.sources.function.compiled.program import Program
+
+COMPILING_SECONDS = 0.6  # about half of what compiling takes; a search that has run so long tends to run on
+TRANSLATING_SECONDS = 0.02  # what it takes to use functions that were compiled before
+QUIET_SECONDS = 1.0  # a shorter search shows no progress, and does not say why it was not compiled
+REFRESH_SECONDS = 0.2
+
+# What each `step` has cost in the interpreter, so that a sweep over many middling models is compiled too.
+_interpreted_seconds: WeakKeyDictionary[CodeType, float] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """All that `from_function` was given. A model keeps it as its source."""
+
+    functions: Functions
+    first: Sequence[Any]  # the states that the search starts from
+    weights: Vector | None  # their probabilities, unless they are equal
+    costs: bool | tuple[str, ...]
+    sets: Mapping[str, Any]
+    max_states: int
+    compile: bool | None
+    start: Any = None  # one that was given later
+    program: Program | None = None  # the compiled functions, with what they refer to as it was then
+    has_dropped_outcomes: bool = False
+
+    def build(self) -> Model:
+        store, program = self._explore()
+        model = self._model(store)
+        weights = np.zeros(model.n_states)
+        weights[: len(self.first)] = 1 / len(self.first) if self.weights is None else self.weights
+        start = distribution_over(model.states, weights if self.start is None else self.start)
+        sets = {name: self._members(name, model.states, program) for name in self.sets}
+        source = replace(self, program=program, has_dropped_outcomes=store.has_dropped_outcomes)
+        return replace(model, start=start, sets=sets).made_by(source)
+
+    def with_parameters(self, parameters: Any) -> Model:
+        if not self.functions.last_arguments:
+            raise ModelError("this model has no parameters. Make it with from_function(..., parameters=...).")
+        return replace(self, functions=replace(self.functions, last_arguments=(snapshot(parameters),))).build()
+
+    def restarted(self, start: Any) -> Recipe:
+        return replace(self, start=copy.copy(start))
+
+    def with_outcomes(self, model: Model) -> Model:
+        if not self.has_dropped_outcomes:
+            return model
+        if "_outcomes" not in vars(self):
+            vars(self)["_outcomes"] = with_outcomes(model, self._search(self.program))
+        detailed: Model = vars(self)["_outcomes"]
+        return detailed
+
+    def _search(self, program: Program | None) -> Search:
+        if program is None:
+            return InterpretedSearch(self.functions, self.first, self.max_states)
+        from bellwright.sources.function.compiled.search import CompiledSearch
+
+        # The program holds what the functions referred to, which may have changed since.
+        return CompiledSearch(program, self.first, self.max_states, is_checked=program is not self.program)
+
+    def _explore(self) -> tuple[Store, Program | None]:
+        search = InterpretedSearch(self.functions, self.first, self.max_states)
+        store = Store(self.functions, search)
+        code = getattr(self.functions.step, "__code__", None)
+        before = _interpreted_seconds.get(code, 0.0) if code else 0.0
+        may_compile, obstacle, seconds = self.compile is not False, None, 0.0
+        with Progress() as progress:
+            while search.explored < len(search.states):
+                started = time.thread_time()
+                blocks = search.advance()
+                seconds += time.thread_time() - started
+                expected = seconds * len(search.states) / search.explored
+                pays = expected > max(COMPILING_SECONDS - before, TRANSLATING_SECONDS)
+                if may_compile and (self.compile or (pays and search.explored < len(search.states))):
+                    may_compile = False
+                    try:
+                        compiled = self._compiled(search)
+                    except Obstacle as error:
+                        if self.compile:
+                            raise ModelError(f"the functions cannot be compiled: {error}") from None
+                        obstacle = str(error)
+                    else:
+                        if code:
+                            _interpreted_seconds[code] = math.inf
+                        return compiled
+                if obstacle and expected > QUIET_SECONDS:
+                    progress.clear()
+                    logging.getLogger("bellwright").warning("Building in Python, which is slow: %s", obstacle)
+                    obstacle = None
+                store.add(blocks)
+                progress.show(store)
+        if code:
+            _interpreted_seconds[code] = before + seconds
+        return store, None
+
+    def _compiled(self, search: InterpretedSearch) -> tuple[Store, Program]:
+        """Start again in compiled code, which is made for the kinds of state and action that the search has met."""
+        with HeldSignals():  # it loads Numba
+            from bellwright.sources.function.compiled.program import Program, Sample, Unforeseen
+
+        sample = Sample.of(search.interpreter, search.rewards)
+        while True:
+            program = Program(self.functions, sample)
+            try:
+                return self._run(program), program
+            except Unforeseen as unforeseen:
+                sample = sample.widened(unforeseen.sample)
+
+    def _run(self, program: Program) -> Store:
+        search = self._search(program)
+        store = Store(self.functions, search)
+        with Progress() as progress:
+            while blocks := search.advance():
+                store.add(blocks)
+                progress.show(store)
+        return store
+
+    def _model(self, store: Store) -> Model:
+        if isinstance(self.costs, bool):
+            return store.model("cost", None) if self.costs else store.model("reward", ())
+        model = store.model("reward", self.costs)
+        if unknown := [name for name in self.costs if name not in model.rewards]:
+            raise ModelError(f"costs names {unknown[0]!r}, but the functions give only {list(model.rewards)}.")
+        return model
+
+    def _members(self, name: str, states: Labels, program: Program | None) -> Mask:
+        given: Any = self.sets[name]
+        try:
+            if not callable(given):
+                return mask_over(states, given)
+            members = program and program.members(given, states)
+            if members is None:
+                members = np.fromiter((bool(given(one, *self.functions.last_arguments)) for one in states), np.bool_)
+            return mask_over(states, members)
+        except Exception as error:
+            error.add_note(f"This happened in sets[{name!r}].")
+            raise
+
+
+def snapshot(parameters: Any) -> Any:
+    """A deep copy with read-only arrays, so that nothing that happens to the original changes a model."""
+    copies: dict[int, Any] = {}
+    try:
+        copied = copy.deepcopy(dict(parameters) if isinstance(parameters, MappingProxyType) else parameters, copies)
+    except TypeError as error:
+        raise ModelError(f"the parameters cannot be copied: {error}.") from None
+    for part in copies.values():
+        if isinstance(part, np.ndarray):
+            part.setflags(write=False)
+    return copied
+
+
+class Progress:
+    """One line on standard error that counts the states, if that is a terminal or a notebook."""
+
+    def __init__(self) -> None:
+        is_watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._due = time.monotonic() + QUIET_SECONDS if is_watched else math.inf
+        self._width = 0
+
+    def show(self, store: Store) -> None:
+        if (now := time.monotonic()) >= self._due:
+            found = len(store.search.states)
+            line = f"exploring: {store.explored:,} of {found:,} states so far, {store.n_pairs:,} pairs"
+            self._due, self._width = now + REFRESH_SECONDS, len(line)
+            print(f"\r{line}", end="", file=sys.stderr, flush=True)
+
+    def clear(self) -> None:
+        if self._width:
+            print(f"\r{' ' * self._width}\r", end="", file=sys.stderr, flush=True)
+            self._width = 0
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.clear()
