@@ -47,6 +47,13 @@ def storm_check(model: Any, formula: str) -> Any:
     return stormpy().model_checking(model, stormpy().parse_properties(formula)[0])
 
 
+def _cohort_trace(mc: sparse.csr_matrix) -> np.ndarray:
+    shares, forwards = np.eye(51, mc.shape[0]), mc.T.tocsr()
+    for step in range(50):
+        shares[step + 1] = forwards @ shares[step]
+    return shares
+
+
 def storm_umb(model: Any, path: str) -> None:
     """Uncompressed, as ours is."""
     options = stormpy().io.UmbExportOptions()
@@ -189,6 +196,7 @@ SOLVING = [
         lambda ddp: qe().backward_induction(ddp, 50),
     ),
     F("by_step and solve", lambda model: bw.solve(bw.by_step([model, replace(model)] * 25), bw.Horizon(50, 0.98))),
+    F("cohort", lambda chain: bw.cohort(chain, 50, start=chain.states[0]), "SciPy", _cohort_trace),
     F("solve Horizon, by Simpson's rule", lambda model: bw.solve(model, bw.Horizon(50, 0.98, counting="simpson"))),
     F(
         "solve Horizon, n steps",
@@ -423,6 +431,7 @@ COMMANDS = [
     "check {model_csv}",
     "convert {model_npz} {folder}/out.drn",
     "analyze {chain_npz}",
+    "cohort {model_npz} --policy uniform --steps 50",
     "compare {model_npz} --discount 0.98 --policy uniform",
     "sweep {model_npz} --discount 0.98 --action hold --change add --between 0 1",
     "report {model_npz} --discount 0.98 --out {folder}/out.html",

@@ -20,7 +20,7 @@ SECTIONS = {
     "Objectives": "Discounted Horizon Total Average Reach Until",
     "Solving": "solve evaluate Solution Policy Schedule q_values improve backup_along set_threads",
     "Saving results": "write_solution read_solution write_policy read_policy",
-    "Chains": "classes stationary long_run distribution absorption visits return_times",
+    "Chains": "classes stationary long_run distribution cohort absorption visits return_times",
     "Logs": "read_log Log markov_test fit recommend",
     "Simulation and learning": "simulate monte_carlo to_gymnasium discounted_return first_visit_values td_values "
     "q_learning sarsa",
@@ -30,7 +30,9 @@ SECTIONS = {
     "Errors": "ModelError ConvergenceError Interrupted InfeasibleError",
     "Examples": "examples",
 }
-INTERNAL_TYPES = re.compile(r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics|Steps|Source)\b")
+INTERNAL_TYPES = re.compile(
+    r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics|Steps|Clock|Source)\b"
+)
 INTERNAL_METHODS = {
     "unchecked",
     "action_of",

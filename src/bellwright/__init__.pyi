@@ -2,6 +2,7 @@ from . import examples as examples
 from . import plot as plot
 from .chains import absorption as absorption
 from .chains import classes as classes
+from .chains import cohort as cohort
 from .chains import distribution as distribution
 from .chains import long_run as long_run
 from .chains import return_times as return_times

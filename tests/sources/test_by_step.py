@@ -122,6 +122,8 @@ REFUSED = {
     "monte_carlo": lambda model, path: bw.monte_carlo(model, FOR_EVER, bw.Policy.uniform(model)),
     "q_learning": lambda model, path: bw.q_learning(model, FOR_EVER, steps=10),
     "to_gymnasium": lambda model, path: bw.to_gymnasium(model),
+    "to_arrays": lambda model, path: model.to_arrays(),
+    "with_rewards": lambda model, path: model.with_rewards([1, 2]),
     "other rewards": lambda model, path: replace(model, rewards={}),
     "distribution": lambda model, path: bw.distribution(model.under(bw.Policy.uniform(model)), 1),
     **{
@@ -130,7 +132,7 @@ REFUSED = {
     },
     **{
         suffix: lambda model, path, suffix=suffix: bw.write(model, path / f"model{suffix}")
-        for suffix in (".npz", ".csv", ".drn", ".umb", ".tra")
+        for suffix in (".npz", ".csv", ".drn", ".umb", ".tra", ".mdp")
     },
 }
 

@@ -39,6 +39,9 @@ class ModelOptions(TableOptions):
         list[str] | None, option(None, "NAME=VALUE", "An argument of an example or function. Repeatable.", "--set")
     ] = None
     probability_column: Annotated[str | None, option(PANEL, "NAME", "The column of probabilities.")] = None
+    step_column: Annotated[str | None, option(PANEL, "NAME", "The column of steps or ages.")] = None
+    first_step: Annotated[float | None, option(PANEL, "AGE", "The value of that column to begin at.")] = None
+    step_size: Annotated[float | None, option(PANEL, "N", "By how much one step advances that column.")] = None
     reward_table: Annotated[list[Path] | None, option(PANEL, "FILE", f"Rewards {_BY_STATE}")] = None
     cost_table: Annotated[list[Path] | None, option(PANEL, "FILE", f"Costs {_BY_STATE}")] = None
     skip_sheet: Annotated[list[str] | None, option(PANEL, "NAME", "Like --ignore, for a sheet alone. Repeatable.")] = (
@@ -91,6 +94,9 @@ class ModelOptions(TableOptions):
             fully_observed=self.fully_observed,
             memory_map=self.memory_map,
             probability=self.probability_column,
+            step=self.step_column,
+            first_step=self.first_step,
+            step_size=self.step_size,
             reward_table=self.reward_table,
             cost_table=self.cost_table,
         )

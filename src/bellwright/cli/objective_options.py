@@ -26,7 +26,7 @@ Counting = Annotated[
 ]
 
 
-def _factor(text: str) -> float:
+def factor(text: str) -> float:
     try:
         return float(text)
     except ValueError:
@@ -38,7 +38,7 @@ class ObjectiveOptions:
     """One of the objectives, and what qualifies it."""
 
     discount: Annotated[
-        float | None, option(_PANEL, "D", f"Weigh step t by D to the power t. {_FOR_INTEREST}", parser=_factor)
+        float | None, option(_PANEL, "D", f"Weigh step t by D to the power t. {_FOR_INTEREST}", parser=factor)
     ] = None
     horizon: Annotated[int | None, option(_PANEL, "N", "Add up N steps. May go with --discount.")] = None
     counting: Counting = None
@@ -95,11 +95,15 @@ class ObjectiveOptions:
         if self.discount is None and model.discount is not None:
             output.notes([f"Using the model's own discount, {model.discount:.12g}. --discount sets another."])
             return model.discount
-        if self.discount is not None and 0 < self.discount < LIKELY_RATE:
-            rate = self.discount
-            hint = f"If it is an interest rate, pass --discount {1 / (1 + rate):.6g}."
-            output.notes([f"At --discount {rate:g}, the next step counts only {100 * rate:g}% as much. {hint}"])
+        if self.discount is not None:
+            note_if_rate(self.discount)
         return self.discount
+
+
+def note_if_rate(discount: float) -> None:
+    if 0 < discount < LIKELY_RATE:
+        hint = f"If it is an interest rate, pass --discount {1 / (1 + discount):.6g}."
+        output.notes([f"At --discount {discount:g}, the next step counts only {100 * discount:g}% as much. {hint}"])
 
 
 def _states(model: bw.Model, names: list[str], option: str) -> Any:

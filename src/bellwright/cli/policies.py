@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -45,8 +46,10 @@ def read_policy(text: str, model: bw.Model, option: str = "--policy") -> bw.Poli
         return bw.read_policy(file, model, sheet=sheet)
     if text == "uniform" and text not in model.actions:
         return bw.Policy.uniform(model)
-    if (code := model.actions.find(label_named(model.actions, text))) >= 0:
-        return _always(model, code)
+    if (action := label_named(model.actions, text)) in model.actions:
+        from bellwright.model.schedule import at_each_step
+
+        return at_each_step(model, partial(_always, action))
     if "=" not in text:
         raise bw.ModelError(
             f"{option}: there is no file or action {text!r}.{model.actions.suggestion(text)}\nA policy is {_FORMS}."
@@ -67,11 +70,12 @@ def _name(text: str) -> str:
     return sheet or (Path(file).stem if os.path.isfile(file) else "given" if "=" in text else text)
 
 
-def _always(model: bw.Model, action: int) -> bw.Policy:
-    """The action at this position, in every state that offers it."""
+def _always(label: object, model: bw.Model) -> bw.Policy:
+    """This action, in every state that offers it."""
     import numpy as np
 
     from bellwright.model.policy_input import weights_of
 
-    states = model.dynamics.pair_state[model.pair_action == action]
+    action = model.actions.find(label)
+    states = model.dynamics.pair_state[(model.pair_action == action) & (action >= 0)]
     return bw.Policy.from_weights(model, weights_of(model, states, np.full(len(states), action), np.ones(len(states))))

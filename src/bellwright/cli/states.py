@@ -46,11 +46,7 @@ def states_named(model: bw.Model, names: Sequence[str], option: str) -> Mask:
 def start_named(model: bw.Model, name: str) -> Vector:
     """The distribution that `--start` stands for. A state or a set wins over a file of the same name."""
     file, sheet = file_and_sheet(name)
-    if (
-        (sheet or os.path.isfile(file))
-        and name not in model.sets
-        and label_named(model.states, name) not in model.states
-    ):
+    if _is_table(model, name):
         from bellwright.sources.start import read_start
 
         return read_start(file, model.states, sheet)
@@ -58,3 +54,18 @@ def start_named(model: bw.Model, name: str) -> Vector:
     if not members.any():
         raise bw.ModelError(f"--start: the set {name!r} has no states.")
     return members / members.sum()  # type: ignore[no-any-return]
+
+
+def head_count_named(model: bw.Model, name: str) -> float:
+    """How many `--start` stands for: the sum of a table's amounts, unless they are shares."""
+    from bellwright.model.per_state import head_count
+    from bellwright.sources.start import read_amounts
+
+    file, sheet = file_and_sheet(name)
+    return head_count(model.states, read_amounts(file, model.states, sheet)) if _is_table(model, name) else 1.0
+
+
+def _is_table(model: bw.Model, name: str) -> bool:
+    file, sheet = file_and_sheet(name)
+    is_own = name in model.sets or label_named(model.states, name) in model.states
+    return bool(sheet or os.path.isfile(file)) and not is_own

@@ -9,7 +9,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bellwright.model import Model, ModelError
+from bellwright.model import Model, ModelError, check_model
 from bellwright.runtime.files import PathLike, stamp
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ def write(model: Model, path: PathLike) -> None:
     """
     if not isinstance(model, Model):
         raise TypeError(f"write takes a model and then a path, but its first argument is a {type(model).__name__}.")
+    check_model(model)
     writer_for(path)(model.with_outcomes(), Path(path).expanduser())
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -19,8 +19,17 @@ from bellwright.model.policy import Policy, PolicyLike
 from bellwright.model.rewards import Reward
 from bellwright.runtime.arrays import LARGEST_INDEX, Index, frozen, offsets_of
 
+MOST_STEPS = 1_000_000
 SMALL_STEP = 10_000  # transitions: copying more would cost more than a call of its own does
 UNROLLED_ENTRIES, UNROLLED_STEPS = 200_000, 5000  # in one call: more would fall out of the cache, or delay Ctrl-C
+
+
+class Clock(NamedTuple):
+    """What a table calls the steps, such as ages from 25 on."""
+
+    name: str
+    first: float
+    stride: float
 
 
 class Steps(ABC):
@@ -66,6 +75,7 @@ class ByStep(Model):
 
     is_stationary: ClassVar[bool] = False
     steps: Steps
+    clock: Clock | None = None
 
     @classmethod
     def of(cls, steps: Steps) -> ByStep:
@@ -110,7 +120,7 @@ class ByStep(Model):
 
         rules = schedule_for(self, policy, self.n_steps).steps
         models = [self.at(step).under(rules[step]) for step in range(self.n_steps)]
-        return replace(ByStep.of(KeptSteps(models)), start=self.start)
+        return replace(ByStep.of(KeptSteps(models)), start=self.start, clock=self.clock)
 
     def _sum(self, weights: dict[str, float]) -> Reward:
         return self.at(0).reward(weights)
@@ -155,14 +165,25 @@ def recoded(codes: Index, actions: Labels, others: Labels) -> Index:
 
 
 def rule_at(model: Model, step: int, policy: PolicyLike) -> Policy:
-    """A policy as one of this step's own model. A step with nothing to choose takes any."""
+    """A policy as one of this step's own model."""
+    return made_at(model, step, lambda now: Policy.of(now, policy))
+
+
+def made_at(model: Model, step: int, make: Callable[[Model], Policy]) -> Policy:
+    """What a function makes of this step's model. Among several, one with nothing to choose takes any policy."""
     now = model.at(step)
     if now is model:
-        return Policy.of(model, policy)
+        return make(model)
     try:
-        return Policy.of(now, policy if now.has_choices else None)
+        return make(now) if now.has_choices else Policy.of(now, None)
     except ModelError as error:
         raise placed(f"at step {step}, ", error) from None
+
+
+def dynamics_at(model: Model, time: int, steps: int | None) -> Dynamics:
+    """Those of the step from this time. At the end of all `steps` an action can still be chosen, but nothing moves."""
+    dynamics = model.at(time).dynamics
+    return dynamics if time != steps else Dynamics(dynamics.first_pair, _staying(dynamics.pair_state), None, 1, 0.0)
 
 
 def small_steps(steps: Iterable[Dynamics]) -> list[Dynamics]:
@@ -180,7 +201,7 @@ def small_steps(steps: Iterable[Dynamics]) -> list[Dynamics]:
 def unrolled(steps: Sequence[Dynamics]) -> Dynamics:
     """The dynamics in which `step * n_states + state` is that state at that step. After the last, all stay put."""
     n_states = steps[0].n_states
-    rows = [*(step.pair_rows() for step in steps), staying(np.arange(n_states))]
+    rows = [*(step.pair_rows() for step in steps), _staying(np.arange(n_states))]
     first_pairs = [*(step.first_pair for step in steps), np.arange(n_states + 1)]
     if (len(steps) + 1) * n_states > LARGEST_INDEX or sum(one.n_rows for one in rows) > LARGEST_INDEX:
         raise ModelError(f"{len(steps):,} steps of {n_states:,} states are too many to hold at once. Ask for fewer.")
@@ -193,13 +214,26 @@ def unrolled(steps: Sequence[Dynamics]) -> Dynamics:
     return Dynamics(frozen(_joined(first_pairs)), joined, None, longest, miss)
 
 
-def bare_model(dynamics: Dynamics) -> Model:
-    """A model of these dynamics with numbered states, and no actions or rewards."""
+def unrolled_policy(steps: Sequence[Dynamics], rules: Sequence[Policy] | None) -> Policy:
+    """A rule for each of these steps, or none if they offer no choice, as one policy of a model that unrolls them.
+
+    That model has numbered states, and no actions or rewards.
+    """
+    dynamics = unrolled(steps)
     no_actions, nowhere = np.full(dynamics.n_pairs, NO_ACTION, np.int32), np.zeros(dynamics.n_states, np.bool_)
-    return Model(Labels(dynamics.n_states), Labels(0, "action"), dynamics, frozen(no_actions), {}, frozen(nowhere))
+    model = Model(Labels(dynamics.n_states), Labels(0, "action"), dynamics, frozen(no_actions), {}, frozen(nowhere))
+    if rules is None:
+        return Policy.unchecked(model, dynamics.first_pair[:-1])
+    n_states = steps[0].n_states
+    choice = np.array([*(rule.choice for rule in rules), np.arange(n_states)])
+    choice += dynamics.first_pair[:-1:n_states, None]
+    if all(rule.weights is None for rule in rules):
+        return Policy.unchecked(model, choice.ravel())
+    weights = [np.bincount(*rule.support(), step.n_pairs) for rule, step in zip(rules, steps, strict=True)]
+    return Policy(model, choice.ravel().astype(np.int32), np.concatenate([*weights, np.ones(n_states)]))
 
 
-def staying(states: Index) -> Rows:
+def _staying(states: Index) -> Rows:
     """A row for each of these states, which leads to it."""
     return Rows.of(np.arange(len(states) + 1), states, np.ones(len(states)))
 

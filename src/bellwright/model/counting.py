@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 import numpy as np
 
 from bellwright.model.by_step import recoded
 from bellwright.model.errors import ModelError
 from bellwright.model.model import Model
+from bellwright.model.rewards import Reward
 from bellwright.runtime.arrays import Index, Vector
+
+if TYPE_CHECKING:
+    from bellwright.model.objectives import Objective
+
+RewardIn = Callable[[Model], Reward]
 
 PARTS = 24  # of a step's reward: every rule's weights are whole numbers of these
 AT_END = {"start": (0, 0), "end": (24, 24), "trapezoid": (12, 12), "simpson": (16, 8)}  # in even and in odd steps
@@ -35,7 +44,7 @@ def counting_weights(counting: str, steps: int, times: Index | None = None) -> t
     return (PARTS - at_end[0]) * (times < steps) / PARTS, at_end[1] * (times > 0) / PARTS
 
 
-def carried_over(rewards: Vector, before: Model, now: Model, own: Vector) -> Vector:
+def _carried_over(rewards: Vector, before: Model, now: Model, own: Vector) -> Vector:
     """What the step before would pay for each pair of this one, given its `rewards`.
 
     That is the reward of the same action, or of the state's only one. Any other action is counted at its `own`.
@@ -46,3 +55,29 @@ def carried_over(rewards: Vector, before: Model, now: Model, own: Vector) -> Vec
     codes = recoded(now.pair_action, now.actions, before.actions)
     pairs = np.where(np.diff(first_pair)[states] == 1, first_pair[states], before.find_pairs(states, codes))
     return np.where(pairs < 0, own, rewards[pairs])
+
+
+def step_rewards(model: Model, reward_in: RewardIn, times: Index, *, with_earlier: bool) -> tuple[Vector, Vector]:
+    """For the pairs of these consecutive times: the reward of the step that starts, and of the one that ends.
+
+    Unless `with_earlier` asks for the second, it may be the first again.
+    """
+    if model.is_stationary:
+        rewards = np.tile(reward_in(model).per_pair, len(times))
+        return rewards, rewards
+    models = [model.at(time) for time in times.tolist()]
+    own = [reward_in(now).per_pair for now in models]
+    rewards = np.concatenate(own)
+    if not with_earlier:
+        return rewards, rewards
+    first = model.at(max(int(times[0]) - 1, 0))
+    earlier = map(_carried_over, [reward_in(first).per_pair, *own], [first, *models], models, own)
+    return rewards, np.concatenate(list(earlier))
+
+
+def counted_terms(model: Model, objective: Objective, times: Index) -> tuple[Vector, Vector]:
+    """The same two with the objective's weights. Their sum is what is counted for each pair."""
+    starting, ending = objective.weights(times)
+    sizes = model.n_pairs if model.is_stationary else [model.at(time).n_pairs for time in times.tolist()]
+    own, earlier = step_rewards(model, objective.reward_in, times, with_earlier=bool(ending.any()))
+    return starting.repeat(sizes) * own, ending.repeat(sizes) * earlier

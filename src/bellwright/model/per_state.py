@@ -50,6 +50,15 @@ def distribution_over(states: Labels, given: Any, what: str = "the start") -> Ve
     return frozen(weights)
 
 
+def head_count(states: Labels, given: Any) -> float:
+    """The sum of the head counts that `distribution_over` has taken, or 1 if it was given none."""
+    given = on_host(given)
+    if given in states or isinstance(given, str) or not isinstance(given, Iterable):
+        return 1.0
+    weights = np.maximum(numbers_over(states, given, "the start"), 0)
+    return 1.0 if is_rounded_distribution(weights) else float(weights.sum())
+
+
 def _are_amounts(states: Labels, given: Any, weights: Vector) -> bool:
     """Whether these are head counts or the like, and neither faulty probabilities nor a list of all the states."""
     if not 0 < weights.sum() < np.inf or (not is_keyed(given) and set(weights.tolist()) == set(states)):

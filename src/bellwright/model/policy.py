@@ -68,6 +68,10 @@ class Policy(Mapping[Any, Any]):
         table of probabilities by state and action, or a `Policy` of a model with the same labels. States with only one
         action, or whose actions are all alike, may be left out.
         """
+        if not model.is_stationary:
+            from bellwright.model.schedule import Schedule, at_each_step, reader_of
+
+            return policy if isinstance(policy, Schedule) else at_each_step(model, reader_of(policy))
         if isinstance(policy, Policy):
             if not policy.is_stationary:
                 raise ModelError("this policy changes with the step, so it needs a Horizon. Or pick one: policy.at(0).")
@@ -93,6 +97,10 @@ class Policy(Mapping[Any, Any]):
     @classmethod
     def uniform(cls, model: Model) -> Policy:
         """The policy that takes each of a state's actions equally often."""
+        if not model.is_stationary:
+            from bellwright.model.schedule import at_each_step
+
+            return at_each_step(model, cls.uniform)
         return cls.from_weights(model, (1 / np.diff(model.dynamics.first_pair))[model.dynamics.pair_state])
 
     @property

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import ClassVar, overload
 
 import numpy as np
 
-from bellwright.model.by_step import rule_at
+from bellwright.model.by_step import ByStep, made_at, rule_at
 from bellwright.model.errors import ModelError
 from bellwright.model.model import Model
 from bellwright.model.policy import Policy, PolicyLike
@@ -101,27 +102,42 @@ class ListedRuns(Runs):
         return self._starts[-1] + 1
 
 
-class Followed(Runs):
-    """A policy, or a schedule whose last rule holds on, read for each step's own model when that step is asked for."""
+class Standing(Runs):
+    """One rule for all steps, which a function makes of a step's own model when that step is asked for."""
 
-    def __init__(self, model: Model, policy: PolicyLike, steps: int) -> None:
-        self._model, self._steps = model, steps
-        # The caller may yet change a dict or a list.
-        self._policy = policy if isinstance(policy, Policy) or not isinstance(policy, Mapping | list) else copy(policy)
+    def __init__(self, model: Model, make: Callable[[Model], Policy], steps: int) -> None:
+        self._model, self._make, self._steps = model, make, steps
         self._latest: Policy | None = None
 
     @property
     def starts(self) -> list[int]:
-        own = self._policy.turns() if isinstance(self._policy, Schedule) else ()
-        return sorted({*self._model.turns(self._steps), *(step for step in own if step < self._steps)})
+        return list(self._model.turns(self._steps))
 
     def at(self, step: int) -> Policy:
-        policy, latest = self._policy, self._latest
-        if isinstance(policy, Schedule):
-            return rule_at(self._model, step, policy.steps[min(step, len(policy.steps) - 1)])
-        is_read = latest is not None and latest.model.has_same_pairs(self._model.at(step))
-        self._latest = rule_at(self._model, step, latest if is_read else policy)
-        return self._latest
+        latest, now = self._latest, self._model.at(step)
+        if latest is None or not (latest.model is now or latest.model.has_same_pairs(now)):
+            self._latest = latest = made_at(self._model, step, self._make)
+        return latest if latest.model is now else Policy(now, latest.choice, latest.weights)
+
+    def __len__(self) -> int:
+        return self._steps
+
+
+class Prolonged(Runs):
+    """The rules of a schedule, each for its step's own model, of which the last holds on."""
+
+    def __init__(self, model: Model, schedule: Schedule, steps: int) -> None:
+        self._model, self._schedule, self._steps = model, schedule, steps
+
+    @property
+    def starts(self) -> list[int]:
+        return sorted({*self._model.turns(self._steps), *(s for s in self._schedule.turns() if s < self._steps)})
+
+    def at(self, step: int) -> Policy:
+        rules = self._schedule.steps
+        return rule_at(
+            self._model, step, rules[min(step, len(rules) - 1)] if rules else Policy.uniform(self._model.at(0))
+        )
 
     def __len__(self) -> int:
         return self._steps
@@ -129,10 +145,25 @@ class Followed(Runs):
 
 def schedule_for(model: Model, policy: PolicyLike, steps: int, at_end: bool = False) -> Schedule:
     """A rule for each of so many steps, and one more if a decision is due `at_end`, from a policy or a schedule."""
-    if isinstance(policy, Schedule) and len(policy.steps) < steps:
+    if not isinstance(policy, Schedule):
+        return _scheduled(model, Standing(model, reader_of(policy), steps + at_end))
+    if len(policy.steps) < steps:
         raise ModelError(f"the policy has a rule for {len(policy.steps)} steps, not for {steps}.")
-    rules = Followed(model, policy, steps + at_end)
-    first = Policy.uniform(model) if isinstance(policy, Schedule) and not policy.steps else rules.at(0)
+    return _scheduled(model, Prolonged(model, policy, steps + at_end))
+
+
+def at_each_step(model: Model, make: Callable[[Model], Policy]) -> Policy:
+    """What a function makes of the model, or of each of its steps if they differ."""
+    return _scheduled(model, Standing(model, make, model.n_steps)) if isinstance(model, ByStep) else make(model)
+
+
+def reader_of(policy: PolicyLike) -> Callable[[Model], Policy]:
+    """Later steps are read later, by when the caller may have changed a dict or an array."""
+    return partial(Policy.of, policy=copy(policy) if isinstance(policy, dict | list | np.ndarray) else policy)
+
+
+def _scheduled(model: Model, rules: Runs) -> Schedule:
+    first = rules.at(0)
     return Schedule(model, first.choice, first.weights, rules)
 
 

@@ -170,7 +170,9 @@ def follow(problem: Problem, policy: PolicyLike) -> None:
     """Turn it into the problem of evaluating this policy."""
     model, objective = problem.model, problem.objective
     steps, decisions = objective.n_steps, objective.n_decisions
-    if isinstance(policy, Schedule) and steps is not None and len(policy.steps) not in (steps, decisions):
+    # One for all the steps of a model serves any horizon, as the model does.
+    lengths = steps, decisions, getattr(model, "n_steps", None)
+    if isinstance(policy, Schedule) and steps is not None and len(policy.steps) not in lengths:
         raise ModelError(f"the policy covers {len(policy.steps)} steps, but the horizon has {steps}.")
     if steps is not None and not (model.is_stationary and objective.is_stationary):
         policy = schedule_for(model, policy, steps, at_end=decisions != steps)

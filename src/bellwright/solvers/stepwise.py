@@ -14,12 +14,12 @@ import numpy as np
 from bellwright.certify import EXACT, Equation
 from bellwright.certify.horizon import Step, combined, counting_error
 from bellwright.model import Dynamics, Horizon, Model, Objective, Policy, Reward, Schedule
-from bellwright.model.by_step import ByStep, rule_at, small_steps, staying, unrolled
-from bellwright.model.counting import carried_over
+from bellwright.model.by_step import ByStep, dynamics_at, rule_at, small_steps, unrolled
+from bellwright.model.counting import counted_terms
 from bellwright.operators import Range
 from bellwright.operators.cpu.stepwise import Stack, StateDiscounted
 from bellwright.operators.protocol import row_rounding
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, mask_of, offsets_of
+from bellwright.runtime.arrays import Mask, frozen, mask_of, offsets_of
 from bellwright.solvers.methods.start import on_host
 from bellwright.solvers.process import Process, process_of
 from bellwright.solvers.ranks import ALONE, Ranks
@@ -44,7 +44,7 @@ class StepwiseProcess(Process):
             (own, earlier), model = counted_terms(self.model, objective, times), process.model
             error = counting_error(own, earlier, is_mixed=given is not None and given.weights is not None)
             rewards = {"counted": Reward(frozen(own + earlier))}
-            model = replace(model, dynamics=self._dynamics(step), rewards=rewards)
+            model = replace(model, dynamics=dynamics_at(self.model, step, objective.n_steps), rewards=rewards)
             process = replace(process, model=model, objective=Horizon(1))
         if given is not None:
             process = process.under(given)
@@ -66,13 +66,14 @@ class StepwiseProcess(Process):
         return self.model.turns(steps) if self.objective.is_stationary else range(steps)
 
     def stack(self, last: int, schedule: Schedule | None = None) -> tuple[Stack, Step] | None:
-        steps = small_steps(map(self._dynamics, range(last, 0, -1)))[::-1]
+        model, objective = self.model, self.objective
+        steps = small_steps(dynamics_at(model, time, objective.n_steps) for time in range(last, 0, -1))[::-1]
         if self.given is not None or not steps:
             return None
         times = np.arange(last + 1 - len(steps), last + 1)
-        dynamics, (own, earlier) = unrolled(steps), counted_terms(self.model, self.objective, times)
-        rewards = self.objective.sign(self.model) * (own + earlier)
-        discounts = np.broadcast_to(self.objective.discounts(self.model, times), (len(times), self.model.n_states))
+        dynamics, (own, earlier) = unrolled(steps), counted_terms(model, objective, times)
+        rewards = objective.sign(model) * (own + earlier)
+        discounts = np.broadcast_to(objective.discounts(model, times), (len(times), model.n_states))
         largest = float(discounts.max())
         worst = Step(
             discount=largest,
@@ -81,7 +82,7 @@ class StepwiseProcess(Process):
             error=counting_error(own, earlier, is_mixed=False) if self._is_counted else EXACT,
         )
         if schedule is not None and len(rewards) > discounts.size:
-            rules = [rule_at(self.model, time, schedule.steps[time]) for time in times.tolist()]
+            rules = [rule_at(model, time, schedule.steps[time]) for time in times.tolist()]
             if any(rule.weights is not None for rule in rules):
                 return None
             first_pairs = offsets_of(np.array([step.n_pairs for step in steps]))[:-1]
@@ -95,12 +96,6 @@ class StepwiseProcess(Process):
     def _is_counted(self) -> bool:
         return self.objective.n_decisions != self.objective.n_steps
 
-    def _dynamics(self, time: int) -> Dynamics:
-        dynamics = self.model.at(time).dynamics
-        if time != self.objective.n_steps:
-            return dynamics
-        return Dynamics(dynamics.first_pair, staying(dynamics.pair_state), None, 1, 0.0)
-
 
 @process_of.register(ByStep)
 def _by_step(model: Model, objective: Objective, device: str = "cpu", ranks: Ranks = ALONE) -> Process:
@@ -110,23 +105,6 @@ def _by_step(model: Model, objective: Objective, device: str = "cpu", ranks: Ran
 def process_for(model: Model, objective: Objective, device: str = "cpu", ranks: Ranks = ALONE) -> Process:
     """The model's own process, unless the objective weighs its steps or states differently."""
     return (process_of if objective.is_stationary else _by_step)(model, objective, device, ranks)
-
-
-def counted_terms(model: Model, objective: Objective, times: Index) -> tuple[Vector, Vector]:
-    """For the pairs of these consecutive times: what is counted of the step that starts, and of the one that ends."""
-    starting, ending = objective.weights(times)
-    if model.is_stationary:
-        rewards = objective.reward_in(model).per_pair
-        return np.outer(starting, rewards).ravel(), np.outer(ending, rewards).ravel()
-    models = [model.at(time) for time in times.tolist()]
-    own = [objective.reward_in(now).per_pair for now in models]
-    sizes = [len(rewards) for rewards in own]
-    counted = starting.repeat(sizes) * np.concatenate(own)
-    if not ending.any():
-        return counted, np.zeros(len(counted))
-    first = model.at(max(int(times[0]) - 1, 0))
-    earlier = map(carried_over, [objective.reward_in(first).per_pair, *own], [first, *models], models, own)
-    return counted, ending.repeat(sizes) * np.concatenate(list(earlier))
 
 
 def _waiting_in(dynamics: Dynamics, states: Mask) -> Dynamics:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Model, ModelError, Reward
-from bellwright.model.by_step import ByStep, KeptSteps, Steps, outline_of
+from bellwright.model.by_step import MOST_STEPS, ByStep, KeptSteps, Steps, outline_of
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import frozen
 from bellwright.solvers.fingerprint import numbers_hash
 
 KEPT_ENTRIES = 10_000_000  # over all steps, at 12 bytes each: more are made again whenever they are needed
-MOST_STEPS = 1_000_000
 
 
 def by_step(models: Any, steps: int | None = None) -> ByStep:

@@ -19,7 +19,14 @@ from bellwright.tables.sheet import is_total
 
 
 def read_start(source: Any, states: Labels, sheet: str | None = None) -> Vector:
-    """The share of each state in a table of states and amounts in any unit. Totals and remarks are passed over."""
+    """The share of each state in a table as `read_amounts` takes it."""
+    amounts = read_amounts(source, states, sheet)
+    shares: Vector = amounts / amounts.sum()
+    return shares
+
+
+def read_amounts(source: Any, states: Labels, sheet: str | None = None) -> Vector:
+    """The amount of each state in a table of states and amounts in any unit. Totals and remarks are passed over."""
     table = open_sheet(source, hints=names.STATE, sheet=sheet)
     if _is_data(table.header, states):
         (grid,) = (grid for grid in open_grids(source, sheet=sheet) if grid.origin == table.origin)
@@ -42,8 +49,7 @@ def read_start(source: Any, states: Labels, sheet: str | None = None) -> Vector:
     weights = np.bincount(found[found >= 0], amounts[found >= 0], len(states))
     if not 0 < (total := weights.sum()) < np.inf:
         raise ModelError(f"{table.place()}the amounts of a start cannot sum to {total:g}.")
-    shares: Vector = weights / total
-    return shares
+    return weights.astype(np.float64)
 
 
 def _is_data(header: Sequence[Any], states: Labels) -> bool:

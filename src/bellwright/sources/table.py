@@ -35,6 +35,9 @@ def from_table(
     probability: str | None = None,
     reward: str | list[str] | None = None,
     cost: str | list[str] | None = None,
+    step: str | None = None,
+    first_step: float | None = None,
+    step_size: float | None = None,
     reward_table: Any = None,
     cost_table: Any = None,
     ignore: Any = None,
@@ -58,6 +61,10 @@ def from_table(
       actions or a transposed matrix are refused even so.
     - `state`, `action`, `next_state`, `probability`, `reward`, `cost`: the name of that column, if it is not a common
       synonym. The last two may be lists.
+    - `step`: the column of steps or ages in a list of transitions, which makes a model as `by_step` does. One called
+      `step`, `cycle`, `age`, `year` or the like is found by itself. A row that leaves it empty holds at every step.
+    - `first_step`: the value of that column at step 0, by default its least.
+    - `step_size`: by how much a step advances it, unless it counts up by 1. Rows then hold until the next value.
     - `reward_table`, `cost_table`: a further file or frame of rewards or costs by state, by action, by both or by
       transition; a dict or Series by state or by action; or a list of these.
     - `ignore`: what is no part of the model, or a list of such: a column, a worksheet, a table by its title, or a state
@@ -71,22 +78,34 @@ def from_table(
     >>> from_table({"from": ["dry", "dry", "wet"], "to": ["dry", "wet", "dry"], "prob": ["2/3", "1/3", "100%"]})
     <Model: a chain of 2 states, 3 transitions>
     """
-    columns = {"state": state, "action": action, "next_state": next_state, "probability": probability}
+    columns = {"state": state, "action": action, "next_state": next_state, "probability": probability, "step": step}
     amounts = {"reward": reward, "cost": cost, "reward_table": reward_table, "cost_table": cost_table}
     dialect = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
     listing = read_listing(
         frame, terminal=terminal, ignore=ignore, sheet=sheet, skip_sheet=skip_sheet, **columns, **amounts, **dialect
     )
+    if listing.steps is not None:
+        from bellwright.sources.layouts.steps import stepwise_model
+
+        return stepwise_model(
+            listing, lambda part: listed_model(part, terminal, start, normalize), terminal, first_step, step_size
+        )
+    if step is not None or first_step is not None or step_size is not None:
+        raise ModelError(
+            f"{listing.origin or 'the table'} is no list of transitions with a column of steps. Name one with "
+            + ColumnOption("step")
+            + "."
+        )
     return listed_model(listing, terminal, start, normalize)
 
 
 def read_listing(source: Any, **options: Any) -> Listing:
     """The transitions of a table as they are written, such as its raw counts. The caller reports its `problems`.
 
-    The options are those of `from_table`, but for `start` and `normalize`.
+    The options are those of `from_table`, but for `start`, `normalize` and those of steps.
     """
     columns = {role: options.pop(role, None) for role in (*ROLES, "reward", "cost")}
-    named = Named(**columns, terminal=several(options.pop("terminal", None)))
+    named = Named(**columns, step=options.pop("step", False), terminal=several(options.pop("terminal", None)))
     account, skipped = Account(options.pop("ignore", None)), several(options.pop("skip_sheet", None))
     shared = {"account": account, "encoding": options.get("encoding"), "decimal": options.get("decimal")}
     rewards = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,9 @@ from bellwright.experience.simulation.sampler import (
     outcome_bits,
     start_of,
 )
-from bellwright.model import NO_ACTION, Model, ModelError, PolicyLike
+from bellwright.experience.simulation.unrolling import unroll
+from bellwright.model import NO_ACTION, Model, ModelError, PolicyLike, Reward
+from bellwright.model.by_step import ByStep
 from bellwright.model.errors import check_count
 from bellwright.model.model import check_model
 from bellwright.model.rewards import RewardLike
@@ -72,6 +75,8 @@ def simulate(
 
     Raises `ModelError` for a policy that does not fit the model, and for a log of over 2,147,483,647 rows.
     """
+    if isinstance(model, ByStep):
+        return _by_step(model, policy, steps, start, reward, {"episodes": episodes, "seed": seed})
     check_model(model)
     model = model.with_outcomes()
     episodes, steps = check_count(episodes, "episodes"), check_count(steps, "steps", 0)
@@ -102,6 +107,18 @@ def simulate(
         terminal=model.terminal,
         is_cost=paid is not None and paid.is_cost,
     )
+
+
+def _by_step(model: ByStep, policy: PolicyLike, steps: int, start: Any, reward: RewardLike, options: Any) -> Log:
+    model.check_steps(steps := check_count(steps, "steps", 0))
+
+    def paid(time: int) -> Reward:
+        return model.at(time).with_outcomes().reward(reward)
+
+    whole, followed = unroll(model, policy, max(steps, 1), paid if model.rewards or reward is not None else None)
+    first = np.pad(start_of(model, start), (0, whole.n_states - model.n_states))
+    log = simulate(replace(whole, start=first), followed, steps=steps, **options)
+    return replace(log, states=model.states, state=log.state % model.n_states, terminal=model.terminal)
 
 
 def _check_size(rows: int) -> int:

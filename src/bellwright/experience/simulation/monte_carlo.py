@@ -11,6 +11,7 @@ import numpy as np
 from bellwright.experience.arguments import Seed, key_of
 from bellwright.experience.estimate import Estimate
 from bellwright.experience.simulation.sampler import LANES, Sampler, Tables, advance, fetch_ahead, uniform
+from bellwright.experience.simulation.unrolling import unroll_for
 from bellwright.graph.components import strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.model import (
@@ -61,6 +62,10 @@ def monte_carlo(
     No episode is cut short. A discounted one ends at random, in a way that leaves its mean unchanged. So this raises
     `ModelError` under `Total` if rewards may go on for ever, and if an episode has not ended after 500 million steps.
     """
+    if isinstance(objective, Objective) and objective.n_steps is not None:
+        check_model(model, objective.n_steps)
+        if not (model.is_stationary and objective.is_stationary):
+            return _by_step(model, objective, policy, states, {"episodes": episodes, "seed": seed})
     check_model(model)
     model = model.with_outcomes()
     episodes, key = check_count(episodes, "episodes"), key_of(seed)
@@ -78,6 +83,17 @@ def monte_carlo(
         values[decided], errors[decided] = rules.final[decided], 0
         starts = np.flatnonzero(chosen & ~decided)
         values[starts], errors[starts] = _mean_returns(sampler, rules, starts, episodes, key)
+    return Estimate(model.states, values, errors, model.start)
+
+
+def _by_step(model: Model, objective: Objective, policy: PolicyLike, states: Any, options: Any) -> Estimate:
+    chosen = np.ones(model.n_states, np.bool_) if states is None else mask_over(model.states, states, model.sets)
+    if objective.n_steps:
+        (whole, followed), alike = unroll_for(model, objective, policy)
+        found = monte_carlo(whole, alike, followed, states=np.pad(chosen, (0, whole.n_states - len(chosen))), **options)
+        values, errors = found.values[: len(chosen)].copy(), found.standard_error[: len(chosen)].copy()
+    else:
+        values, errors = (np.where(chosen, numbers, np.nan) for numbers in (objective.last_values(model), 0.0))
     return Estimate(model.states, values, errors, model.start)
 
 

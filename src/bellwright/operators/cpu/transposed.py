@@ -36,6 +36,14 @@ class TransposedChain:
             x = self._arrivals(gather, x if self._shared_row is None else sums_by(self._shared_row, x, self._n_rows))
         return x
 
+    def onwards(self, first: Vector) -> Vector:
+        """The mass that passes each state of an unrolled chain, from this mass in the states of its first step."""
+        mass = np.zeros(self.size)
+        mass[: len(first)] = first
+        # Each state's sources come before it, but for the last step's own loops, which are still empty when read.
+        _gather(len(first), self.size, self.columns, frozen(mass), mass)
+        return mass
+
     def from_rows(self, mass: Vector) -> Vector:
         """Where the mass on each row, shared or not, arrives."""
         return self._arrivals(_gather, mass)

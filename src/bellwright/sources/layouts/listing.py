@@ -38,6 +38,8 @@ class Listing:
     are_counts: bool | None  # None where only the numbers can tell
     rewards: dict[Earning, Vector] = field(default_factory=dict)
     ends: Mask | None = None  # the transitions after which nothing is earned
+    steps: Vector | None = None  # the step or age at which each holds, or NaN for all
+    step_name: str = ""
     terminal: Mask | None = None  # these four are what the table's optional columns declare
     sets: dict[str, Mask] = field(default_factory=dict)
     start: Vector | None = None
@@ -134,6 +136,9 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
         origin=origin,
         locate=locate,
     )
+    if any(part.steps is not None for part in parts):
+        steps = (np.full(len(part.state), np.nan) if part.steps is None else part.steps for part in parts)
+        whole.steps, whole.step_name = np.concatenate(list(steps)), max(part.step_name for part in parts)
     for code, part in zip(codes, parts, strict=True):
         whole.complaints += [f if f.states is None else f._replace(states=code[f.states]) for f in part.complaints]
     for earning in dict.fromkeys(earning for part in parts for earning in part.rewards):

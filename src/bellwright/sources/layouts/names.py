@@ -27,6 +27,7 @@ COUNT = ("count", "counts", "frequency", "freq", "weight", "n", "次数")
 ENDS = ("terminal", "terminated", "done", "is_terminal", "is_terminated", "is_done", "dones")
 START = ("start_probability", "initial_probability", "start_prob", "initial_prob", "initial_distribution")
 DISCOUNT = ("discount", "discount_factor")
+STEP = ("step", "time_step", "cycle", "age", "year", "quarter", "month", "week", "day", "period", "stage", "t", "年龄")
 NEEDED = {"state": STATE, "next_state": NEXT_STATE, "probability": PROBABILITY + COUNT}  # by a list of transitions
 ROLES = NEEDED | {"action": ACTION}
 SET_PREFIX = "set:"
@@ -79,6 +80,7 @@ class Named:
     probability: Any = None
     reward: Any = None
     cost: Any = None
+    step: Any = False  # None to look for one
     terminal: Sequence[Any] = ()  # states, which may head the columns of a matrix
 
     def find(self, sheet: Sheet, role: str) -> str | None:
@@ -105,7 +107,8 @@ class Named:
         return self.roles_in(header) >= NEEDED.keys()
 
     def _given(self) -> list[Any]:
-        return [name for role in (*ROLES, "reward", "cost") for name in several(getattr(self, role))]
+        roles = *ROLES, "reward", "cost"
+        return [*(name for role in roles for name in several(getattr(self, role))), *several(self.step or None)]
 
 
 class Earning(NamedTuple):

@@ -25,7 +25,7 @@ from bellwright.tables.spelling import key, words
 
 SEARCHED_STATES, SEARCHED_ROWS = 1_000, 200_000  # show whether a column that was not read holds the actions
 _REMARK = re.compile(r"^\s*[#*]|: |(?: \S+){3}")  # what a label that was cut short does not look like
-_PROBABILITY = names.keys(names.PROBABILITY)
+_PROBABILITY, _STEP = names.keys(names.PROBABILITY), names.keys(names.STEP)
 ESTIMATED = (
     "These probabilities were estimated from counts. "
     "The bounds are numerical, not statistical: they say nothing about sampling error."
@@ -61,6 +61,11 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     read = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values()]
     # Under a heading that says nothing, the numbers show what they are.
     are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
+    if named.step is None and not are_counts:
+        step = _repeating_step(body, read, weight, state[rows], action[rows])
+    else:
+        step = sheet.require((), named.step) if named.step else None
+    read.append(step)
     listing = Listing(
         states=states,
         actions=actions,
@@ -70,6 +75,8 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         weights=np.zeros(0),
         are_counts=are_counts,
         ends=ends[rows] if ends[rows].any() else None,
+        steps=None if step is None else body.numbers(step, blank=np.nan),
+        step_name=step or "",
         terminal=_mask(state[resting], len(states)) if resting.any() else None,
         sets={name[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(name)], len(states)) for name in sets},
         start=None if start is None else start_in(sheet, start, state, len(states)),
@@ -90,6 +97,20 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     for column in filter(None, sheet.unread(read)):
         _refuse_groups(listing, body, column)
     return listing
+
+
+def _repeating_step(sheet: Sheet, read: list[Any], weight: str, state: Index, action: Index) -> str | None:
+    """A column with the name of a step, if a state's probabilities are given again for each of its numbers."""
+    for column in filter(None, sheet.unread(read)):
+        if key(column) in _STEP and sheet.has_numbers(column):
+            steps, weights = sheet.parse(column).numbers, np.nan_to_num(sheet.parse(weight).numbers)
+            is_dated = ~np.isnan(steps)
+            pair, values = _numbered(state, action), np.unique(steps[is_dated], return_inverse=True)[1]
+            always, group = sums_by(pair, weights * ~is_dated), _numbered(pair[is_dated], values)
+            sums = sums_by(group, weights[is_dated]) + sums_by(group, always[pair[is_dated]]) / sums_by(group, None)
+            if unit_of(sums) and group.max() >= len(np.unique(pair[is_dated])):
+                return column
+    return None
 
 
 def leave_others(sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = ()) -> list[str]:
@@ -168,6 +189,8 @@ def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
     sample, weights, successor = sheet.take(rows), np.nan_to_num(listing.weights[rows]), listing.successor[rows]
     (value,), values = code_labels([Column(sample.values(column))], "value", sheet.grid.is_typed)
     pair = _numbered(listing.state[rows], listing.action[rows])
+    if listing.steps is not None:
+        pair = _numbered(pair, np.unique(listing.steps[rows], return_inverse=True)[1])
     group, sums = _numbered(pair, value), sums_by(pair, weights)
     if group.max(initial=0) == pair.max(initial=0):
         return
@@ -188,6 +211,8 @@ def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
     if not len(listing.actions):
         remedy = "If they are the actions, pass " + ColumnOption("action", column) + ". If not, keep the rows of one"
         remedy += ", or add all up with " + Option("ignore", column) + "." if is_pooling_sound else "."
+    if listing.steps is None and not listing.are_counts and sample.has_numbers(column):
+        remedy += " If they are steps or ages, pass " + ColumnOption("step", column) + "."
     raise ModelError(f"{sheet.place()}the column {column!r} tells a state's rows apart, as {values}.\n" + remedy)
 
 
