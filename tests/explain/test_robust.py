@@ -357,3 +357,11 @@ def test_changing_the_inputs_afterwards_changes_nothing():
     limits[["lower", "upper"]], weights[:] = [0.0, 1.0], 0
     assert second.policy_loss == expected[0]
     assert second.table().equals(expected[1])
+
+
+def test_what_changes_with_the_step_is_refused():
+    model = bw.examples.maintenance()
+    with pytest.raises(bw.ModelError, match="changes with the step"):
+        worst_case(bw.by_step([model] * 2), bw.Horizon(2), radius=0.1)
+    with pytest.raises(bw.ModelError, match="counting"):
+        worst_case(model, bw.Horizon(2, counting="trapezoid"), radius=0.1)

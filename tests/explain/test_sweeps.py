@@ -275,3 +275,13 @@ def test_the_time_limit_and_the_progress_are_those_of_the_whole_sweep(varied, mo
         sweep(bw.examples.maintenance(), bw.Discounted(0.9), (0, 0.9), **varied, time_limit=1.5, progress=take_a_second)
     assert 2 <= len(shown) <= 4
     assert shown[-1].rounds > shown[0].rounds
+
+
+def test_the_discount_of_a_model_that_changes_with_the_step_may_be_swept():
+    """Cash pays 1 now, and investing pays what the second step gives."""
+    rows, pairs = np.eye(3)[[2, 1, 2]], ([0, 0, 1], ["cash", "invest", "collect"])
+    model = bw.by_step([bw.from_pairs(rows, [1, 0, pay], *pairs, terminal=[2]) for pay in (0, 4)])
+    (found,) = sweep(model, bw.Horizon(2), (0.1, 1), vary="discount").break_evens
+    assert found.at == pytest.approx(0.25)
+    with pytest.raises(bw.ModelError, match="changes with the step"):
+        sweep(model, bw.Horizon(2), (0, 1), action="cash")

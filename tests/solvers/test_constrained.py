@@ -406,3 +406,29 @@ def test_thirty_caps_on_a_larger_model_take_a_few_rounds():
     solution = solve_constrained(model, objective, each_step_at_most={"fuel": 0.35}, max_rounds=3)
     assert solution.spending_by_step["fuel"] == pytest.approx(np.full(30, 0.35), rel=1e-5)
     assert solution.policy_loss <= 1e-6 * solution.start_value
+
+
+@pytest.mark.parametrize("setting", [("MOST_ENTRIES", 10**6), ("MOST_ENTRIES", 0), ("FEW_BUDGETS", 99)])
+def test_the_model_and_the_discount_may_change_with_the_step(driver, setting, monkeypatch):
+    """In rush hour there is also a sprint, which earns 5 for 2 of fuel."""
+    monkeypatch.setattr(generation, *setting)
+    costs, actions = {"fuel": [2, 0, 2], "boredom": [0, 1, 0]}, ["sprint", "wait", "drive"]
+    rush = bw.from_pairs(np.ones((3, 1)), {"fares": [5, 0, 3]}, [0] * 3, actions, costs=costs, start=0)
+    model, objective = bw.by_step([driver, rush, rush, driver]), bw.Horizon(4, [1, 0.5, 0.5, 1], reward="fares")
+    solution = solve_constrained(model, objective, each_step_at_most={"fuel": 1})
+    assert solution.start_value == pytest.approx(1.5 + 2.5 + 1.25 + 0.375)
+    assert solution.prices_by_step["fuel"] == pytest.approx([1.5, 2.5, 1.25, 0.375], rel=1e-4)
+    assert solution.policy.at(1).probabilities(0) == pytest.approx({"sprint": 0.5, "wait": 0.5}, rel=1e-4)
+    assert "fuel price" in repr(solution)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        bw.Horizon(3, reward="profit", counting="end"),
+        bw.Horizon(3, dict(enumerate([0.5, 1] * 3)), reward="profit"),
+    ],
+)
+def test_other_ways_to_count_a_horizon_are_refused(objective):
+    with pytest.raises(bw.ModelError, match="at the start of its step, with one discount"):
+        solve_constrained(costly_model(1), objective, each_step_at_most={"fuel": 1})

@@ -8,6 +8,8 @@ below 0 proves that there is no such policy.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bellwright.certify.interval import Interval
@@ -35,32 +37,32 @@ def lagrangian_bound(priced_upper: float, prices: Vector, needs: Vector) -> floa
     return float(priced_upper - needed.sum() + (rounding + underflow))
 
 
-def powers(discount: float, count: int) -> tuple[Vector, Vector]:
-    """The weights of the first `count` steps, and how far each may be off, even once it is added to a price."""
-    weights = np.cumprod(np.append(1.0, np.full(count - 1, discount)))
-    errors = roundings(4) * weights
-    if discount not in (0, 1):
-        errors += roundings(1) * np.arange(count) * weights + np.where(weights < SMALLEST_NORMAL, SMALLEST_NORMAL, 0)
+def compounded(discounts: Vector) -> tuple[Vector, Vector]:
+    """The weight of each step and of the end, and how far each may be off, even once it is added to a price."""
+    weights = np.cumprod(np.append(1.0, discounts))
+    errors = roundings(1) * (4 + np.arange(len(weights))) * weights
+    underflow = 0.0
+    for step, discount in enumerate(discounts.tolist(), 1):  # later growth magnifies what has been lost
+        underflow = discount * underflow + (SMALLEST_NORMAL if discount and weights[step] < SMALLEST_NORMAL else 0.0)
+        errors[step] += underflow
     return weights, errors
 
 
-def flow_rounding(dynamics: Dynamics) -> float:
-    """The relative error that one step adds to a distribution, in splitting it among actions and moving it on.
-
-    No term is negative, so nothing cancels. The weights of a state's actions miss 1 by their own rounding at most.
-    """
-    actions = int(np.diff(dynamics.first_pair).max())
-    sharing = 0 if dynamics.shared_row is None else int(np.bincount(dynamics.shared_row).max())
-    return roundings(2 * actions + sharing + ROUNDINGS + 4)
-
-
-def spending_by_step(amounts: Vector, sizes: Vector, rounding: float, dynamics: Dynamics, largest: float) -> Interval:
+def spending_by_step(amounts: Vector, sizes: Vector, steps: Sequence[Dynamics], largest: float) -> Interval:
     """Bounds on what each step spends, from the sums of the computed flow times each amount and times its size.
 
-    `rounding` is the greatest `flow_rounding` of any step, and `largest` the greatest size of any amount.
+    `largest` is the greatest size of any amount. No flow is negative, so its relative errors only add up.
     """
-    steps = 1 + np.arange(len(amounts))
-    # Scaling the start to sum to 1 takes a rounding for each state, and the sum here one for each pair.
-    share = padded(np.expm1(steps * rounding + roundings(dynamics.n_states + dynamics.n_pairs + 4)))
-    error = share * sizes + SMALLEST_NORMAL * (1 + largest)
+    counts = {dynamics: _flow_roundings(dynamics) for dynamics in set(steps)}
+    carried = np.cumsum([counts[dynamics] for dynamics in steps])
+    # Scaling the start to sum to 1 takes a rounding for each state, and a step's sum one for each pair.
+    own = np.array([dynamics.n_states + dynamics.n_pairs + 4 for dynamics in steps])
+    error = roundings(1) * (carried + own) * sizes + SMALLEST_NORMAL * (1 + largest)
     return Interval(amounts - error, amounts + error)
+
+
+def _flow_roundings(dynamics: Dynamics) -> int:
+    """In splitting a distribution among actions, whose weights miss 1 by their own rounding, and moving it on."""
+    actions = int(np.diff(dynamics.first_pair).max())
+    sharing = 0 if dynamics.shared_row is None else int(np.bincount(dynamics.shared_row).max())
+    return 2 * actions + sharing + ROUNDINGS + 4

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Unpack
 
@@ -17,10 +18,11 @@ from bellwright.model import Model, ModelError, Objective
 from bellwright.runtime.arrays import Vector, frozen
 from bellwright.runtime.messages import Option
 from bellwright.solvers.api import Options, check_types, evaluate, problem_for
-from bellwright.solvers.constrained.generation import OVERRUN, Generation, Outcome
+from bellwright.solvers.constrained.generation import FINER, OVERRUN, Generation, Outcome
 from bellwright.solvers.constrained.neighbourhood import hint_from_neighbourhood
 from bellwright.solvers.constrained.pricing import Constraint, Pricing
 from bellwright.solvers.constrained.result import Budget, BudgetedSolution
+from bellwright.solvers.constrained.smoothing import hint_from_smoothing
 from bellwright.solvers.constrained.stationary import StationaryPricing
 from bellwright.solvers.constrained.stepwise import StepwisePricing
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
@@ -138,7 +140,8 @@ def _search(asked: Problem, constraints: Sequence[Constraint], device: str) -> t
     if asked.method not in ("auto", "backward_induction") or device != "cpu":
         raise ModelError("budgets over a horizon have one method, on the CPU. Leave out the method and the device.")
     stepwise = StepwisePricing(*problem)
-    return stepwise, Generation(stepwise, tol).solve()
+    adviser = partial(hint_from_smoothing, stepwise, tol and FINER * tol, FINER * RELATIVE_WIDTH)
+    return stepwise, Generation(stepwise, tol, adviser=adviser).solve()
 
 
 def _solution(

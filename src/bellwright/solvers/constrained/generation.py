@@ -7,7 +7,7 @@ those prices, which joins the others, and whose value bounds that of every polic
 from __future__ import annotations
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,8 +21,6 @@ from bellwright.runtime.rounding import roundings
 from bellwright.solvers.constrained.linear_program import hint_from_program
 from bellwright.solvers.constrained.master import Mixture, best_mixture
 from bellwright.solvers.constrained.pricing import Hint, Pricing
-from bellwright.solvers.constrained.smoothing import hint_from_smoothing
-from bellwright.solvers.constrained.stepwise import StepwisePricing
 
 OVERRUN = 1e-9  # of a limit: a budget that is missed by no more counts as met, or none could be met exactly
 NEGLIGIBLE = 1e-11  # of each total: a policy that adds less only makes up for rounding, and is left out
@@ -94,15 +92,24 @@ class Outcome(NamedTuple):
 
 
 class Generation:
-    """The search. `tol` is the gap that is asked for, or else that is `relative` to the value."""
+    """The search. `tol` is the gap that is asked for, or else that is `relative` to the value.
+
+    With many budgets it asks the linear program for a hint if that is small, and then any `adviser`.
+    """
 
     _outcome: Outcome
     _mixture: Mixture | None = None
     _is_mixed = False  # whether that mixture is of the present columns
     _sizes: Vector  # what a miss of each budget is measured against
 
-    def __init__(self, pricing: Pricing, tol: float | None, relative: float = RELATIVE_WIDTH) -> None:
-        self._pricing, self._tol, self._relative = pricing, tol, relative
+    def __init__(
+        self,
+        pricing: Pricing,
+        tol: float | None,
+        relative: float = RELATIVE_WIDTH,
+        adviser: Callable[[], Hint | None] | None = None,
+    ) -> None:
+        self._pricing, self._tol, self._relative, self._adviser = pricing, tol, relative, adviser
         self._needs, self._columns = pricing.needs, list[Column]()
         self._upper, self._prices = math.inf, np.zeros(len(pricing.needs))  # the best bound so far, and its prices
         self._leeway = OVERRUN / 2 * np.abs(pricing.needs)
@@ -138,8 +145,8 @@ class Generation:
         is_small = may_program and pricing.has_small_program
         if count == 1 and is_small:
             yield hint_from_program(pricing)
-        if count == 1 and isinstance(pricing, StepwisePricing):
-            yield hint_from_smoothing(pricing, self._tol and FINER * self._tol, FINER * self._relative)
+        if count == 1 and self._adviser is not None:
+            yield self._adviser()
         if not rest and laps.bit_count() == 1 and may_program and not is_small:
             yield hint_from_program(pricing)
 

@@ -93,7 +93,7 @@ class Pricing(ABC):
 
     @property
     def program_entries(self) -> int:
-        return (self.objective.n_steps or 1) * self.model.dynamics.n_transitions
+        return self.model.dynamics.n_transitions
 
     @property
     def smallest_reward(self) -> float:

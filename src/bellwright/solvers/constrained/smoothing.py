@@ -31,8 +31,8 @@ class SoftPolicy(NamedTuple):
     """The best policy at some prices and a temperature."""
 
     prices: Vector
-    weights: Vector  # by step and pair
-    occupancy: Vector  # likewise
+    weights: list[Vector]  # of each step's pairs
+    flows: list[Vector]  # their probabilities
     totals: Vector
     bound: float  # its soft value less the priced needs, which no policy within the budgets beats
 
@@ -47,14 +47,14 @@ def hint_from_smoothing(pricing: StepwisePricing, tol: float | None, relative: f
         if pricing.run.seconds_left() < reserve:
             break
         if (now.prices > HOPELESS_PRICE * dual.first_prices).any():
-            return Hint(np.append(0.0, now.prices / now.prices.max()), now.occupancy.ravel(), 0.0)
+            return Hint(np.append(0.0, now.prices / now.prices.max()), np.concatenate(now.flows), 0.0)
         if (np.abs(now.prices * dual.gradient(now)) > CENTRED * dual.barrier).any():
             if (better := dual.newton_step(now)) is None:
                 break
             now = better
             continue
         value = float(now.totals[0])
-        hint = Hint(np.append(1.0, now.prices), now.occupancy.ravel(), value)
+        hint = Hint(np.append(1.0, now.prices), np.concatenate(now.flows), value)
         if now.bound - value <= (tol or relative * abs(value)):
             break
         dual.temperature *= COOLING
@@ -66,11 +66,11 @@ class SmoothedDual:
     """The function of the prices that is minimised."""
 
     def __init__(self, pricing: StepwisePricing) -> None:
-        self._pricing, self._dynamics = pricing, pricing.model.dynamics
-        rates = pricing.exchange_rates()
-        self.temperature = usual_size(pricing.rewards_at(0)[0]) * float(pricing.step_weights[0].max())
-        units = np.array([usual_size(rewards) for rewards in pricing.rewards_at(0)])[pricing.term_of[1:]]
-        self.first_prices = np.maximum(rates, BARRIER * self.temperature / units)
+        self._pricing = pricing
+        samples = np.hstack([pricing.rewards_at(step) for step in (0, pricing.steps // 2, pricing.steps - 1)])
+        units = np.array([usual_size(rewards) for rewards in samples])[pricing.term_of]
+        self.temperature = float(units[0] * pricing.step_weights[0].max())
+        self.first_prices = np.maximum(pricing.exchange_rates(), BARRIER * self.temperature / units[1:])
 
     @property
     def barrier(self) -> float:
@@ -78,22 +78,25 @@ class SmoothedDual:
         return BARRIER * self.temperature / len(self.first_prices)
 
     def at(self, prices: Vector) -> SoftPolicy:
-        pricing, first_pair, pair_state = self._pricing, self._dynamics.first_pair[:-1], self._dynamics.pair_state
+        pricing = self._pricing
         by_step = pricing.by_term(np.append(1.0, prices), pricing.step_weights)
-        values, weights = np.zeros(len(first_pair)), np.empty((pricing.steps, len(pair_state)))
+        values, weights = np.zeros(pricing.model.n_states), list[Vector]()
         for step in reversed(range(pricing.steps)):
-            q = by_step[step] @ pricing.rewards_at(step) + pricing.periods[step].bellman.expect(values)
+            bellman = pricing.periods[step].bellman
+            first_pair, pair_state = bellman.dynamics.first_pair[:-1], bellman.dynamics.pair_state
+            q = by_step[step] @ pricing.rewards_at(step) + bellman.expect(values)
             best = np.maximum.reduceat(q, first_pair)
             behind = (best[pair_state] - q) / self.temperature
             odds = np.exp(-behind, out=np.zeros(len(q)), where=behind < NEGLIGIBLE)
             sums = np.add.reduceat(odds, first_pair)
-            values, weights[step] = best + self.temperature * np.log(sums), odds / sums[pair_state]
-        occupancy, mass = np.empty_like(weights), pricing.start
-        for step, period in enumerate(pricing.periods):
-            occupancy[step] = mass[pair_state] * weights[step]
-            mass = period.forwards(occupancy[step])
+            values = best + self.temperature * np.log(sums)
+            weights.insert(0, odds / sums[pair_state])
+        flows, mass = [], pricing.start
+        for period, own in zip(pricing.periods, weights, strict=True):
+            flows.append(mass[period.bellman.dynamics.pair_state] * own)
+            mass = period.forwards(flows[-1])
         bound = float(pricing.start @ values - prices @ pricing.needs)
-        return SoftPolicy(prices, weights, occupancy, pricing.totals_of(occupancy), bound)
+        return SoftPolicy(prices, weights, flows, pricing.totals_of(flows), bound)
 
     def gradient(self, policy: SoftPolicy) -> Vector:
         slack = policy.totals[1:] - self._pricing.needs
@@ -122,14 +125,14 @@ class SmoothedDual:
 
     def _covariance(self, policy: SoftPolicy) -> Vector:
         """Of the advantages for each budget, carried backwards for all budgets at once."""
-        pricing, dynamics = self._pricing, self._dynamics
-        count = len(pricing.needs)
-        ahead, covariance = np.zeros((dynamics.n_states, count)), np.zeros((count, count))
+        pricing, count = self._pricing, len(self._pricing.needs)
+        ahead, covariance = np.zeros((pricing.model.n_states, count)), np.zeros((count, count))
         for step in reversed(range(pricing.steps)):
+            dynamics, flow = pricing.periods[step].bellman.dynamics, policy.flows[step]
             q, now = pricing.periods[step].expect_each(ahead), positions(pricing.step_weights[1:, step] != 0)
             q[:, now] += pricing.rewards_at(step)[pricing.term_of[1 + now]].T * pricing.step_weights[1 + now, step]
             ahead = weighing(dynamics, policy.weights[step]) @ q
-            contested = positions((policy.occupancy[step] > 0) & (policy.weights[step] < 1))
+            contested = positions((flow > 0) & (policy.weights[step] < 1))
             advantages = q[contested] - ahead[dynamics.pair_state[contested]]
-            covariance += (advantages.T * policy.occupancy[step, contested]) @ advantages
+            covariance += (advantages.T * flow[contested]) @ advantages
         return covariance

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bellwright.certify import Equation, Interval
-from bellwright.certify.constrained import flow_rounding, powers, spending_by_step, sum_above
+from bellwright.certify import EXACT, Equation, Interval
+from bellwright.certify.constrained import compounded, spending_by_step, sum_above
 from bellwright.model import Horizon, Model, ModelError, Objective, Policy, Schedule
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.transposed import TransposedChain
-from bellwright.runtime.arrays import Vector, positions
+from bellwright.runtime.arrays import Vector, offsets_of, positions, spans
 from bellwright.runtime.rounding import roundings
 from bellwright.solvers.api import problem_for, solution_of
 from bellwright.solvers.constrained.pricing import (
@@ -43,6 +43,7 @@ PROGRAM_STATES = 50  # with more, Newton's method on the smoothed dual is quicke
 class Period:
     """The steps that have one operator."""
 
+    model: Model
     bellman: CpuBellman
     rewards: Vector  # a row for each term of the priced sum
 
@@ -64,7 +65,7 @@ class Period:
 class StepwisePricing(Pricing):
     """The discount goes into the weight of each step, since the price of a cap is for an undiscounted amount.
 
-    An occupancy has the probability of each pair at each step.
+    An occupancy has the probability of each pair of each step, one step after another.
     """
 
     def __init__(self, model: Model, objective: Objective, constraints: Sequence[Constraint], run: Run) -> None:
@@ -75,12 +76,14 @@ class StepwisePricing(Pricing):
                 f"budgets need a horizon of 1 to {MOST_STEPS:,} steps, with at most {MOST_WEIGHTS:,} state-action "
                 f"pairs over all of them. This one has {steps:,} steps of {model.n_pairs:,}. Shorten it, or discount."
             )
+        self._discounts = _discounts(model, objective)
         keys = [(one.budget.name, sign) for one, sign in zip(constraints, self.signs[1:].tolist(), strict=True)]
         self._keys = list(dict.fromkeys(keys))
         self.term_of = np.array([0, *(1 + self._keys.index(key) for key in keys)])  # for each total
         self.periods = self._periods_by_step()
+        self._first_pairs = offsets_of(np.array([period.model.n_pairs for period in self.periods]))
         self._last = self.signs[0] * objective.last_values(model)
-        self._powers, self._power_errors = powers(objective.step_discount, steps + 1)
+        self._powers, self._power_errors = compounded(self._discounts)
         # By total and step. That of a cap is exactly 1, but adding its price to another may round.
         self.step_weights = np.tile(self._powers[:-1], (len(self.signs), 1))
         self._weight_errors = np.tile(self._power_errors[:-1], (len(self.signs), 1))
@@ -104,16 +107,20 @@ class StepwisePricing(Pricing):
         return sums
 
     def occupancy(self, policy: Policy) -> Vector:
-        occupancy = np.zeros((self.steps, self.model.n_pairs))
-        for step, flow in enumerate(self._flows(policy)):
-            occupancy[step] = flow
-        return occupancy.ravel()
+        occupancy = np.zeros(self._first_pairs[-1])
+        for part, flow in zip(self.by_step(occupancy), self._flows(policy), strict=False):
+            part[:] = flow
+        return occupancy
+
+    def by_step(self, occupancy: Vector) -> list[Vector]:
+        return np.split(occupancy, self._first_pairs[1:-1])
 
     def policy_with(self, occupancy: Vector, elsewhere: Policy) -> Schedule:
         assert isinstance(elsewhere, Schedule)
-        by_step = zip(occupancy.reshape(self.steps, -1), elsewhere.steps, strict=True)
-        steps = [policy_taking(self.model, counts, other) for counts, other in by_step]
-        return Schedule(self.model, steps[0].choice, steps[0].weights, steps)
+        parts = zip(self.periods, self.by_step(occupancy), elsewhere.steps, strict=True)
+        return Schedule.from_steps(
+            self.model, [policy_taking(one.model, counts, other) for one, counts, other in parts]
+        )
 
     def totals(self, policy: Policy) -> Vector:
         return self.totals_of(self._flows(policy))
@@ -132,11 +139,10 @@ class StepwisePricing(Pricing):
         for step, flow in enumerate(self._flows(policy)):
             rewards = self.periods[step].rewards[1:]
             amounts[step], sizes[step] = rewards @ flow, np.abs(rewards) @ flow
-        periods = set(self.periods)
-        rounding = max(flow_rounding(one.bellman.dynamics) for one in periods)
-        largest = max(float(np.abs(one.rewards[1:]).max()) for one in periods)
+        steps = [period.bellman.dynamics for period in self.periods]
+        largest = max(float(np.abs(period.rewards[1:]).max()) for period in set(self.periods))
         return {
-            name: spending_by_step(sign * amounts[:, i], sizes[:, i], rounding, self.model.dynamics, largest)
+            name: spending_by_step(sign * amounts[:, i], sizes[:, i], steps, largest)
             for i, (name, sign) in enumerate(self._keys)
         }
 
@@ -145,37 +151,43 @@ class StepwisePricing(Pricing):
         return super().exchange_rates() * caps
 
     def program(self) -> Program:
-        n_states, n_pairs, steps = self.model.n_states, self.model.n_pairs, self.steps
         from scipy import sparse
 
+        n_states, steps = self.model.n_states, self.steps
         matrices = {period: leaving_and_arriving(period.bellman.dynamics) for period in set(self.periods)}
         leaving, arriving = (sparse.block_diag([matrices[one][part] for one in self.periods]) for part in (0, 1))
         one_step_later = sparse.eye_array(steps * n_states, k=-n_states)
         inflow = np.pad(self.start, (0, (steps - 1) * n_states))
-        rewards = np.stack([self.rewards_at(step) for step in range(steps)], axis=1)  # by term, step and pair
-        places, entries = [], []
+        rewards, places, entries = np.hstack([self.rewards_at(step) for step in range(steps)]), [], []
         for term, weights in zip(self.term_of.tolist(), self.step_weights, strict=True):
             counted = positions(weights != 0)
-            entries.append((weights[counted, None] * rewards[term, counted]).ravel())
-            places.append((n_pairs * counted[:, None] + np.arange(n_pairs)).ravel())
+            places.append(spans(self._first_pairs, counted))
+            entries.append(rewards[term, places[-1]] * weights[counted].repeat(np.diff(self._first_pairs)[counted]))
         offsets = np.cumsum([0, *map(len, entries)])
-        totals = sparse.csr_array((np.hstack(entries), np.hstack(places), offsets), (len(entries), steps * n_pairs))
+        totals = sparse.csr_array((np.hstack(entries), np.hstack(places), offsets), (len(entries), rewards.shape[1]))
         return Program(sparse.csr_array(leaving - one_step_later @ arriving), inflow, totals)
 
     @property
     def has_small_program(self) -> bool:
         return self.model.n_states <= PROGRAM_STATES
 
+    @property
+    def program_entries(self) -> int:
+        return sum(period.bellman.entries for period in self.periods)
+
     def _periods_by_step(self) -> list[Period]:
         """The operator and the rewards of each step, as the process has them."""
-        model, objective = self.model, self.objective
-        processes = [process_of(model, objective)]
-        processes += [process_of(model, objective.for_reward(name)) for name, _ in self._keys]
+        model, plain = self.model, self.objective.with_discount(1.0)
+        processes = [process_of(model, one) for one in (plain, *(plain.for_reward(name) for name, _ in self._keys))]
         signs, turns = np.array([1.0, *(sign for _, sign in self._keys)]), processes[0].turns(self.steps)
         periods = {}
         for turn in turns or [0]:
-            operators = [on_host(one.equation(1.0, turn).operator, "column generation") for one in processes]
-            periods[turn] = Period(operators[0], signs[:, None] * np.stack([one.rewards for one in operators]))
+            equations = [process.equation(1.0, turn) for process in processes]
+            if any(equation.error != EXACT for equation in equations):
+                raise ModelError("budgets over a horizon need a model that is given step by step.")
+            operators = [on_host(equation.operator, "column generation") for equation in equations]
+            rewards = signs[:, None] * np.stack([one.rewards for one in operators])
+            periods[turn] = Period(model.at(turn), operators[0], rewards)
         return [periods[turn_before(turns, step)] for step in range(self.steps)]
 
     def rewards_at(self, step: int) -> Vector:
@@ -184,7 +196,7 @@ class StepwisePricing(Pricing):
         if step + 1 < self.steps or not self._last.any():
             return period.rewards
         rewards = period.rewards.copy()
-        rewards[0] += self.objective.step_discount * period.bellman.expect(self._last)
+        rewards[0] += self._discounts[-1] * period.bellman.expect(self._last)
         return rewards
 
     def _flows(self, policy: Policy) -> Iterator[Vector]:
@@ -198,6 +210,14 @@ class StepwisePricing(Pricing):
                 flow = spread_over_pairs(now, mass)
                 yield flow
                 mass = self.periods[step].forwards(flow)
+
+
+def _discounts(model: Model, objective: Objective) -> Vector:
+    """That of each step. With one for each state, no total would be linear in the undiscounted occupancy."""
+    discounts = objective.discounts(model, np.arange(objective.n_steps or 0))
+    if discounts.shape[1] > 1 or objective.n_decisions != objective.n_steps:
+        raise ModelError("budgets count each reward at the start of its step, with one discount for all states.")
+    return discounts[:, 0]
 
 
 @dataclass(eq=False)
