@@ -19,18 +19,21 @@ from bellwright.runtime.arrays import Vector
 from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
 
 
-def sum_above(weights: Vector, rewards: Vector, errors: Vector | None = None) -> Vector:
+def raised(rewards: Vector) -> Vector:
+    """Each row, raised by more than a sum of the rows with weights of 0 or more can round down."""
+    higher: Vector = rewards + roundings(len(rewards) + 4) * np.abs(rewards)
+    return higher
+
+
+def sum_above(weights: Vector, rewards: Vector, errors: Vector) -> Vector:
     """A sum of the rows of `rewards`, rounded upwards. Each weight is 0 or more, and off by its error at most."""
-    total: Vector = np.einsum("i,ij->j", weights, rewards)
-    if errors is None and np.count_nonzero(weights) == 1 and weights.max() == 1:
-        return total
-    slack = roundings(len(weights) + 4) * weights
-    total += np.einsum("i,ij->j", slack if errors is None else padded(slack + errors), np.abs(rewards))
+    slack = padded(errors + roundings(len(weights) + 4) * weights)
+    total: Vector = np.einsum("i,ij->j", weights, rewards) + np.einsum("i,ij->j", slack, np.abs(rewards))
     return total
 
 
 def lagrangian_bound(priced_upper: float, prices: Vector, needs: Vector) -> float:
-    """From an upper bound on the best value of the rewards that `sum_above` gave."""
+    """From an upper bound on the best value of the priced rewards, rounded upwards."""
     needed = prices * needs
     rounding = roundings(len(needs) + 4) * (abs(priced_upper) + np.abs(needed).sum())
     underflow = np.count_nonzero(prices) * SMALLEST_NORMAL

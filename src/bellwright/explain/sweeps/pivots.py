@@ -16,7 +16,7 @@ from bellwright.solvers.parametric import MOST_STATES, pieces_between
 from bellwright.solvers.series import Series
 
 PIVOTED_ENTRIES = 2_000_000_000  # by default, no more pivots are made than read this much: a few seconds' worth
-PIVOT_OVERHEAD = 200_000  # what even the smallest pivot costs, in entries
+PIVOT_OVERHEAD, PAIR_COST = 200_000, 25  # in entries: what even the smallest pivot costs, and each pair's advantages
 
 
 def pivoted_points(family: Family, first: Solution, max_break_evens: int | None, series: Series) -> list[Point] | None:
@@ -28,7 +28,8 @@ def pivoted_points(family: Family, first: Solution, max_break_evens: int | None,
         return None
     sign = objective.sign(model)
     bellman = CpuBellman(model.dynamics, sign * family.line.base, objective.step_discount)
-    affordable = PIVOTED_ENTRIES // (bellman.entries + model.n_states**2 // 8 + PIVOT_OVERHEAD)
+    pivot_cost = bellman.entries + PAIR_COST * model.n_pairs + model.n_states**2 // 8 + PIVOT_OVERHEAD
+    affordable = PIVOTED_ENTRIES // pivot_cost
     most = affordable if max_break_evens is None else max_break_evens
     last = series.solve(solve, *family.problem(grid[-1]), warm_start=first)
     if np.count_nonzero(first.policy.choice != last.policy.choice) > most:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.certify.constrained import sum_above
+from bellwright.certify.constrained import raised
 from bellwright.linear.visits import visits_for_totals
 from bellwright.model import Model, Objective, Policy, Reward
 from bellwright.runtime.arrays import Vector, frozen
@@ -44,12 +44,15 @@ class StationaryPricing(Pricing):
         self.options = options
         rewards = [objective.reward_in(model), *(model.reward(one.budget.name) for one in constraints)]
         self.rewards = self.signs[:, None] * np.stack([reward.per_pair for reward in rewards])
+        self._raised = raised(self.rewards)
         self._values = np.zeros((1 + min(len(constraints), EVALUATED_BUDGETS), model.n_states))  # of the last policy
         self._last: Solution | None = None
 
     def best(self, weights: Vector, tol: float | None) -> Solution:
         start = np.einsum("i,ij->j", weights, self._values) if self._evaluates else self._last
-        self._last = self._solved(solve, self.model, sum_above(weights, self.rewards), tol, start)
+        is_exact = np.count_nonzero(weights) == 1 and weights.max() == 1
+        rewards = np.einsum("i,ij->j", weights, self.rewards if is_exact else self._raised)
+        self._last = self._solved(solve, self.model, rewards, tol, start)
         return self._last
 
     def occupancy(self, policy: Policy) -> Vector:
