@@ -432,3 +432,12 @@ def test_the_model_and_the_discount_may_change_with_the_step(driver, setting, mo
 def test_other_ways_to_count_a_horizon_are_refused(objective):
     with pytest.raises(bw.ModelError, match="at the start of its step, with one discount"):
         solve_constrained(costly_model(1), objective, each_step_at_most={"fuel": 1})
+
+
+def test_a_negative_price_proves_nothing(driver, monkeypatch):
+    """Taken at its word, it would bound the value by 30 + 5 * 20 - 5 * 30."""
+    hint = Hint(np.array([1.0, -5, 0, 0, 0]), np.ones(2), 1.0)
+    monkeypatch.setattr(generation, "hint_from_program", lambda _: hint)
+    limits = {"at_most": {"fuel": 30, "boredom": 9}, "at_least": {"fuel": 1, "boredom": 5}}
+    solution = solve_constrained(driver, FARES, **limits)
+    assert solution.start_value == pytest.approx(15)

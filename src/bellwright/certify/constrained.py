@@ -34,6 +34,8 @@ def sum_above(weights: Vector, rewards: Vector, errors: Vector) -> Vector:
 
 def lagrangian_bound(priced_upper: float, prices: Vector, needs: Vector) -> float:
     """From an upper bound on the best value of the priced rewards, rounded upwards."""
+    if not (prices >= 0).all():
+        return np.inf
     needed = prices * needs
     rounding = roundings(len(needs) + 4) * (abs(priced_upper) + np.abs(needed).sum())
     underflow = np.count_nonzero(prices) * SMALLEST_NORMAL

@@ -110,4 +110,4 @@ class _Mixtures:
         if len(taken) == 1:
             return label_text(model.action_of(shown[0]))
         parts = [f"{label_text(model.action_of(pair))} {number(100 * weights[pair], 3)}%" for pair in shown]
-        return ", ".join(parts + ["..."] * (len(taken) > MIXED_ACTIONS))
+        return ", ".join([*parts, "..."] if len(taken) > MIXED_ACTIONS else parts)
