@@ -26,7 +26,8 @@ from bellwright.sources.function.store import Store, with_outcomes
 if TYPE_CHECKING:
     from bellwright.sources.function.compiled.program import Program
 
-COMPILING_SECONDS = 0.6  # about half of what compiling takes; a search that has run so long tends to run on
+COMPILING_SECONDS = 1.0  # about what compiling takes
+GROWTH = 3  # a search that is still finding states is taken to last so many times as long as it has run
 TRANSLATING_SECONDS = 0.02  # what it takes to use functions that were compiled before
 QUIET_SECONDS = 1.0  # a shorter search shows no progress, and does not say why it was not compiled
 REFRESH_SECONDS = 0.2
@@ -92,11 +93,12 @@ class Recipe:
         may_compile, obstacle, seconds = self.compile is not False, None, 0.0
         with Progress() as progress:
             while search.explored < len(search.states):
-                started = time.thread_time()
+                started, found = time.thread_time(), len(search.states)
                 blocks = search.advance()
                 seconds += time.thread_time() - started
                 expected = seconds * len(search.states) / search.explored
-                pays = expected > max(COMPILING_SECONDS - before, TRANSLATING_SECONDS)
+                likely = max(expected, GROWTH * seconds) if len(search.states) > found else expected
+                pays = likely > max(COMPILING_SECONDS - before, TRANSLATING_SECONDS)
                 if may_compile and (self.compile or (pays and search.explored < len(search.states))):
                     may_compile = False
                     try:
@@ -126,7 +128,12 @@ class Recipe:
 
         sample = Sample.of(search.interpreter, search.rewards)
         while True:
-            program = Program(self.functions, sample)
+            try:
+                program = Program(self.functions, sample)
+            except (Obstacle, MemoryError):
+                raise
+            except Exception as error:  # whatever the translation trips over, the interpreter can still build the model
+                raise Obstacle(f"translating them failed with {error!r}") from error
             try:
                 return self._run(program), program
             except Unforeseen as unforeseen:
