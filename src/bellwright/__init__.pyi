@@ -44,6 +44,7 @@ from .model import Reach as Reach
 from .model import Schedule as Schedule
 from .model import Total as Total
 from .model import Until as Until
+from .model.batch import Batch as Batch
 from .runtime.threads import set_threads as set_threads
 from .solvers import ConvergenceError as ConvergenceError
 from .solvers import Interrupted as Interrupted
@@ -53,6 +54,7 @@ from .solvers import evaluate as evaluate
 from .solvers import improve as improve
 from .solvers import q_values as q_values
 from .solvers import solve as solve
+from .solvers.batches.result import BatchSolution as BatchSolution
 from .solvers.cluster import Part as Part
 from .solvers.cluster import gather as gather
 from .solvers.constrained import InfeasibleError as InfeasibleError

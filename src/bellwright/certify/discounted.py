@@ -15,6 +15,7 @@ from bellwright.certify.interval import Certificate, Interval, Verdict
 from bellwright.certify.tolerance import RELATIVE_WIDTH, Tolerance, check_size
 from bellwright.operators import Backup, Range
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.jit import helper
 from bellwright.runtime.rounding import UNIT_ROUNDOFF, padded
 
 AIM = 0.99  # of the width allowed, since the midpoints by which it is judged are not yet the values
@@ -22,22 +23,31 @@ AIM = 0.99  # of the width allowed, since the midpoints by which it is judged ar
 
 def macqueen(equation: Equation, tolerance: Tolerance, backup: Backup) -> Verdict:
     """What one backup of any values proves."""
-    discount, residual = equation.operator.discount, backup.residual
-    reach = discount / (1 - discount)
-    size = backup.extent.magnitude + residual.magnitude / (1 - discount)
+    discount = equation.operator.discount
+    shift, gap, error, size = macqueen_shift(discount, backup.residual, backup.extent, equation.error_of(backup))
     check_size(size)
-    error = padded(equation.error_of(backup)) / (1 - discount) + 8 * UNIT_ROUNDOFF * size
-    shift = Range(reach * residual.low - error, reach * residual.high + error)
-    gap = shift.span + 4 * UNIT_ROUNDOFF * size
     wanted = _wanted_width(equation, tolerance, backup, shift)
     return Verdict(
         gap=gap,
-        goal=max(wanted - 3 * error, error) / max(reach, UNIT_ROUNDOFF),
+        goal=max(wanted - 3 * error, error) / max(discount / (1 - discount), UNIT_ROUNDOFF),
         is_accurate=gap <= wanted,
         is_at_floor=gap <= 5 * error,
         may_stall=gap * (1 - discount) <= 16 * error,
         certificate=partial(_certificate, equation, backup, shift),
     )
+
+
+@helper
+def macqueen_shift(discount: float, residual: Range, extent: Range, slip: float) -> tuple[Range, float, float, float]:
+    """What to add to a backup's image, each entry of which may be off by `slip`, for the two bounds.
+
+    With it come their width, the part of each that is for rounding, and a bound on the size of the values.
+    """
+    reach = discount / (1 - discount)
+    size = max(extent.high, -extent.low) + max(residual.high, -residual.low) / (1 - discount)
+    error = padded(slip) / (1 - discount) + 8 * UNIT_ROUNDOFF * size
+    shift = Range(reach * residual.low - error, reach * residual.high + error)
+    return shift, (shift.high - shift.low) + 4 * UNIT_ROUNDOFF * size, error, size
 
 
 def exact_bracket(equation: Equation, known: Interval) -> tuple[Equation, Equation] | None:

@@ -24,8 +24,8 @@ from bellwright.model.counting import COUNTED_ROUNDINGS
 from bellwright.operators import Backup, Range, Rounding, Space
 from bellwright.operators.protocol import rounding_at
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.jit import kernel
-from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded, roundings
+from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, Number, padded, roundings
 
 SETTLED_AFTER = 1000  # a shorter horizon is always worked out in full
 PATIENT_STEPS = 1_000_000  # after so many, with a hundred times as many left, a leap is made whatever its width
@@ -73,10 +73,16 @@ def counting_error(own: Vector, earlier: Vector, *, is_mixed: bool) -> InputErro
 
     It is a share of each reward, but for terms that cancel.
     """
-    share, sizes = roundings(COUNTED_ROUNDINGS), np.abs(own) + np.abs(earlier)
+    sizes = np.abs(own) + np.abs(earlier)
     cancelling = sizes if is_mixed else sizes[np.sign(own) * np.sign(earlier) < 0]
-    most, residue = (share * float(one.max(initial=0)) + 2 * SMALLEST_FLOAT for one in (sizes, cancelling))
-    return InputError(0.0, most, share, residue)
+    return counted_error(float(sizes.max(initial=0)), float(cancelling.max(initial=0)))
+
+
+@helper
+def counted_error(size: float, cancelling: float) -> InputError:
+    """The same, from the greatest size of two terms together, and that of two which may cancel."""
+    share = roundings(COUNTED_ROUNDINGS)
+    return InputError(0.0, share * size + 2 * SMALLEST_FLOAT, share, share * cancelling + 2 * SMALLEST_FLOAT)
 
 
 def combined(one: InputError, other: InputError) -> InputError:
@@ -105,7 +111,7 @@ def outlook(equation: Equation, step: Step, before: Stage, backup: Backup, left:
     if not left:
         is_done, earlier = True, partial(bounded, backup.values, before.errors, NO_SHIFT)
     elif may_settle and backup.residual.magnitude == 0:
-        errors = _repeated(stage, step, ranges, left)
+        errors = repeated(stage.errors, step, backup.residual, stage.extent, left)
         is_done, earlier = True, partial(bounded, backup.image, errors, NO_SHIFT)
     else:
         shift, shorter = (_beyond(step, backup, error, steps, is_stationary) for steps in (left, left - 1))
@@ -116,15 +122,27 @@ def outlook(equation: Equation, step: Step, before: Stage, backup: Backup, left:
     return Outlook(stage, Verdict(gap, 0.0, is_done, False, False, certificate), earlier)
 
 
-def _repeated(stage: Stage, step: Step, ranges: Vector, steps: int) -> Errors:
-    """The errors after any number of steps up to this many, each of which leaves the values as they are."""
-    uniform, share, excess = stage.errors
-    growth = steps * carried(stage._replace(errors=Errors()), step, ranges)[0].errors.share
-    share += (1 + share) * math.expm1(min(growth, 1))
-    after, error = carried(stage._replace(errors=Errors(uniform, share, 0.0)), step, ranges)
+@helper
+def repeated(errors: Errors, step: Step, residual: Range, extent: Range, steps: int) -> Errors:
+    """The errors after any number of steps up to this many, each with its values and its residual in these ranges.
+
+    If the discount is above 1, there must be no errors so far to speak of, since they would grow.
+    """
+    uniform, share, excess = errors
+    growth = steps * _after(Errors(0.0, 0.0, 0.0), step, extent, residual, extent)[0].share
+    share += (1 + share) * math.expm1(min(growth, 1.0))
+    after, error, _ = _after(Errors(uniform, share, 0.0), step, extent, residual, extent)
     count = 1 + _weight(step.discount, steps - 1)
     # A share near 1 would no longer keep the order of the actions.
-    return Errors(uniform + count * error, share, excess + count * after.errors.excess if share < 0.5 else math.inf)
+    return Errors(uniform + count * error, share, excess + count * after.excess if share < 0.5 else math.inf)
+
+
+@helper
+def error_at(errors: Errors, values: Number) -> Number:
+    """How far the bounds lie on either side of these values."""
+    sizes = np.abs(values)
+    error = np.minimum(errors.uniform, errors.share * sizes + errors.excess)
+    return padded(error) + 4 * UNIT_ROUNDOFF * sizes  # type: ignore[no-any-return]
 
 
 def _may_leap(equation: Equation, stage: Stage, backup: Backup, shift: Range, left: int) -> bool:
@@ -137,9 +155,10 @@ def _may_leap(equation: Equation, stage: Stage, backup: Backup, shift: Range, le
     return width <= RELATIVE_WIDTH * operator.smallest_reward < math.inf
 
 
+@helper
 def _weight(discount: float, steps: int) -> float:
     """The sum of the discount's powers from 1 to `steps`."""
-    if discount in (0, 1):
+    if discount in (0.0, 1.0):
         return discount * steps
     return -discount * math.expm1(steps * math.log(discount)) / (1 - discount)
 
@@ -155,31 +174,35 @@ def _beyond(step: Step, backup: Backup, error: float, steps: int, is_stationary:
 
 
 def _certificate(space: Space, backup: Backup, values: Vector, errors: Errors, shift: Range) -> Certificate:
-    values, (uniform, share, excess) = space.get(values), errors
-    error = np.minimum(uniform, share * np.abs(values) + excess) if shift == NO_SHIFT else uniform
-    error = padded(error) + 4 * UNIT_ROUNDOFF * np.abs(values)
+    values = space.get(values)
+    error = error_at(errors if shift == NO_SHIFT else errors._replace(excess=math.inf), values)
     return Certificate(Interval(values + (shift.low - error), values + (shift.high + error)), space.get(backup.choice))
 
 
 @kernel
 def _carried(ranges: Vector, errors: Errors, extent: Range, step: Step) -> tuple[float, float, float, float, float]:
     """The three errors after these steps from values within `extent`, the last step's own, and the largest size."""
-    uniform, share, excess = errors
-    low, high = extent
-    discount, rewards, given = step.discount, step.rewards, step.error
-    growth = max(discount, 1.0)
-    relative = step.rounding.relative + growth * given.rows
-    is_by_state = step.rounding.spread == 0 and step.rounding.absolute == 0
     error = largest = 0.0
     for i in range(len(ranges)):
-        size = max(ranges[i, 1], -ranges[i, 0]) + max(ranges[i, 3], -ranges[i, 2])
-        largest = max(largest, size if size < np.inf else np.inf)
-        error = rounding_at(step.rounding, size, high - low) + growth * given.rows * size + given.rewards
-        error += SMALLEST_FLOAT if uniform else 0.0  # or discounting would round an error away
-        share += (relative + given.reward_share) * (1 + share)
-        gains = max(rewards.high, 0.0) + growth * max(high, 0.0)
-        losses = max(-rewards.low, 0.0) + growth * max(-low, 0.0)
-        excess = discount * excess + 2 * share * min(gains, losses) + given.reward_residue
-        excess += min(error, 1e-300) if is_by_state else error
-        uniform, low, high = discount * uniform + error, ranges[i, 2], ranges[i, 3]
-    return uniform, share, excess, error, largest
+        image = Range(ranges[i, 2], ranges[i, 3])
+        errors, error, size = _after(errors, step, extent, Range(ranges[i, 0], ranges[i, 1]), image)
+        extent, largest = image, max(largest, size if size < np.inf else np.inf)
+    return errors.uniform, errors.share, errors.excess, error, largest
+
+
+@helper
+def _after(errors: Errors, step: Step, extent: Range, residual: Range, image: Range) -> tuple[Errors, float, float]:
+    """The errors after one step from values within `extent`, that step's own, and the size of its numbers."""
+    (uniform, share, excess), (low, high) = errors, extent
+    discount, rewards, given = step.discount, step.rewards, step.error
+    growth = max(discount, 1.0)
+    size = max(residual.high, -residual.low) + max(image.high, -image.low)
+    error = rounding_at(step.rounding, size, high - low) + growth * given.rows * size + given.rewards
+    error += SMALLEST_FLOAT if uniform else 0.0  # or discounting would round an error away
+    share += (step.rounding.relative + growth * given.rows + given.reward_share) * (1 + share)
+    gains = max(rewards.high, 0.0) + growth * max(high, 0.0)
+    losses = max(-rewards.low, 0.0) + growth * max(-low, 0.0)
+    excess = discount * excess + 2 * share * min(gains, losses) + given.reward_residue
+    is_by_state = step.rounding.spread == 0 and step.rounding.absolute == 0
+    excess += min(error, 1e-300) if is_by_state else error
+    return Errors(discount * uniform + error, share, excess), error, size

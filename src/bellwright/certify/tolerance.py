@@ -11,6 +11,7 @@ import numpy as np
 from bellwright.certify.interval import Interval
 from bellwright.model import ModelError
 from bellwright.runtime.arrays import Vector
+from bellwright.runtime.jit import helper
 from bellwright.runtime.messages import Option
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
@@ -26,6 +27,11 @@ def check_size(size: float) -> None:
     """Refuse values that are too large, or no numbers."""
     if not size < LARGEST_VALUE:
         raise ModelError(f"the values pass {LARGEST_VALUE:g}, too large to work with. Scale the rewards down.")
+
+
+@helper
+def default_width(size: float, spread: float) -> float:
+    return max(RELATIVE_WIDTH * min(size, spread), FLOAT_WIDTH * size)
 
 
 class Tolerance(NamedTuple):

@@ -41,7 +41,7 @@ def assemble(draft: Draft, *, normalize: bool = False, copy: bool = False) -> Mo
     is_tidy = pairs.is_in_order and (not has_terminal or _are_resting(draft, pairs.first_pair, positions(terminal)))
     if is_tidy and all(map(are_finite, rewards)):
         dynamics = _sound_dynamics(draft, pairs.first_pair, copy)
-    if dynamics is None or dynamics.row_miss > (2 * dynamics.longest_row + 8) * UNIT_ROUNDOFF:
+    if dynamics is None or dynamics.row_miss > clean_miss(dynamics.longest_row):
         refuse(problems(draft, terminal, normalize))
         draft = _rescaled(_without_zeros(_in_order(draft, terminal)))
         pairs = survey_pairs(draft.pair_state, draft.pair_action, n_states, len(draft.actions))
@@ -60,6 +60,11 @@ def assemble(draft: Draft, *, normalize: bool = False, copy: bool = False) -> Mo
         discount=None if draft.discount is None else check_discount(draft.discount),
         notes=draft.notes,
     )
+
+
+def clean_miss(longest_row: int) -> float:
+    """Rows whose sums miss 1 by no more than this are kept as they are."""
+    return (2 * longest_row + 8) * UNIT_ROUNDOFF
 
 
 def _standardized(draft: Draft) -> Draft:

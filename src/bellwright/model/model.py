@@ -260,6 +260,8 @@ def check_model(model: object, steps: int | None = None) -> None:
         kind = type(model).__name__
         remedies = {"Fit": "Pass its .model.", "Log": "To choose a policy from a log, use bw.recommend."}
         remedy = remedies.get(kind, "Make one with bw.read or bw.from_arrays.")
+        if hasattr(model, "tiles"):
+            kind, remedy = "a Batch", "Only solve, evaluate and cohort take all its draws at once. One is batch[draw]."
         raise TypeError(f"a Model is needed, not {kind}. {remedy}")
     if steps is not None:
         model.check_steps(steps)

@@ -53,7 +53,7 @@ class Stack:
 
     def rows(self, state: Index, action: Index, copy: bool = True) -> Rows:
         """The rows of these pairs, which may share the user's memory unless `copy` is set."""
-        taken = self._row(state, action)
+        taken = self.row(state, action)
         if not is_sparse(self.matrix):
             return dense_rows(self.matrix, taken, copy=copy)
         rows, _ = as_rows(self.matrix)
@@ -61,14 +61,14 @@ class Stack:
 
     def at(self, state: Index, action: Index, rows: Rows, what: str) -> Vector:
         """The numbers at the places where these pairs' `rows` have entries."""
-        row = np.repeat(self._row(state, action), np.diff(rows.offsets))
+        row = np.repeat(self.row(state, action), np.diff(rows.offsets))
         column = np.clip(rows.successors, 0, self.n_states - 1)  # `assemble` names any that is out of range
         if not len(row):
             return np.zeros(0)
         matrix = checked(self.matrix, what).tocsr() if is_sparse(self.matrix) else self.matrix
         return as_floats(matrix[row, column], what).ravel()
 
-    def _row(self, state: Index, action: Index) -> Index:
+    def row(self, state: Index, action: Index) -> Index:
         row: Index = action * self.n_states + state if self.axes == ACTION_FIRST else state * self.n_actions + action
         return row
 

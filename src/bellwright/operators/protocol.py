@@ -86,8 +86,13 @@ class Rounding(NamedTuple):
 
         Rewards do not enter it: `q + u|q|` rises with `q`, so the rounding of a poor action cannot reach the maximum.
         """
-        (least, most), (low, high) = sweep.extent, sweep.residual
-        return rounding_at(self, max(most, -least) + max(high, -low), (most - least) + (high - low))
+        return sweep_rounding(self, sweep.residual, sweep.extent)
+
+
+@helper
+def sweep_rounding(rounding: Rounding, residual: Range, extent: Range) -> float:
+    (least, most), (low, high) = extent, residual
+    return rounding_at(rounding, max(most, -least) + max(high, -low), (most - least) + (high - low))
 
 
 @helper

@@ -14,7 +14,7 @@ from typing import Any
 import numba
 from numba.extending import register_jitable, typeof_impl
 
-from bellwright.runtime import intrinsics  # noqa: F401  # it registers them
+from bellwright.runtime import intrinsics, lane_code  # noqa: F401  # they register themselves
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import HELPERS
 

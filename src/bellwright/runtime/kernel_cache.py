@@ -30,6 +30,7 @@ from numba.core.serialize import dumps
 
 from bellwright.runtime.files import atomic_write
 from bellwright.runtime.jit import HELPERS
+from bellwright.runtime.lane_code import GENERATORS
 
 SEAL_BYTES = 32
 KEPT_VERSIONS = 16  # of one kernel: more take room, and fewer let installs that share a folder evict each other
@@ -129,6 +130,7 @@ def _describe(thing: Any, seen: set[FunctionType] | None = None) -> Iterator[obj
             closure = [cell.cell_contents for cell in thing.__closure__ or ()]
             used = _looked_up(_names_in(thing.__code__), thing.__globals__)
             parts = thing.__code__, thing.__defaults__, thing.__kwdefaults__, HELPERS.get(thing), *closure, *used
+            parts += GENERATORS.get(thing, ())
     elif isinstance(thing, CodeType):
         yield thing.co_code, thing.co_names, thing.co_varnames, thing.co_argcount, thing.co_exceptiontable
         parts = thing.co_consts

@@ -30,6 +30,7 @@ from bellwright.model.schedule import schedule_for
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike
 from bellwright.runtime.threads import even_blocks, in_parallel
+from bellwright.solvers.batches import over_draws
 from bellwright.solvers.discounted import solve_discounted
 from bellwright.solvers.driver import Progress, Run, check_positive
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
@@ -58,6 +59,7 @@ class Options(TypedDict, total=False):
     progress: Callable[[Progress], object] | None
 
 
+@over_draws
 def solve(
     model: Model,
     objective: Objective,
@@ -84,6 +86,8 @@ def solve(
     - `checkpoint` is a file to save to every `checkpoint_every` seconds, and to resume from if it exists.
     - `comm` is an mpi4py communicator to share the work. All its ranks make the same call. A `Part` brings its own.
 
+    A `Batch`, or a list, lazy sequence or generator of models on the same states, gives a `BatchSolution`.
+
     It raises `ModelError` if the problem is ill-posed, and `ConvergenceError` if a limit, Ctrl-C or rounding leaves
     the bounds too wide.
     """
@@ -101,6 +105,7 @@ def solve(
     return solution_of(problem)
 
 
+@over_draws
 def evaluate(
     model: Model,
     objective: Objective,
@@ -111,7 +116,7 @@ def evaluate(
     comm: Any = None,
     **options: Unpack[Options],
 ) -> Solution:
-    """Find the values of a reward process, or of a given policy, with proven bounds.
+    """Find the values of a reward process, or of a given policy, with proven bounds. Like `solve`, it takes a batch.
 
     The policy is anything that `Policy.of` takes, or a `Schedule` under a `Horizon`. The options are those of `solve`,
     and the methods are "auto", "direct", "iteration" and "gauss_seidel". The solution's `policy_loss` is worked out
@@ -275,9 +280,12 @@ class PolicyLoss:
 
 
 def check_types(model: Model, objective: Objective) -> None:
-    is_objective = isinstance(objective, Objective)
-    check_model(model, objective.n_steps if is_objective else 0)
-    if not is_objective:
+    check_model(model, objective.n_steps if isinstance(objective, Objective) else 0)
+    check_objective(objective)
+
+
+def check_objective(objective: object) -> None:
+    if not isinstance(objective, Objective):
         raise TypeError(f"an objective such as bw.Discounted(0.99) is needed, not {objective!r}.")
 
 

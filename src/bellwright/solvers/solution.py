@@ -101,16 +101,13 @@ class Solution:
     @property
     def start_value(self) -> float:
         """The value under `model.start`."""
-        return self._under_start(self.values)
+        return float(total_under(self._start(), self.values))
 
     @property
     def start_bounds(self) -> tuple[float, float]:
         """Proven bounds on `start_value`."""
-        lower, upper = self._under_start(self.lower), self._under_start(self.upper)
-        terms = np.count_nonzero(self._start())
-        size = self._under_start(np.nan_to_num(np.maximum(-self.lower, self.upper), posinf=0, neginf=0))
-        error = 0.0 if terms == 1 else (2 * terms + 4) * (UNIT_ROUNDOFF * size + SMALLEST_FLOAT)
-        return lower - error, upper + error
+        lower, upper = bounds_under(self._start(), self.lower, self.upper)
+        return float(lower), float(upper)
 
     @cached_property
     def q_values(self) -> QValues:
@@ -154,13 +151,6 @@ class Solution:
             )
         return self.model.start
 
-    def _under_start(self, numbers: Vector) -> float:
-        start = self._start()
-        reached = numbers[start > 0]
-        if np.inf in reached and -np.inf in reached:
-            raise ModelError("the start mixes states worth plus and minus infinity, so it has no value.")
-        return float((start[start > 0] * reached).sum())
-
     def __getstate__(self) -> dict[str, Any]:
         """What was put off is worked out now, since the functions that would do it cannot be pickled."""
         return vars(self) | {name: getattr(self, name) for name in ("lookahead", "bias", "bias_bounds")}
@@ -170,3 +160,22 @@ class Solution:
 
     def _repr_html_(self) -> str:
         return display.as_html(self)
+
+
+def total_under(start: Vector, numbers: Vector) -> Vector:
+    """Their sum over the last axis, which is the state, weighted by a start."""
+    with np.errstate(invalid="ignore"):
+        terms = np.where(start > 0, start * numbers, 0.0)
+        total: Vector = terms.sum(axis=-1)
+    if np.isnan(total).any() and (mixes := (terms == np.inf).any(-1) & (terms == -np.inf).any(-1)).any():
+        whose = f" of draw {mixes.argmax()}" if mixes.ndim else ""
+        raise ModelError(f"the start{whose} mixes states worth plus and minus infinity, so it has no value.")
+    return total
+
+
+def bounds_under(start: Vector, lower: Vector, upper: Vector) -> tuple[Vector, Vector]:
+    """Proven bounds on such a sum."""
+    terms = np.count_nonzero(start, axis=-1)
+    size = total_under(start, np.nan_to_num(np.maximum(-lower, upper), posinf=0, neginf=0))
+    error = np.where(terms == 1, 0.0, (2 * terms + 4) * (UNIT_ROUNDOFF * size + SMALLEST_FLOAT))
+    return total_under(start, lower) - error, total_under(start, upper) + error

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError
+from bellwright.model.batch import Batch
 from bellwright.model.inputs import as_numpy
 from bellwright.model.layout import SQUARE, Layout, joined, named, without_frames
 from bellwright.model.stack import ACTION_FIRST, Stack, gathered, parse_axes, shape_of
 from bellwright.runtime.arrays import Mask
 from bellwright.sources.convert import assemble_summed
 
+DrawAxes = Literal["draw,state,next", "draw,state,action,next", "draw,action,state,next"]
 
+
+@overload
+def from_arrays(P: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...  # type: ignore[overload-overlap]
+@overload
+def from_arrays(P: Any, R: Any = None, *, axes: str | None = None, **options: Any) -> Model: ...
 def from_arrays(
     P: Any,
     R: Any = None,
@@ -30,7 +38,7 @@ def from_arrays(
     sets: Mapping[str, Any] | None = None,
     normalize: bool = False,
     copy: bool = True,
-) -> Model:
+) -> Model | Batch:
     """A model from NumPy, SciPy sparse, pandas, torch or CuPy arrays, or of nested lists.
 
     `P` is a square matrix for a chain or a reward process. For a decision process it has three axes, or is a list or
@@ -46,11 +54,22 @@ def from_arrays(
     state, or head counts in their place. `normalize=True` rescales rows that do not sum to 1, which are otherwise a
     `ModelError`. It does not rescale a matrix whose columns sum to 1.
 
+    With `axes="draw,state,action,next"` or `"draw,state,next"` the result is a `Batch`, with a model for each draw.
+    `P`, each reward and cost, and `start` then have the draw as their first axis, or lack it and are shared.
+
     With `copy=False` the model may keep the memory of `P`, which must then never change.
 
     >>> from_arrays([[[0.9, 0.1], [0, 1]], [[1, 0], [1, 0]], [[0, 1], [0, 1]]], costs=[0, 5])
     <Model: a decision process of 2 states, 3 actions, 6 pairs, 7 transitions; cost>
     """
+    if axes is not None and "draw" in str(axes).lower():
+        from bellwright.sources.draws import from_draws
+
+        states, actions = (None if labels is None else Labels(labels) for labels in (states, actions))
+        terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
+        shared = {"states": states, "actions": actions, "available": available, "terminal": terminal, "sets": sets}
+        single = partial(from_arrays, **shared, normalize=normalize, copy=copy)
+        return from_draws(single, P, R, costs, start, axes, normalize)
     order = None if axes is None else parse_axes(axes)
     if isinstance(P, Mapping):
         actions, order = list(P if actions is None else actions), order or ACTION_FIRST

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from bellwright.model import Model, ModelError, Reward
+from bellwright.model.batch import Batch, Stepped
 from bellwright.model.by_step import MOST_STEPS, ByStep, KeptSteps, Steps, outline_of
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import frozen
@@ -17,12 +18,18 @@ from bellwright.solvers.fingerprint import numbers_hash
 KEPT_ENTRIES = 10_000_000  # over all steps, at 12 bytes each: more are made again whenever they are needed
 
 
-def by_step(models: Any, steps: int | None = None) -> ByStep:
+@overload
+def by_step(models: Iterable[Model] | Callable[[int], Model], steps: int | None = None) -> ByStep: ...
+@overload
+def by_step(models: Iterable[Model | Batch] | Callable[[int], Model | Batch], steps: int | None = None) -> Batch: ...
+def by_step(models: Any, steps: int | None = None) -> ByStep | Batch:
     """A model that changes with the step, such as one whose probabilities depend on age.
 
     `models` is a list with the model of each step, or a function from a step (0, 1, ...) to its model, with the number
     of `steps`. The models have the same states, sets and rewards by name, but may offer different actions. The start is
     that of the first. For a table with a column of steps or ages, use `from_table` or `read`.
+
+    Where a step is a `Batch`, so is the result: a model by step for each draw. A step that is one model holds for all.
 
     A function's models are kept if they have 10 million transitions in all, or fewer. Otherwise each is made again
     when it is needed, so the function must always answer alike, and a state that is terminal at step 0 must stay so.
@@ -31,13 +38,15 @@ def by_step(models: Any, steps: int | None = None) -> ByStep:
     if callable(models):
         if steps is None:
             raise ModelError("a function of the step needs their number, as in by_step(function, steps=75).")
-        return ByStep.of(_from_function(models, check_count(steps, "steps", 1, MOST_STEPS)))
+        return _from_function(models, check_count(steps, "steps", 1, MOST_STEPS))
     if isinstance(models, Model | Mapping | str) or not isinstance(models, Iterable):
         raise TypeError(f"by_step takes a list of models or a function of the step, not a {type(models).__name__}.")
     if not (models := list(models)):
         raise ModelError("by_step needs a model for one step at least.")
     if steps not in (None, len(models)):
         raise ModelError(f"there are {len(models):,} models for steps={steps!r}. With a list, leave out steps.")
+    if any(isinstance(model, Batch) for model in models):
+        return _of_draws(models)
     fitted = dict[int, Model]()  # a model that is listed many times stays one
     for step, model in enumerate(models):
         if id(model) not in fitted:
@@ -45,17 +54,31 @@ def by_step(models: Any, steps: int | None = None) -> ByStep:
     return ByStep.of(KeptSteps([fitted[id(model)] for model in models]))
 
 
-def _from_function(function: Callable[[int], Model], count: int) -> Steps:
+def _of_draws(steps: list[Model | Batch]) -> Batch:
+    """The first draw shows whether the steps fit together."""
+    outline = by_step([step.outline if isinstance(step, Batch) else step for step in steps])
+    batches = {id(step): Batch.of(step if isinstance(step, Batch) else [step]) for step in steps}
+    count = max(map(len, batches.values()))
+    for number, batch in enumerate(batches[id(step)] for step in steps):
+        if len(batch) not in (1, count):
+            raise ModelError(f"step {number} has {len(batch):,} draws, but another has {count:,}. All need as many.")
+        if batch.states != outline.states:
+            raise ModelError(f"step {number} has its states in another order than step 0. Draws need one order.")
+    return Stepped([batches[id(step)] for step in steps], outline)
+
+
+def _from_function(function: Callable[[int], Any], count: int) -> ByStep | Batch:
     """Small steps are all made at once, before anything that the function reads can change."""
     kept, entries = list[Model](), 0
     for step in range(count):
-        model = function(step)
+        if isinstance(model := function(step), Batch):
+            return _of_draws([*kept, model, *map(function, range(step + 1, count))])
         kept.append(_fitted(model, kept[0] if kept else model, step))
         if not step or kept[-1] is not kept[-2]:
             entries += len(model.dynamics.rows.successors) + model.n_pairs
         if entries * count > KEPT_ENTRIES * len(kept) and len(kept) < count:
-            return RemadeSteps(function, count, kept)
-    return KeptSteps(kept)
+            return ByStep.of(RemadeSteps(function, count, kept))
+    return ByStep.of(KeptSteps(kept))
 
 
 class RemadeSteps(Steps):

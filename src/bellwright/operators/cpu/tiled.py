@@ -1,0 +1,127 @@
+"""Backups of many small models at once, with a draw on each lane.
+
+Every array of numbers is tiled (see `runtime.lanes`), and so are the chosen pairs. A backup is `r + discount * P v`
+summed in some order, so its rounding is that of `row_rounding`.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellwright.model import Policy
+from bellwright.model.by_step import dynamics_at
+from bellwright.model.dynamics import ONE
+from bellwright.model.tiles import Tiles
+from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.lanes import add_product, alike, filled, larger, load, smaller, store, where_above
+
+
+class TiledRows(NamedTuple):
+    """State `s` chooses among the pairs `first[s]:stop[s]`, each with a row of its own."""
+
+    first: Index
+    stop: Index
+    offsets: Index
+    successors: Index
+    probabilities: Vector
+
+
+def tiled_rows(tiles: Tiles, policy: Policy | None = None, *, is_still: bool = False) -> TiledRows:
+    """With the pairs of a deterministic policy alone, if one is given. If it `is_still`, every pair stays put."""
+    pattern = tiles.pattern
+    rows = dynamics_at(tiles.like, 0, steps=0).rows if is_still else pattern.rows
+    probabilities = frozen(alike(rows.probabilities)) if is_still else tiles.probabilities
+    first, stop = pattern.first_pair[:-1], pattern.first_pair[1:]
+    if policy is not None:
+        first, stop = frozen(policy.choice.astype(np.int32)), frozen(policy.choice.astype(np.int32) + 1)
+    return TiledRows(first, stop, rows.offsets, rows.successors, probabilities)
+
+
+@helper
+def back_up(
+    rows: TiledRows,
+    tile: int,
+    rewards: Vector,
+    earning: int,
+    discounts: Vector,
+    time: int,
+    work: Vector,
+    source: int,
+) -> tuple[Vector, Vector]:
+    """Back up `work[source]`, which is 0 or 1, into the other of the two, and write the best pairs in `work[2]`.
+
+    The rewards are `rewards[earning]`, and `discounts[time]` has one number or one for each state. It returns the
+    least and the greatest new value.
+    """
+    own, last = min(tile, len(rows.probabilities) - 1), discounts.shape[1] - 1
+    low, high = filled(np.inf), filled(-np.inf)
+    for state in range(np.uint64(len(rows.first))):
+        discount = filled(discounts[np.uint64(time), min(np.uint64(state), np.uint64(last))])
+        first = np.uint64(rows.first[state])
+        best, chosen = filled(-np.inf), filled(first)
+        for pair in range(first, np.uint64(rows.stop[state])):
+            expected = filled(0.0)
+            for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[np.uint64(pair) + ONE])):
+                ahead = load(work, source, rows.successors[k])
+                expected = add_product(expected, load(rows.probabilities, own, k), ahead)
+            q = add_product(load(rewards, earning, pair), discount, expected)
+            best, chosen = larger(best, q), where_above(q, best, filled(pair), chosen)
+        store(work, 1 - source, state, best)
+        store(work, 2, state, chosen)
+        low, high = smaller(low, best), larger(high, best)
+    return low, high
+
+
+@helper
+def copy_tile(source: Vector, one: int, target: Vector, other: int) -> None:
+    for item in range(source.shape[1]):
+        store(target, other, item, load(source, one, item))
+
+
+@kernel
+def back_up_steps(
+    start: int,
+    stop: int,
+    rows: TiledRows,
+    rewards: Vector,
+    earlier: Vector,
+    weights: Vector,
+    discounts: Vector,
+    values: Vector,
+    choice: Vector,
+    extremes: Vector,
+    work: Vector,
+    counted: Vector,
+) -> None:
+    """Take `values` back over steps that have the same rows, from the last row of `weights` and `discounts`.
+
+    A step earns `rewards` times its first weight, and `earlier` times its second. The four items of `extremes` are
+    widened to the least and the greatest value, and then reward.
+    """
+    for tile in range(start, stop):
+        own, before = min(tile, len(rewards) - 1), min(tile, len(earlier) - 1)
+        low, high = load(extremes, tile, 2), load(extremes, tile, 3)
+        for pair in range(rewards.shape[1]):
+            now, then = load(rewards, own, pair), load(earlier, before, pair)
+            low, high = smaller(low, smaller(now, then)), larger(high, larger(now, then))
+        store(extremes, tile, 2, low)
+        store(extremes, tile, 3, high)
+
+        low, high, source = load(extremes, tile, 0), load(extremes, tile, 1), 0
+        starting = ending = np.nan
+        copy_tile(values, tile, work, source)
+        for time in range(len(weights) - 1, -1, -1):
+            if weights[time, 0] != starting or weights[time, 1] != ending:
+                starting, ending = weights[time, 0], weights[time, 1]
+                for pair in range(rewards.shape[1]):
+                    now, then = load(rewards, own, pair), load(earlier, before, pair)
+                    store(counted, 0, pair, filled(starting) * now + filled(ending) * then)
+            least, most = back_up(rows, tile, counted, 0, discounts, time, work, source)
+            low, high, source = smaller(low, least), larger(high, most), 1 - source
+        copy_tile(work, source, values, tile)
+        copy_tile(work, 2, choice, tile)
+        store(extremes, tile, 0, low)
+        store(extremes, tile, 1, high)

@@ -1,0 +1,85 @@
+"""The same arithmetic on several numbers at once, in a processor's vector registers.
+
+A tiled array has the axes (tile, item, lane), and number `n` of a long series lies in tile `n // LANES`, on lane
+`n % LANES`. Kernels add, subtract, multiply and divide what `load` gives, but never in place. Here those are NumPy
+rows; `lane_code` has the machine code. Numba's own vectoriser would keep every running sum in memory.
+"""
+
+from __future__ import annotations
+
+from typing import TypeAlias
+
+import numpy as np
+
+from bellwright.runtime.arrays import Vector
+from bellwright.runtime.jit import helper
+
+LANES = 16  # more would spill out of the registers, and fewer leave the multipliers waiting for the last sum
+CACHE_LINE = 8  # in numbers
+
+Lanes: TypeAlias = Vector
+
+
+def tile_count(count: int) -> int:
+    return -(-count // LANES)
+
+
+def empty_tiles(tiles: int, items: int) -> Vector:
+    """A tiled array that starts on a cache line, so that no load straddles two."""
+    size = tiles * items * LANES
+    room = np.empty(size + CACHE_LINE)
+    first = -(room.ctypes.data // room.itemsize) % CACHE_LINE
+    return room[first : first + size].reshape(tiles, items, LANES)
+
+
+def alike(numbers: Vector, tiles: int = 1) -> Vector:
+    """Tiles with these numbers on every lane."""
+    tiled = empty_tiles(tiles, len(numbers))
+    tiled[:] = numbers[:, None]
+    return tiled
+
+
+def untiled(tiles: Vector, count: int) -> Vector:
+    """A row for each of the first `count` lanes."""
+    return tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
+
+
+def load(tiles: Vector, tile: int, item: int) -> Lanes:
+    lanes: Lanes = tiles[tile, item].copy()
+    return lanes
+
+
+def store(tiles: Vector, tile: int, item: int, lanes: Lanes) -> None:
+    tiles[tile, item] = lanes
+
+
+def filled(number: float) -> Lanes:
+    return np.full(LANES, float(number))
+
+
+def add_product(total: Lanes, one: Lanes, other: Lanes) -> Lanes:
+    """`total + one * other`, rounded once or twice."""
+    return total + one * other
+
+
+def where_above(one: Lanes, other: Lanes, then: Lanes, otherwise: Lanes) -> Lanes:
+    return np.where(one > other, then, otherwise)
+
+
+def any_above(one: Lanes, other: Lanes) -> bool:
+    return bool((one > other).any())
+
+
+@helper
+def larger(one: Lanes, other: Lanes) -> Lanes:
+    return where_above(other, one, other, one)
+
+
+@helper
+def smaller(one: Lanes, other: Lanes) -> Lanes:
+    return where_above(one, other, other, one)
+
+
+@helper
+def magnitude(lanes: Lanes) -> Lanes:
+    return larger(lanes, filled(0.0) - lanes)
