@@ -16,7 +16,7 @@ from bellwright.solvers import Round
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
-    "Models": "read from_table from_arrays from_pairs from_function Grid from_gymnasium by_step write Model",
+    "Models": "read from_table from_arrays from_pairs from_rates from_function Grid from_gymnasium by_step write Model",
     "Objectives": "Discounted Horizon Total Average Reach Until",
     "Solving": "solve evaluate Solution Policy Schedule q_values improve backup_along set_threads",
     "Batches": "Batch BatchSolution",

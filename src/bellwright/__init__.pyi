@@ -65,4 +65,5 @@ from .sources.function import from_function as from_function
 from .sources.gymnasium import from_gymnasium as from_gymnasium
 from .sources.pairs import from_pairs as from_pairs
 from .sources.parts import part_from_pairs as part_from_pairs
+from .sources.rates import from_rates as from_rates
 from .sources.table import from_table as from_table

@@ -35,6 +35,10 @@ def assemble(draft: Draft, *, normalize: bool = False, copy: bool = False) -> Mo
     pairs = survey_pairs(draft.pair_state, draft.pair_action, n_states, len(draft.actions))
     if not pairs.is_in_range or draft.shared_row is not None:
         refuse(index_problems(draft))
+    if draft.rates or draft.durations is not None:
+        from bellwright.model.assemble_timed import assemble_timed
+
+        return assemble_timed(draft, terminal, normalize)
 
     dynamics = None
     rewards = [*draft.pair_rewards.values(), *draft.entry_rewards.values()]

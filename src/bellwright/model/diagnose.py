@@ -26,7 +26,7 @@ class Misreading(NamedTuple):
 
 
 _SWAPPED = Misreading("The columns sum alike, so rows and columns seem to be swapped. Transpose the matrix.", True)
-_GENERATOR = "The diagonal is negative, as in a matrix of rates. Only probabilities for each step can be read."
+_GENERATOR = "The diagonal is negative, as in a matrix of rates. Make the model with from_rates."
 _PERCENTAGES = Misreading("If these are percentages, divide them by 100.")
 _COUNTS = Misreading("If these are counts, estimate the model with `fit`, or head their column 'count'.")
 _MERGED = "Several actions or groups seem to be merged. Give each an action of its own, or keep only one."

@@ -22,7 +22,9 @@ def facts(model: Model) -> dict[str, str]:
     found = {"kind": kind, "states": listed(model.states)}
     if len(model.actions):
         found |= {"actions": listed(model.actions), "pairs": f"{model.n_pairs:,}"}
-    found["transitions"] = f"{model.at(0).dynamics.n_transitions:,}"
+    found["transitions"] = f"{model.at(0).transitions.n_transitions:,}"
+    if model.time != "steps":
+        found["time"] = model.time
     if steps := getattr(model, "n_steps", None):
         found["steps"] = f"{steps:,} (the sizes are those of the first)"
     for name, is_cost in (("rewards", False), ("costs", True)):

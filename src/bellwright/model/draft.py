@@ -24,6 +24,9 @@ class Draft:
     shared_row: Index | None = None  # the row of each pair, unless pair `i` has row `i`
     pair_rewards: Mapping[str, Vector] = field(default_factory=dict)
     entry_rewards: Mapping[str, Vector] = field(default_factory=dict)  # added to a pair reward of the same name
+    rates: bool = False  # whether the rows hold rates: then one may be empty, or have a generator's diagonal
+    durations: Vector | None = None  # of each entry, beside its probability
+    time_rewards: Mapping[str, Vector] = field(default_factory=dict)  # with either: each pair's, per unit of time
     costs: Collection[str] = ()  # the names of the rewards that are costs
     terminal: Any = ()  # a mask or states; any pairs that these have are dropped
     start: Any = None

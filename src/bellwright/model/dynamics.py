@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from bellwright.runtime.threads import balanced_blocks, in_parallel
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+Time: TypeAlias = Literal["steps", "rates", "durations"]
 
 ONE = np.uint64(1)  # kernels index with unsigned numbers, which spares Numba a test for negative ones at every read
 LONG_ROW = 24  # from here on, vector instructions repay their set-up

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from bellwright.model.dynamics import Dynamics
+from bellwright.model.dynamics import Dynamics, Time
 from bellwright.model.errors import ModelError
 from bellwright.model.labels import Labels
 from bellwright.model.per_state import distribution_over
@@ -98,6 +98,16 @@ class Model:
         """Whether some state offers more than one action."""
         return self.n_pairs > self.n_states
 
+    @property
+    def time(self) -> Time:
+        """How time passes in it: in "steps", by "rates" or by "durations"."""
+        return "steps"
+
+    @property
+    def transitions(self) -> Dynamics:
+        """Where each pair can lead, whatever time that takes. Only `dynamics` is sure to be one step."""
+        return self.dynamics
+
     def at(self, step: int) -> Model:
         """The model that holds once `step` steps have been taken: itself, unless it comes from `by_step`."""
         return self
@@ -177,7 +187,7 @@ class Model:
         last: tuple[str, Reward] | None = self.__dict__.get("_last_sum")
         if last is None or last[0] != repr(weights):
             named = {name: self.reward(str(name)) for name in weights}
-            last = self.__dict__["_last_sum"] = repr(weights), weighted_sum(named, weights, self.dynamics.rows)
+            last = self.__dict__["_last_sum"] = repr(weights), weighted_sum(named, weights, self.transitions.rows)
         return last[1]
 
     def starting_at(self, start: Any) -> Model:
@@ -244,17 +254,26 @@ class Model:
 
     def __repr__(self) -> str:
         kind = "decision process" if self.has_choices else "reward process" if self.rewards else "chain"
-        sizes = [f"{self.n_states:,} states", f"{self.dynamics.n_transitions:,} transitions"]
+        sizes = [f"{self.n_states:,} states", f"{self.transitions.n_transitions:,} transitions"]
         if self.has_choices:
             sizes.insert(1, f"{len(self.actions):,} actions, {self.n_pairs:,} pairs")
+        if self.time != "steps":
+            sizes[-1] += f" with {self.time}"
         rewards = f"; {', '.join(self.rewards)}" if self.rewards else ""
         return f"<Model: a {kind} of {', '.join(sizes)}{rewards}>"
 
 
-def check_model(model: object, steps: int | None = None) -> None:
+def needs_steps(time: Time) -> str:
+    """The refusal of whatever knows only of steps."""
+    remedy = " To get one, use bw.discretize(model, step)." if time == "rates" else ""
+    return f"this needs a model that moves in equal steps, and this one has {time}.{remedy}"
+
+
+def check_model(model: object, steps: int | None = None, *, timed: bool = False) -> None:
     """Refuse anything else that is passed for a model, and say how to get one from it.
 
     Only a caller that follows it for so many `steps`, each by its own model, gets one that changes with the step.
+    Only one that says it knows of `timed` models gets one with rates or durations.
     """
     if not isinstance(model, Model):
         kind = type(model).__name__
@@ -263,6 +282,8 @@ def check_model(model: object, steps: int | None = None) -> None:
         if hasattr(model, "tiles"):
             kind, remedy = "a Batch", "Only solve, evaluate and cohort take all its draws at once. One is batch[draw]."
         raise TypeError(f"a Model is needed, not {kind}. {remedy}")
+    if model.time != "steps" and not timed:
+        raise ModelError(needs_steps(model.time))
     if steps is not None:
         model.check_steps(steps)
     elif not model.is_stationary:

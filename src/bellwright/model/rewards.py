@@ -25,6 +25,7 @@ class Reward:
     per_pair: Vector  # what a step earns on average
     per_entry: Vector | None = None  # what each outcome earns, kept for simulation where outcomes differ
     is_cost: bool = False
+    per_time: Vector | None = None  # with rates or durations: what each pair earns besides, per unit of time
 
     @classmethod
     def of_entries(cls, rows: Rows, per_entry: Vector, is_cost: bool) -> Reward:
@@ -72,6 +73,8 @@ def weighted_sum(rewards: Mapping[str, Reward], weights: Mapping[str, float], ro
         per_pair = frozen(sum((w * r.per_pair for w, r in terms), np.zeros(1)))
         varies = any(r.per_entry is not None for _, r in terms)
         per_entry = frozen(sum((w * r.of_outcomes(rows) for w, r in terms), np.zeros(1))) if varies else None
-    if not all(np.isfinite(part).all() for part in (per_pair, per_entry) if part is not None):
+        accruing = [w * r.per_time for w, r in terms if r.per_time is not None]
+        per_time = frozen(sum(accruing, np.zeros(1))) if accruing else None
+    if not all(np.isfinite(part).all() for part in (per_pair, per_entry, per_time) if part is not None):
         raise ModelError(f"{sum_name(weights)} is too large for floating point. Scale the weights down.")
-    return Reward(per_pair, per_entry, True in kinds)
+    return Reward(per_pair, per_entry, True in kinds, per_time)

@@ -13,7 +13,7 @@ from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError
 from bellwright.model.batch import Batch
 from bellwright.model.inputs import as_numpy
 from bellwright.model.layout import SQUARE, Layout, joined, named, without_frames
-from bellwright.model.stack import ACTION_FIRST, Stack, gathered, parse_axes, shape_of
+from bellwright.model.stack import ACTION_FIRST, Axes, Stack, gathered, parse_axes, shape_of
 from bellwright.runtime.arrays import Mask
 from bellwright.sources.convert import assemble_summed
 
@@ -71,6 +71,23 @@ def from_arrays(
         single = partial(from_arrays, **shared, normalize=normalize, copy=copy)
         return from_draws(single, P, R, costs, start, axes, normalize)
     order = None if axes is None else parse_axes(axes)
+    draft, read_as = draft_of(P, R, costs, order=order, states=states, actions=actions, available=available, copy=copy)
+    draft = replace(draft, terminal=terminal, start=start, sets=sets or {})
+    return replace(assemble_summed(draft, normalize), axes=read_as)
+
+
+def draft_of(
+    P: Any,
+    R: Any,
+    costs: Any,
+    *,
+    order: Axes | None,
+    states: Iterable[Hashable] | None,
+    actions: Iterable[Hashable] | None,
+    available: Any,
+    copy: bool,
+) -> tuple[Draft, Axes | None]:
+    """What the arrays say, and the axes that they were read by."""
     if isinstance(P, Mapping):
         actions, order = list(P if actions is None else actions), order or ACTION_FIRST
         if set(actions) != set(P):
@@ -101,12 +118,9 @@ def from_arrays(
         pair_rewards={name: r[offered] for name, r in rewards.items() if not isinstance(r, Stack)},
         entry_rewards={name: r.at(state, action, rows, name) for name, r in rewards.items() if isinstance(r, Stack)},
         costs=named_costs.keys(),
-        terminal=terminal,
-        start=start,
-        sets=sets or {},
         form="array",
     )
-    return replace(assemble_summed(draft, normalize), axes=layout.axes)
+    return draft, layout.axes
 
 
 def _offered(available: Any, stack: Stack) -> Mask:

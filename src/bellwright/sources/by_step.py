@@ -12,6 +12,7 @@ from bellwright.model import Model, ModelError, Reward
 from bellwright.model.batch import Batch, Stepped
 from bellwright.model.by_step import MOST_STEPS, ByStep, KeptSteps, Steps, outline_of
 from bellwright.model.errors import check_count
+from bellwright.model.model import needs_steps
 from bellwright.runtime.arrays import frozen
 from bellwright.solvers.fingerprint import numbers_hash
 
@@ -127,6 +128,8 @@ def _fitted(model: object, first: Model, step: int) -> Model:
         raise TypeError(f"step {step} is a {type(model).__name__}, not a Model. Make one with bw.from_arrays.")
     if not model.is_stationary or model.is_part:
         raise ModelError(f"the model of step {step} must be a whole one that does not itself change with the step.")
+    if model.time != "steps":
+        raise ModelError(f"at step {step}, {needs_steps(model.time)}")
     if model.states != first.states:
         model = _reordered(model, first, step)
     if _kinds(model) != _kinds(first):
