@@ -195,3 +195,33 @@ def test_monte_carlo_agrees_where_the_discount_is_above_1(plant):
     objective = bw.Horizon(12, 1.3)
     estimate = bw.monte_carlo(plant, objective, RUN_TO_FAILURE, episodes=20_000, seed=0)
     assert estimate.values == pytest.approx(bw.evaluate(plant, objective, RUN_TO_FAILURE).values, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    [
+        bw.Horizon(4, 0.9, {0: 5}),
+        bw.Horizon(4, [0.5, 1, 1.5, 0.9], minimize=True),
+        bw.Horizon(4, dict(enumerate(np.linspace(0.5, 1, 7)))),
+        bw.Horizon(4, 0.9, counting="trapezoid"),
+        bw.Horizon(4, counting="end"),
+        bw.Reach([3], avoid=[4], within=4),
+    ],
+)
+@pytest.mark.parametrize("changes", [False, True])
+def test_contributions_add_up_where_the_steps_differ(objective, changes):
+    model = bw.by_step([leaky_model(seed) for seed in range(4)]) if changes else leaky_model(1)
+    policies = {"first": dict.fromkeys(range(5), 0), "random": {s: {0: 0.5, 2: 0.5} for s in range(5)}}
+    comparison = compare(model, objective, policies)
+    for one in comparison.alternatives.values():
+        assert one.gap > 0.01
+        assert one.differences()["contribution"].sum() == pytest.approx(one.gap, rel=1e-9)
+    assert "Where random differs" in repr(comparison)
+    assert len(comparison.table()) == 7
+
+
+def test_an_action_that_only_a_later_step_offers_is_named():
+    usual = bw.from_pairs([[1], [1]], [0, 1], [0, 0], ["wait", "drive"])
+    rush = bw.from_pairs([[1], [1], [1]], [5, 1, 0], [0, 0, 0], ["sprint", "drive", "wait"])
+    differences = compare(bw.by_step([usual, rush]), bw.Horizon(2), {0: "drive"}).differences()
+    assert differences.values.tolist() == [[0, 1, "drive", "sprint", 4, 1]]

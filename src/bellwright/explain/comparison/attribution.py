@@ -41,8 +41,8 @@ def attribute(best: Solution, other: Solution, run: Run) -> Attribution:
     """If the time runs out, the result is of no use, or there is a `ConvergenceError`."""
     model, objective, start = best.model, best.objective, start_weights(best.model)
     _, stopped = objective.ends(model)
-    if objective.n_steps is not None:
-        return _over_steps(best, other.policy, objective.n_steps, stopped, run)
+    if objective.n_decisions is not None:
+        return _over_steps(best, other.policy, objective.n_decisions, stopped, run)
     differs = _differs(best.policy, other.policy) & ~stopped
     contributions, gaps = np.zeros(model.n_states), losses(best, other)
     start = np.where(np.isinf(best.values) & (gaps == 0), 0.0, start)  # equal infinities leave no gap to account for
@@ -110,7 +110,7 @@ def _lingering(best: Solution, process: Model, differs: Mask, gaps: Vector, run:
 
 def _over_steps(best: Solution, policy: Policy, n_steps: int, stopped: Mask, run: Run) -> Attribution:
     model, differs = best.model, _differs(best.policy, policy) & ~stopped & (n_steps > 0)
-    step_cost = len(model.dynamics.rows.successors) + model.n_pairs + STEP_OVERHEAD
+    step_cost = len(model.at(0).dynamics.rows.successors) + model.n_pairs + STEP_OVERHEAD
     walk = Walk(best, stopped, run)
     if not walk.follow(policy, max(2 * best.rounds, MOST_WORK // step_cost)):
         return Attribution(differs, np.where(differs, np.nan, 0.0), np.zeros(model.n_states, np.int64))

@@ -16,6 +16,7 @@ from bellwright.explain.comparison.attribution import Attribution, attribute
 from bellwright.explain.losses import losses
 from bellwright.explain.start import start_bounds, start_mean
 from bellwright.model import ModelError, Policy, Schedule
+from bellwright.model.by_step import actions_of, recoded
 from bellwright.model.start import start_phrase
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.solvers import Solution
@@ -199,12 +200,14 @@ def costliest(one: Alternative, most: int | None) -> dict[str, Any]:
 
 def _choices(policy: Policy, states: Index, steps: Index | None) -> dict[str, Index]:
     """The likeliest action in each of these states at its own step, and how likely that is unless all are sure."""
-    pairs, probabilities = np.empty(len(states), np.int32), np.ones(len(states))
+    labels = policy.model.actions if steps is None else actions_of(policy.model)
+    codes, probabilities = np.empty(len(states), np.int32), np.ones(len(states))
     for now, rows in _by_step(policy, states, steps):
-        pairs[rows] = now.choice[states[rows]]
+        pairs = now.choice[states[rows]]
+        codes[rows] = recoded(now.model.pair_action[pairs], now.model.actions, labels)
         if now.weights is not None:
-            probabilities[rows] = now.weights[pairs[rows]]
-    actions = {"action": policy.model.actions.take(policy.model.pair_action[pairs])}
+            probabilities[rows] = now.weights[pairs]
+    actions = {"action": labels.take(codes)}
     return actions | {"probability": probabilities} if (probabilities < 1).any() else actions
 
 

@@ -33,7 +33,7 @@ def add_certainty(page: Page, best: Solution, options: Any) -> None:
     entries = model.dynamics.n_transitions
     points = [("Arithmetic.", _arithmetic(best)), *_ties(best)]
     is_quick = (objective.n_steps or 0) * (entries + STEP_OVERHEAD) <= VARIED_WORK
-    if objective.is_weighted_sum and entries <= VARIED_ENTRIES and is_quick:
+    if objective.is_weighted_sum and objective.is_stationary and entries <= VARIED_ENTRIES and is_quick:
         points.append(("Probabilities.", _probabilities(best, options)))
     else:
         points.append(("Probabilities.", "They are taken as exact. Any error in them comes on top of these bounds."))

@@ -21,23 +21,23 @@ class StateDiscounted(Operator):
     """
 
     def __init__(self, bellman: CpuBellman, discounts: Vector) -> None:
-        self._bellman, self._discounts = bellman, discounts[bellman.dynamics.pair_state]
+        self.bellman, self._discounts = bellman, discounts[bellman.dynamics.pair_state]
         self.space, self.entries, self.discount = bellman.space, bellman.entries, float(discounts.max())
 
     @property
     def rounding(self) -> Rounding:
-        return row_rounding(self._bellman.longest_row, self._bellman.row_error, self.discount)
+        return row_rounding(self.bellman.longest_row, self.bellman.row_error, self.discount)
 
     @property
     def reward_range(self) -> Range:
-        return self._bellman.reward_range
+        return self.bellman.reward_range
 
     @property
     def smallest_reward(self) -> float:
-        return self._bellman.smallest_reward
+        return self.bellman.smallest_reward
 
     def backup(self, values: Vector) -> Backup:
-        bellman, space = self._bellman, self.space
+        bellman, space = self.bellman, self.space
         q = bellman.rewards + self._discounts * bellman.expect(values)
         choice = first_greatest(bellman.dynamics.first_pair, q)
         return Backup(values, q[choice], space.range(q[choice] - values), space.range(q[choice]), choice)
