@@ -1,3 +1,5 @@
+import math
+
 import pytest
 
 
@@ -65,3 +67,16 @@ def test_a_cap_in_each_step_shows_the_spending_and_the_price_of_each(run, taxi):
 def test_a_horizon_may_have_a_discount_above_1(run, coin):
     result = run("solve", *coin[:-1], 2, "--horizon", 3, "--radius", 0.1, "--json").json
     assert result["values"][0] == pytest.approx(1 + 0.8 + 0.64)
+
+
+def test_a_temperature_gives_the_soft_minimum_and_a_given_policy_its_entropy(run, tmp_path):
+    table = tmp_path / "two.csv"
+    table.write_text("state,action,next_state,probability,cost\ns,a,s,1,1\ns,b,s,1,1\n")
+    options = "--discount", 0.5, "--temperature", 3
+    assert "soft expected cost" in run("solve", table, *options).out
+    run("solve", table, *options, "--out", tmp_path / "soft.json")
+    for command in ["solve"], ["evaluate", "--policy", tmp_path / "soft.json"]:
+        result = run(*command, table, *options, "--json")
+        assert result.json["values"] == pytest.approx([2 * (1 - 3 * math.log(2))])
+        assert result.json["temperature"] == 3
+    assert "--temperature" in run("solve", table, *options, "--radius", 0.1).err

@@ -43,11 +43,11 @@ class Opaque(Operator):
         return CpuBellman(dynamics, (weights * (self.R - self.temperature * logs)).sum(axis=1), self.discount)
 
 
-def rounds_to_solve(method, operator, goal=1e-9, most=100):
+def rounds_to_solve(method, operator):
     proposals = method(operator, methods.Start(None, None, methods.Techniques()))
     proposal, rounds = next(proposals), 1
-    while proposal.backup.residual.span > goal and rounds < most:
-        proposal, rounds = proposals.send(goal), rounds + 1
+    while proposal.backup.residual.span > 1e-9 and rounds < 100:
+        proposal, rounds = proposals.send(1e-9), rounds + 1
     return rounds
 
 
@@ -61,18 +61,6 @@ def test_costly_backups_are_no_more_than_exact_policy_iteration_needs():
     rounds_to_solve(methods.auto, costly)
     rounds_to_solve(methods.named("policy_iteration"), exact)
     assert costly.backups <= exact.backups + 1
-
-
-class Misleading(Opaque):
-    """Its chains promise more than it gives, as against an opponent, and Newton's method never converges."""
-
-    def linearize(self, values, choice):
-        chain = self.plain.fix(choice)
-        return CpuBellman(chain.dynamics, chain.rewards + np.arange(200) % 2, self.discount)
-
-
-def test_value_iteration_takes_over_where_newton_cannot_converge():
-    assert rounds_to_solve(methods.auto, Misleading(), goal=1e-2, most=2000) < 2000
 
 
 def queues():

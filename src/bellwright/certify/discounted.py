@@ -34,6 +34,7 @@ def macqueen(equation: Equation, tolerance: Tolerance, backup: Backup) -> Verdic
         is_at_floor=gap <= 5 * error,
         may_stall=gap * (1 - discount) <= 16 * error,
         certificate=partial(_certificate, equation, backup, shift),
+        log_weights=backup.log_weights,
     )
 
 

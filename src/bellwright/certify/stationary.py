@@ -58,15 +58,8 @@ def flow_residual(jump: TransposedChain, x: Vector, source: Vector | float) -> V
     return residual
 
 
-def imbalance_of(rows: Rows, jump: TransposedChain, base: Vector, correction: Vector | None) -> Vector:
-    """A bound on the size of each entry of the exact residual of `base + correction`, but for a few roundings of it."""
-    if correction is None:
-        return _residual_bound(jump, base, 0.0)
-    residual, error = precise_residual(rows, base)
-    return _residual_bound(jump, correction, residual) + error
-
-
-def _residual_bound(jump: TransposedChain, x: Vector, source: Vector | float) -> Vector:
+def imbalance_of(jump: TransposedChain, x: Vector, source: Vector | float) -> Vector:
+    """A bound on the size of each entry of the exact residual."""
     computed, size = np.abs(flow_residual(jump, x, source)), np.abs(x)
     underflow = jump.entries * SMALLEST_NORMAL * (1 + size.max())
     bound: Vector = computed + NOISE * (computed + jump(size) + np.abs(source)) + underflow
@@ -74,17 +67,17 @@ def _residual_bound(jump: TransposedChain, x: Vector, source: Vector | float) ->
 
 
 def of_flows(
-    rows: Rows, jump: TransposedChain, base: Vector, correction: Vector | None, *, root: int, cover: Vector
+    jump: TransposedChain, flows: Vector, *, base: Vector, imbalance: Vector, root: int, cover: Vector
 ) -> Interval | None:
-    """Bounds on the distribution from any flows `base + correction`.
+    """Bounds on the distribution, if `cover - cover J >= imbalance` at every state but the `root`.
 
-    It is None unless `cover - cover J` is at least their imbalance, at every state but the `root`.
+    But for a few roundings of themselves and of the `base` that they correct, the residual of the flows must be within
+    `imbalance`.
     """
-    flows, imbalance = base if correction is None else base + correction, imbalance_of(rows, jump, base, correction)
     size = np.abs(cover)
     is_covered = cover - jump(cover) - NOISE * (size + jump(size)) >= imbalance
     is_covered[root] = True
-    size += NOISE * (np.abs(flows) + np.abs(base))
+    size += NOISE * (np.abs(flows) + base)
     if not (is_covered.all() and size[root] < flows[root] / 2 and size.sum() < flows.sum()):
         return None
     # The exact flows, scaled to agree at the root, are within `size` plus this share of themselves.
@@ -114,7 +107,7 @@ def precise_residual(rows: Rows, flows: Vector) -> tuple[Vector, Vector]:
                 for end, sign in ((np.int64(state), -1.0), (np.int64(successors[k]), 1.0)):
                     heads[end], error = two_sum(heads[end], sign * carried)
                     tails[end] += error + sign * carried_tail
-                    sizes[end] += abs(carried)
+                    sizes[end] += carried
                     terms[end] += 1
     for state in range(n):
         heads[state] += tails[state]

@@ -38,12 +38,13 @@ class Tolerance(NamedTuple):
     """Each state's bounds may be `absolute` apart, or by default `RELATIVE_WIDTH * min(|value|, spread of values)`."""
 
     absolute: float | None = None
+    temperature: float = np.inf  # takes the place of a larger spread, so that choice probabilities get their digits
 
     def width(self, size: float, spread: float) -> float:
         """What is allowed for one value of this size, among values with this spread."""
         if self.absolute is not None:
             return self.absolute
-        return max(RELATIVE_WIDTH * min(size, spread), FLOAT_WIDTH * size)
+        return max(RELATIVE_WIDTH * min(size, spread, self.temperature), FLOAT_WIDTH * size)
 
     def widths(self, interval: Interval, spread: float | None = None) -> Vector | float:
         """The same for each state, judged by what the bounds prove of its size and, unless given, of the spread."""

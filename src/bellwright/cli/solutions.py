@@ -72,6 +72,8 @@ def solution_fields(solution: bw.Solution, is_given: bool = False) -> dict[str, 
     }
     if solution.bias is not None:
         fields["bias"] = solution.bias
+    if solution.temperature:
+        fields["temperature"] = solution.temperature
     if policy.weights is not None:
         fields["policy_table"] = policy.table()
     if start_text(solution):

@@ -12,6 +12,8 @@ from bellwright.cli.progress import solving
 
 _PANEL = "Solver"
 
+Temperature = Annotated[float, option(_PANEL, "T", "Take soft maxima, and choose by logit, at this temperature.")]
+
 
 @dataclass(frozen=True)
 class SolverOptions:

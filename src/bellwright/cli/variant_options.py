@@ -84,7 +84,7 @@ class BudgetOptions:
 
 
 def variant_of(
-    cluster: ClusterOptions, *groups: UncertaintyOptions | BudgetOptions
+    cluster: ClusterOptions, *groups: UncertaintyOptions | BudgetOptions, temperature: float = 0.0
 ) -> UncertaintyOptions | BudgetOptions | None:
     """The one group whose options were given, if any."""
     given = [group for group in groups if group.is_given]
@@ -92,6 +92,8 @@ def variant_of(
         raise bw.ModelError("budgets and uncertain probabilities cannot be combined.")
     if given and (cluster.mpi or cluster.checkpoint):
         raise bw.ModelError("--mpi and --checkpoint do not work with budgets or uncertain probabilities.")
+    if given and temperature:
+        raise bw.ModelError("--temperature does not work with budgets or uncertain probabilities.")
     return given[0] if given else None
 
 

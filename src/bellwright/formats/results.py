@@ -95,7 +95,7 @@ def read_solution(path: PathLike, model: Model) -> Solution:
     """The `Solution` of `model` that `write_solution` saved at `path` as JSON.
 
     Its bounds hold for one model, so one with other numbers or labels is refused with a `ModelError`. So is a table, a
-    damaged file, and a worst case, best case or solution within budgets, of which `read_policy` reads the policy.
+    damaged file, and a worst case, best case, soft solution or one within budgets, whose policy `read_policy` reads.
     """
     from bellwright.formats.solutions import decode_solution
 

@@ -46,6 +46,7 @@ def encode_solution(solution: Solution) -> dict[str, Any]:
         "fingerprint": None if isinstance(solution.model, Outline) else _fingerprint(solution.model)._asdict(),
         "kind": None if type(solution) is Solution else type(solution).__name__,
         "case": solution.case,
+        "temperature": solution.temperature or None,
     }
     if type(solution) is Solution and (ahead := solution.lookahead):
         fields["lookahead"] = _encode_lookahead(ahead, solution)
@@ -61,6 +62,8 @@ def decode_solution(document: Document, model: Model, read_policy: Callable[[], 
         )
     if (version := document.get("version", int)) > VERSION:
         raise ModelError(f"{document.place} was saved by a later version of Bellwright. Upgrade to read it.")
+    if "temperature" in document.fields:
+        raise _refusal(document, "holds a solution with a temperature, which would pass for that of the plain problem")
     if "kind" in document.fields or str(document.fields.get("method")).startswith(_VERSION_1_VARIANTS):
         raise _refusal(
             document,

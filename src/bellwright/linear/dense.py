@@ -7,16 +7,17 @@ from __future__ import annotations
 
 import numpy as np
 
-from bellwright.model import Rows
+from bellwright.model import Dynamics, Rows
 from bellwright.operators.cpu.bellman import CpuBellman
 from bellwright.operators.cpu.sweeps import row_dot
-from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.jit import helper, kernel, summing_helper
 from bellwright.runtime.limits import UNLIMITED, Limits
 
 DENSE_STATES = 150  # up to here, factorising a dense matrix is quicker than any iteration
 BLOCK = 1000  # states that LAPACK gets at once: more are quicker, but hold up a limit or Ctrl-C for longer
 SMALL_ROUNDS = 200  # a policy iteration that is not done by then is cycling on rounding, and is left to the caller
+RARE = 1e-100  # a rarer action is left out, since numbers that underflow slow a processor down
 TIE = 1e-14  # an action has to beat the incumbent by this share
 
 
@@ -55,15 +56,37 @@ def solve_small(bellman: CpuBellman, choice: Index | None) -> Vector:
     return iterate(dynamics.first_pair, dynamics.pair_row, dynamics.rows, bellman.rewards, bellman.discount, choice)
 
 
+def visits_densely(dynamics: Dynamics, weights: Vector, discount: float, start: Vector) -> Vector:
+    """The discounted visits from `start`, in a small model whose pairs are taken with these probabilities."""
+    solve = _solve_transposed.for_work(len(start) ** 3 // 10)
+    return solve(dynamics.first_pair, dynamics.pair_row, dynamics.rows, frozen(weights), discount, frozen(start))
+
+
+@helper
+def write_mixture(
+    matrix: Vector, first_pair: Index, pair_row: Index, rows: Rows, weights: Vector, discount: float
+) -> None:
+    """Overwrite it with `I - discount * P` for the policy that takes each pair with this probability."""
+    for state in range(len(matrix)):
+        for j in range(len(matrix)):
+            matrix[state, j] = j == state
+        for pair in range(first_pair[state], first_pair[state + 1]):
+            if weights[pair] > RARE:
+                _subtract_row(matrix, state, rows, pair_row[pair], discount * weights[pair])
+
+
 @helper
 def factor_in_place(matrix: Vector) -> None:
     """Leave the multipliers of Gaussian elimination below the diagonal, and the upper factor on and above it."""
     size = len(matrix)
     for pivot in range(size):
+        end = size  # of what is not 0 in the pivot's row, which is soon where states only move up by a little
+        while end > pivot + 1 and matrix[pivot, end - 1] == 0:
+            end -= 1
         for i in range(pivot + 1, size):
             if matrix[i, pivot] != 0:
                 factor = matrix[i, pivot] = matrix[i, pivot] / matrix[pivot, pivot]
-                for j in range(np.uint64(pivot + 1), np.uint64(size)):
+                for j in range(np.uint64(pivot + 1), np.uint64(end)):
                     matrix[i, j] -= factor * matrix[pivot, j]
 
 
@@ -113,6 +136,25 @@ def _iterate_policies(
         for row in range(len(expected)):
             expected[row] = row_dot(rows, np.uint64(row), values)
     return values
+
+
+@kernel
+def _solve_transposed(
+    first_pair: Index, pair_row: Index, rows: Rows, weights: Vector, discount: float, start: Vector
+) -> Vector:
+    size = len(start)
+    factors, x = np.empty((size, size)), start.copy()
+    write_mixture(factors, first_pair, pair_row, rows, weights, discount)
+    factor_in_place(factors)
+    for i in range(size):
+        solved = x[i] = x[i] / factors[i, i]
+        for j in range(np.uint64(i + 1), np.uint64(size)):
+            x[j] -= solved * factors[i, j]
+    for i in range(size - 1, 0, -1):
+        solved = x[i]
+        for j in range(np.uint64(i)):
+            x[j] -= solved * factors[i, j]
+    return x
 
 
 @kernel

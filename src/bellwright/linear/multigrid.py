@@ -132,10 +132,8 @@ def _merge(
             weight, sums[end] = scale * sums[end], 0.0
             if end != group:
                 at = low if end < group else high - ONE
-                low += np.uint64(end < group)
-                high -= np.uint64(end > group)
-                new_ends[at], new_weights[at] = end, weight
-                total += weight
+                low, high = low + np.uint64(end < group), high - np.uint64(end > group)
+                new_ends[at], new_weights[at], total = end, weight, total + weight
         splits[group], new_offsets[group + 1] = low, last
         new_exits[group], diagonal[group] = leaving, total
         size = last

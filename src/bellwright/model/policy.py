@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -15,7 +16,7 @@ from bellwright.model.model import NO_ACTION, Model
 from bellwright.model.policy_input import pair_weights
 from bellwright.model.rewards import Reward
 from bellwright.model.validate import are_own_pairs
-from bellwright.runtime.arrays import Index, Vector, first_greatest, frozen, offsets_of
+from bellwright.runtime.arrays import Index, Vector, first_greatest, frozen, offsets_of, sums_by
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,10 +55,12 @@ class Policy(Mapping[Any, Any]):
                 object.__setattr__(self, name, frozen(array.copy()))
 
     @classmethod
-    def unchecked(cls, model: Model, choice: Index) -> Policy:
-        """The policy of pairs that one of the model's own operators chose."""
+    def unchecked(cls, model: Model, choice: Index, log_weights: Vector | None = None) -> Policy:
+        """The policy of pairs that one of the model's own operators chose, or weighted."""
         policy = cls.__new__(cls)
         policy.__dict__.update(model=model, choice=frozen(choice.astype(np.int32, copy=False)), weights=None)
+        if log_weights is not None:
+            policy.__dict__.update(weights=frozen(np.exp(log_weights)), log_weights=frozen(log_weights))
         return policy
 
     @classmethod
@@ -107,6 +110,24 @@ class Policy(Mapping[Any, Any]):
     def actions(self) -> np.ndarray[Any, Any]:
         """The action of each state, in the order of the states."""
         return self.model.actions.take(self.model.pair_action[self.choice])
+
+    @property
+    def per_pair(self) -> Vector:
+        """The probability of each pair, also for a deterministic policy."""
+        return sums_by(self.choice, None, self.model.n_pairs) if self.weights is None else self.weights
+
+    @cached_property
+    def log_weights(self) -> Vector:
+        """The logarithm of each pair's probability. A logit policy knows it even where the probability underflows."""
+        with np.errstate(divide="ignore"):
+            return frozen(np.log(self.per_pair))
+
+    @property
+    def entropies(self) -> Vector:
+        """The entropy of each state's choice, in nats."""
+        weights, states = self.per_pair, self.model.dynamics.pair_state
+        weights = weights / sums_by(states, weights)[states]
+        return sums_by(states, -weights * np.log(np.where(weights > 0, weights, 1.0)))
 
     def probabilities(self, state: Hashable) -> dict[Any, float]:
         """How likely each action is in this state."""

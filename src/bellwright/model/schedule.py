@@ -17,7 +17,7 @@ from bellwright.model.by_step import ByStep, made_at, rule_at
 from bellwright.model.errors import ModelError
 from bellwright.model.model import Model
 from bellwright.model.policy import Policy, PolicyLike
-from bellwright.runtime.arrays import Index
+from bellwright.runtime.arrays import Index, Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -175,8 +175,11 @@ class Choices(Runs):
         self.changes: list[int] = []  # how many steps are left at each record
         self._offsets: list[Index] = []  # among each state's own pairs, which usually fits a byte
 
-    def record(self, steps_left: int, choice: Index) -> None:
-        """Take these pairs when this many steps are left, and at every earlier step until the next record."""
+    def record(self, steps_left: int, choice: Index, values: Vector | None = None) -> None:
+        """Take these pairs when this many steps are left, and at every earlier step until the next record.
+
+        The `values` that follow the step are for a schedule that the pairs do not tell.
+        """
         self._append(steps_left, _narrowed(choice - self.model.at(self._steps - steps_left).dynamics.first_pair[:-1]))
 
     def _append(self, steps_left: int, offsets: Index) -> None:
@@ -184,7 +187,7 @@ class Choices(Runs):
             self.changes.append(steps_left)
             self._offsets.append(offsets)
 
-    def record_each(self, steps_left: int, offsets: Index) -> None:
+    def record_each(self, steps_left: int, offsets: Index, values: Vector | None = None) -> None:
         """Record the first row of offsets for this many steps left, the second for one more, and so on."""
         self._append(steps_left, _narrowed(offsets[0]))
         changed = 1 + np.flatnonzero((offsets[1:] != offsets[:-1]).any(axis=1))

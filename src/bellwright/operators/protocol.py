@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -68,6 +67,16 @@ class Backup(NamedTuple):
     residual: Range
     extent: Range
     choice: Index
+    log_weights: Vector | None = None  # of each pair's probability, where a soft maximum chooses at random
+
+
+class Backups(NamedTuple):
+    """Several backups in a row, with a row of each matrix for each."""
+
+    image: Vector  # of the last
+    ranges: Vector  # the ends of the residual, and then those of the image
+    offsets: Index  # of the best pairs, among each state's own
+    values: Vector | None = None  # that were backed up, where the best pairs do not tell the policy
 
 
 class Rounding(NamedTuple):
@@ -165,6 +174,10 @@ class Operator(ABC):
         """Apply the operator `count` times, and describe the last of them."""
         return Sweep(*self.backup(self.advance(values, count - 1))[:4])
 
+    def backups(self, values: Vector, count: int) -> Backups | None:
+        """So many backups in one call, if the model is so small that calls are most of what they cost."""
+        return None
+
     def shifted(self, base: Vector) -> tuple[Operator, float] | None:
         """The operator `v -> T(base + v) - base`, and how far it may be from that beyond its own rounding."""
         return None
@@ -237,7 +250,6 @@ class Bellman(Operator):
         return self
 
 
-@lru_cache(maxsize=64)
 def row_rounding(longest_row: int, row_error: float, discount: float) -> Rounding:
     """That of `r + discount * P v`, summed in any order, against the same with each row scaled to sum to 1.
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial, singledispatch
 from typing import Any, TypedDict, Unpack
@@ -64,6 +64,7 @@ def solve(
     model: Model,
     objective: Objective,
     *,
+    temperature: float = 0.0,
     initial_policy: PolicyLike = None,
     seed: int | None = None,
     checkpoint: PathLike | None = None,
@@ -77,6 +78,8 @@ def solve(
       "linear_program", "enumeration" or, for a `Horizon`, "backward_induction".
     - `tol` is how far apart the bounds may be. The default is 1e-6 of each value or of the spread of all values,
       whichever is smaller.
+    - `temperature` above 0 makes each maximum a soft one, `temperature * log sum exp(q / temperature)`, for
+      `Discounted` and `Horizon`. The result is a `SoftSolution`, with the logit policy.
     - `initial_policy` is a policy to start from, `seed` draws one at random, and `warm_start` is values to start
       from: an array, a dict or an earlier `Solution`.
     - `trace=True` keeps each round's values, policy and bounds in `solution.trace`.
@@ -92,10 +95,11 @@ def solve(
     the bounds too wide.
     """
     check_types(model, objective)
+    seen_as = _seen_at(temperature, comm is not None or model.is_part, checkpoint)
     if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
         return _spread(solve, model, objective, comm, initial_policy=initial_policy, seed=seed, **saving, **options)
-    problem = problem_for(model, objective, **options)
+    problem = problem_for(model, objective, seen_as, **options)
     if initial_policy is not None:
         problem.start_choice = Policy.of(model, initial_policy).choice
     elif seed is not None:
@@ -111,6 +115,7 @@ def evaluate(
     objective: Objective,
     policy: PolicyLike = None,
     *,
+    temperature: float = 0.0,
     checkpoint: PathLike | None = None,
     checkpoint_every: float = CHECKPOINT_SECONDS,
     comm: Any = None,
@@ -120,15 +125,17 @@ def evaluate(
 
     The policy is anything that `Policy.of` takes, or a `Schedule` under a `Horizon`. The options are those of `solve`,
     and the methods are "auto", "direct", "iteration" and "gauss_seidel". The solution's `policy_loss` is worked out
-    when it is first read, by solving the model.
+    when it is first read, by solving the model. With a `temperature`, each step also earns that times the entropy of
+    the policy's choice.
     """
     check_types(model, objective)
+    seen_as = _seen_at(temperature, comm is not None or model.is_part, checkpoint)
     if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
         solution = _spread(evaluate, model, objective, comm, policy=policy, **saving, **options)
         interval = Interval(solution.lower, solution.upper)
         return solution if model.is_part else replace(solution, loss=PolicyLoss(model, objective, interval))
-    problem = problem_for(model, objective, **options)
+    problem = problem_for(model, objective, seen_as, **options)
     follow(problem, policy)
     _open_checkpoint(problem, checkpoint, checkpoint_every)
     return solution_of(problem)
@@ -152,19 +159,19 @@ def problem_for(
     **unknown: object,
 ) -> Problem:
     """The problem of finding the best policy. `seen_as` makes another process of the model, such as its worst case."""
-    for name in unknown:
-        raise TypeError(f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}.")
+    check_options(unknown)
     for name, limit in (("tol", tol), ("max_rounds", max_rounds), ("time_limit", time_limit)):
         check_positive(name, limit)
     run = Run(max_rounds or math.inf, time_limit or math.inf, progress, [] if trace else None, ranks)
     sign = objective.sign(model)
+    process = seen_as(model, objective, device, ranks)
     return Problem(
         model=model,
         objective=objective,
         sign=sign,
-        process=seen_as(model, objective, device, ranks),
+        process=process,
         method=method,
-        tolerance=Tolerance(tol),
+        tolerance=Tolerance(tol, process.temperature or math.inf),
         run=run,
         start_values=None if warm_start is None else sign * starting_values(model.states, warm_start),
         best=partial(_best, seen_as, device),
@@ -279,6 +286,12 @@ class PolicyLoss:
         return Interval(self.interval.signed(sign).lower, Interval(best.lower, best.upper).signed(sign).upper).gap
 
 
+def check_options(names: Iterable[str]) -> None:
+    for name in names:
+        if name not in Options.__annotations__:
+            raise TypeError(f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}.")
+
+
 def check_types(model: Model, objective: Objective) -> None:
     check_model(model, objective.n_steps if isinstance(objective, Objective) else 0)
     check_objective(objective)
@@ -287,6 +300,16 @@ def check_types(model: Model, objective: Objective) -> None:
 def check_objective(objective: object) -> None:
     if not isinstance(objective, Objective):
         raise TypeError(f"an objective such as bw.Discounted(0.99) is needed, not {objective!r}.")
+
+
+def _seen_at(temperature: float, is_spread: bool, checkpoint: PathLike | None) -> ProcessOf:
+    if isinstance(temperature, float | int) and temperature == 0:
+        return process_for
+    from bellwright.solvers.soft import check_temperature, soft_process  # a plain solve starts sooner without it
+
+    if (temperature := check_temperature(temperature)) and (is_spread or checkpoint is not None):
+        raise ModelError("a solve with a temperature can neither be spread over ranks nor keep a checkpoint.")
+    return partial(soft_process, temperature) if temperature else process_for
 
 
 def _spread(solver: Callable[..., Solution], model: Model, objective: Objective, comm: Any, **options: Any) -> Solution:

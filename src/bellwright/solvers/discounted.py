@@ -33,7 +33,7 @@ def solve_discounted(objective: Discounted, problem: Problem) -> Answer:
         interval = _narrowed_state_by_state(problem, equation, interval)
         is_accurate = _is_within(operator.space, interval, problem.tolerance)
     scale = 0.0 if is_accurate else operator.smallest_reward
-    policy = Policy.unchecked(problem.process.model, choice)
+    policy = Policy.unchecked(problem.process.model, choice, verdict.log_weights)
     return Answer(interval, policy, verdict.gap, is_accurate, problem.lookahead(interval), scale=scale)
 
 
@@ -72,7 +72,9 @@ def _round(problem: Problem, equation: Equation, proposal: Proposal, verdict: Ve
     get, (interval, greedy) = equation.operator.space.get, verdict.certificate()
     is_whole = not proposal.is_relative and equation.base is None
     values = get(proposal.backup.values) if is_whole else interval.middle
-    return problem.round(values, Certificate(interval, greedy if proposal.policy is None else get(proposal.policy)))
+    choice = greedy if proposal.policy is None else get(proposal.policy)
+    policy = Policy.unchecked(problem.process.model, choice, verdict.log_weights)
+    return problem.round(values, Certificate(interval, choice), policy)
 
 
 def _is_within(space: Space, interval: Interval, tolerance: Tolerance, smallest_reward: float = 0.0) -> bool:

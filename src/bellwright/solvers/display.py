@@ -35,10 +35,13 @@ def value_name(solution: Solution) -> str:
 
 def objective_text(solution: Solution) -> str:
     """What it measures, such as "worst-case expected cost at discount 0.99"."""
-    return in_its_case(solution, solution.objective.describe(solution.model))
+    text = in_its_case(solution, solution.objective.describe(solution.model))
+    return f"{text} (temperature {solution.temperature:.15g})" if solution.temperature else text
 
 
 def in_its_case(solution: Solution, text: str) -> str:
+    if solution.temperature:
+        return f"soft {text}"
     return text if solution.case is None else f"{solution.case}-case {text}"
 
 

@@ -58,7 +58,7 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
         raise ModelError(f"the method {problem.method!r} does not apply to a Horizon. Use {METHOD!r} or 'auto'.")
     model, steps, last = problem.process.model, problem.objective.n_decisions, problem.sign * last
     assert steps is not None
-    choices = Choices(model, steps)
+    choices = process.recorder(steps)
     if steps == 0:
         idle = Schedule(model, model.dynamics.first_pair[:-1], None, choices)
         return Answer(Interval(last + 0.0, last + 0.0), idle, 0.0, True, method=METHOD)
@@ -74,7 +74,9 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
         is_accurate &= loss <= problem.tolerance.absolute
     elif is_accurate and stage.done < steps:  # the rounding of the steps that were leapt over may drown the values
         is_accurate = not 0 < USELESS_WIDTH * space.range(space.put(interval.middle)).magnitude < loss
-    policy = Schedule(model, choices.at(0).choice, None, choices) if problem.given is None else problem.given
+    if (policy := problem.given) is None:
+        first = choices.at(0)
+        policy = Schedule(model, first.choice, first.weights, choices)
     return Answer(interval, policy, loss, is_accurate, problem.lookahead(one_step_less().interval, ended), METHOD)
 
 
@@ -117,7 +119,7 @@ class BackwardInduction:
     def certify(self, backup: Backup) -> Verdict:
         before, is_stationary = self._stage, self._turns is None
         if self._is_recording:
-            self._choices.record(before.done + 1, self.space.get(backup.choice))
+            self._choices.record(before.done + 1, self.space.get(backup.choice), backup.values)
         left = self._steps - before.done - 1
         self.latest = outlook(self._equation, self._step, before, backup, left, is_stationary)
         self._stage, verdict, _ = self.latest
@@ -129,7 +131,7 @@ class BackwardInduction:
         if isinstance(given, Schedule):
             policy = given.steps[step]
         else:
-            policy = Policy.unchecked(self._process.model.at(step), certificate.choice)
+            policy = Policy.unchecked(self._process.model.at(step), certificate.choice, proposal.backup.log_weights)
         return self._problem.round(self.space.get(proposal.backup.image), certificate, policy)
 
     @property
@@ -145,16 +147,13 @@ class BackwardInduction:
 
     def _batch(self, values: Vector, most: int) -> Vector:
         """Take up to so many steps in one call, if the model is so small that a call costs more than a step."""
-        explicit, done = self._equation.operator.explicit, self._stage.done
-        if explicit is None or not explicit.is_small:
-            return values
+        operator, done = self._equation.operator, self._stage.done
         unchecked = max(SETTLED_AFTER, done // 4)  # steps with no look at whether the values have settled
-        count = min(most, unchecked, BATCHED_ENTRIES // (explicit.entries + len(values)))
-        if count <= 1:
+        count = min(most, unchecked, BATCHED_ENTRIES // (operator.entries + len(values)))
+        if count <= 1 or (backups := operator.backups(values, count)) is None:
             return values
-        values, ranges, choices = explicit.backups(values, count)
-        self._took(self._step, ranges, choices - explicit.dynamics.first_pair[:-1])
-        return values
+        self._took(self._step, backups.ranges, backups.offsets, backups.values)
+        return backups.image
 
     def _stack(self, values: Vector, last: int) -> Vector:
         """The same for small steps that differ, from this one back."""
@@ -170,9 +169,9 @@ class BackwardInduction:
         self._enter(last - len(ranges))
         return values
 
-    def _took(self, step: Step, ranges: Vector, offsets: Index) -> None:
+    def _took(self, step: Step, ranges: Vector, offsets: Index, values: Vector | None = None) -> None:
         """Account for the steps of one call."""
         if self._is_recording:
-            self._choices.record_each(self._stage.done + 1, offsets)
+            self._choices.record_each(self._stage.done + 1, offsets, values)
         self._stage, _ = carried(self._stage, step, ranges)
         self._problem.run.rounds += len(ranges)

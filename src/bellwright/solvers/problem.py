@@ -83,6 +83,6 @@ class Answer(NamedTuple):
 def starting_values(states: Labels, given: Any) -> Vector:
     """A warm start as a number for each state."""
     if isinstance(given, Solution):
-        known, theirs = np.nan_to_num(given.values, posinf=0, neginf=0), given.model.states
+        known, theirs = np.where(np.isfinite(given.values), given.values, 0.0), given.model.states
         given = known if theirs == states else {s: v for s, v in zip(theirs, known, strict=True) if s in states}
     return numbers_over(states, given, "the warm start")

@@ -19,6 +19,7 @@ from bellwright.certify import EXACT, Equation, InputError
 from bellwright.graph.reachability import Graph
 from bellwright.model import Dynamics, Model, ModelError, Objective, Policy, Schedule
 from bellwright.model.mixing import mixing_error, reward_mixing_error
+from bellwright.model.schedule import Choices
 from bellwright.operators.devices import OperatorFactory, operator_for
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, offsets_of, positions, sums_by
 from bellwright.runtime.rounding import SMALLEST_FLOAT, padded
@@ -36,6 +37,7 @@ class Process(ABC):
 
     model: Model  # the one whose pairs its operators choose among
     ranks: Ranks = ALONE
+    temperature = 0.0  # of its maxima
 
     @abstractmethod
     def equation(self, discount: float, step: int = 0) -> Equation:
@@ -56,6 +58,10 @@ class Process(ABC):
     def stack(self, last: int, schedule: Schedule | None = None) -> tuple[Stack, Step] | None:
         """Small steps up to this one, but never step 0, for one call, with the worst of their errors."""
         return None
+
+    def recorder(self, steps: int) -> Choices:
+        """What keeps the policy of each step of a horizon."""
+        return Choices(self.model, steps)
 
     def method(self, name: str) -> methods.Method:
         """The method of this name for its discounted equations."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 from bellwright.runtime.rounding import SMALLEST_NORMAL
-from bellwright.solvers.api import Options
+from bellwright.solvers.api import Options, check_options
 from bellwright.solvers.driver import Progress, Run
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
 from bellwright.solvers.solution import Solution
@@ -26,6 +26,7 @@ class Series:
     """`time_limit` and `progress` are for all of its solves together, and the other options for each."""
 
     def __init__(self, name: str, options: Options) -> None:
+        check_options(options)
         self._name, self.options = name, options
         self.run = Run.within(options.get("time_limit"), options.get("progress"))
 

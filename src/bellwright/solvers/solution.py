@@ -83,6 +83,7 @@ class Solution:
     bias_bounds: Deferred[tuple[Vector, Vector] | None] = Deferred()
     trace: tuple[Round, ...] = ()
     case: str | None = None  # "worst" or "best", where the probabilities are uncertain
+    temperature: float = 0.0  # of a soft maximum
 
     @cached_property
     def policy_loss(self) -> float:
@@ -140,6 +141,8 @@ class Solution:
             columns["runner_up"], columns["loss"] = self.q_values.runners_up(self.policy)
         if self.case is not None:
             columns["case"] = np.full(model.n_states, self.case, object)
+        if self.temperature:
+            columns["temperature"] = np.full(model.n_states, self.temperature)
         columns = model.states.before(columns, np.arange(model.n_states))
         # Left to itself, pandas would turn a missing action into NaN.
         return pd.DataFrame({name: pd.Series(column, dtype=column.dtype) for name, column in columns.items()})

@@ -223,8 +223,7 @@ def substitute(
                 x[place] += total / pivots[place]
                 for k in range(across.offsets[place], across.offsets[place + 1] if is_transposed else 0):
                     x[across.other_end[k]] += across.weights[k] * x[place]
-        done += high - low + 1
-        stored += -entries if is_transposed else entries
+        done, stored = done + high - low + 1, stored - entries if is_transposed else stored + entries
 
 
 @helper

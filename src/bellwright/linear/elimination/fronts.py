@@ -136,9 +136,7 @@ def _find_fronts(
                 count = known
                 break
             children[front] += others
-            k += 1
-            depth -= others
-            pending -= freed
+            k, depth, pending = k + 1, depth - others, pending - freed
         used, pivots = starts[front], k - int(first[front])
         if used + count > len(members):
             members = np.concatenate((members, np.empty(len(members), np.int32)))
@@ -149,9 +147,7 @@ def _find_fronts(
                 members[used], used = i, used + 1
         first[front + 1], starts[front + 1] = k, used
         if count > pivots:
-            waiting[depth] = front
-            depth += 1
-            pending += (count - pivots) * (count - pivots + 1)
+            waiting[depth], depth, pending = front, depth + 1, pending + (count - pivots) * (count - pivots + 1)
         stored = pivots * (2 * count - pivots - 1) // 2
         budget -= ENTRY_COST * stored + PRODUCT_COST * (float(count) ** 3 - float(count - pivots) ** 3) / 3
         front += 1

@@ -9,7 +9,7 @@ from bellwright.operators.cpu import precise, sweeps
 from bellwright.operators.cpu.action_elimination import ActionElimination, suits_action_elimination
 from bellwright.operators.cpu.space import HostSpace
 from bellwright.operators.cpu.transposed import TransposedChain
-from bellwright.operators.protocol import Backup, Bellman, Preconditioner, PreconditionerFactory, Range, Sweep
+from bellwright.operators.protocol import Backup, Backups, Bellman, Preconditioner, PreconditionerFactory, Range, Sweep
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.threads import WORK_PER_THREAD, balanced_blocks, gather, in_parallel
 
@@ -86,10 +86,12 @@ class CpuBellman(Bellman):
         """Whether a run of sweeps is best made in one call."""
         return len(self._blocks) == 1 and self.dynamics.shared_row is None
 
-    def backups(self, values: Vector, count: int) -> tuple[Vector, Vector, Index]:
-        """For a small model: the image after this many backups, and a row of ranges and of choices for each."""
+    def backups(self, values: Vector, count: int) -> Backups | None:
+        if not self.is_small:
+            return None
         ranges, choices = np.empty((count, 4)), np.empty((count, len(values)), np.int32)
-        return self._repeat(values, count, ranges, choices), ranges, choices
+        image = self._repeat(values, count, ranges, choices)
+        return Backups(image, ranges, choices - self.dynamics.first_pair[:-1])
 
     def in_place(self, values: Vector, order: Index, count: int = 1) -> Vector:
         """Back up these states one by one, each seeing the results before it, and go over them `count` times."""
@@ -130,7 +132,7 @@ class CpuBellman(Bellman):
         else:
             ahead = values if dynamics.shared_row is None else self._expect_rows(values)
             parts = in_parallel(sweeps.sweep_states, self._blocks, *problem, ahead, values, image, choice, None)
-        return Sweep(values, image, *_merged(parts))
+        return Sweep(values, image, *merged(parts))
 
     def _by_rewards_alone(
         self, problem: tuple[object, ...], values: Vector, image: Vector, choice: Index
@@ -142,7 +144,7 @@ class CpuBellman(Bellman):
         return parts
 
 
-def _merged(parts: list[sweeps.Ranges]) -> tuple[Range, Range]:
+def merged(parts: list[sweeps.Ranges]) -> tuple[Range, Range]:
     low, high, least, greatest = parts[0]
     for part in parts[1:]:
         low, high, least, greatest = min(low, part[0]), max(high, part[1]), min(least, part[2]), max(greatest, part[3])

@@ -40,8 +40,7 @@ def topological_gauss_seidel(
     """Sweep until no value moves by more than `share` of itself plus `allowed`. Say whether that was reached."""
     values, entries = np.zeros(dynamics.n_states) if start is None else start.copy(), len(dynamics.rows.successors)
     allowed = frozen(np.zeros(len(values)) if allowed is None else allowed)
-    equation = dynamics.first_pair, dynamics.rows, frozen(rewards), discount
-    budget = sweeps * entries + FREE_ENTRIES
+    equation, budget = (dynamics.first_pair, dynamics.rows, frozen(rewards), discount), sweeps * entries + FREE_ENTRIES
     sweep = partial(_by_components.for_work(entries * 10), equation, values, share, allowed, budget, start is None)
     return values, bool(stoppably(sweep, limits, is_long=budget > LONG_BUDGET))
 
@@ -63,22 +62,18 @@ def _by_components(
             for state in range(start, stop):
                 values[state] = worst_exit
         before = milestone = np.inf
-        sweeps = were_moving = between = 0
-        forecast = budget - SWEEPS_PER_FORECAST * entries
+        sweeps, were_moving, between, forecast = 0, 0, 0, budget - SWEEPS_PER_FORECAST * entries
         while True:
             moving, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
-            sweeps += 1
-            budget -= entries
+            sweeps, budget = sweeps + 1, budget - entries
             if not moving or stop == start + 1:
                 break
             were_moving = max(were_moving, moving)
             if budget <= forecast:
                 # Give up once what is left of the budget will not gain a few more digits, unless a wave is on its way.
-                rounds = budget / entries / SWEEPS_PER_FORECAST
-                forecast = budget - SWEEPS_PER_FORECAST * entries
+                rounds, forecast = budget / entries / SWEEPS_PER_FORECAST, budget - SWEEPS_PER_FORECAST * entries
                 is_hopeful = rounds > 20 or moving < WAVE * were_moving or not (square / milestone) ** rounds > 1e-4
-                is_settled = is_settled and bool(rounds > 0 and is_hopeful)
-                milestone, were_moving = square, moving
+                is_settled, milestone, were_moving = is_settled and bool(rounds > 0 and is_hopeful), square, moving
             if halt[0]:
                 return False
             if not is_settled:
@@ -150,16 +145,12 @@ def _sweep(
         best, chosen = -np.inf, pair
         while pair < np.uint64(first_pair[state + ONE]):
             worth = _worth(equation, np.uint64(state), pair, values)
-            chosen = pair if worth > best else chosen
-            best = max(best, worth)
-            pair += ONE
+            chosen, best, pair = pair if worth > best else chosen, max(best, worth), pair + ONE
         change, last = best - values[state], changes[state]
         is_moving = abs(change) > share * abs(best) + allowed[state]
         if is_moving & (change * last < least * last * last):
             least = change / last
-        moving += int(is_moving)
-        square += change * change
-        overlap += change * last
+        moving, square, overlap = moving + int(is_moving), square + change * change, overlap + change * last
         values[state], changes[state], choice[state] = best, change, chosen
     return moving, square, overlap, least
 
