@@ -58,14 +58,14 @@ def libraries() -> dict[str, tuple[str, AutoSettings]]:
 def ablations() -> dict[str, tuple[str, AutoSettings]]:
     """By label, the accelerator that is at stake and the settings to time."""
     names = [one.name for one in ALL.accelerators if one not in ALL.openings and one.name != KRYLOV]
-    unaided = ALL.changing(KRYLOV, run=lambda *_: lambda residual: residual)
-    return {name: (name, ALL.without(name)) for name in names} | {KRYLOV: (KRYLOV, unaided)}
+    only_sweeps = ALL.changing(KRYLOV, run=lambda *_: lambda residual: residual)
+    return {name: (name, ALL.without(name)) for name in names} | {KRYLOV: (KRYLOV, only_sweeps)}
 
 
 def seconds_of(solve: Callable[..., Any], settings: AutoSettings, limit: float = math.inf) -> tuple[float, Any]:
     try:
         return fastest(partial(solve, method=settings, time_limit=limit), runs=3, budget=0.4)
-    except RuntimeError:  # the limit, or a library that breaks down
+    except bw.ConvergenceError:
         return math.inf, None
 
 
@@ -73,14 +73,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("families", nargs="*", default=list(HELD_OUT))
     parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--discount", type=float, help="for all families, in place of their own")
     parser.add_argument("--libraries", action="store_true")
     args = parser.parse_args()
     variants = libraries() if args.libraries else ablations()
     for family in args.families:
         w = (HELD_OUT | FAMILIES | MORE_FAMILIES)[family](args.scale)
         model = bw.from_pairs(w.transitions, w.rewards, w.state, w.action)
-        solve = partial(bw.solve, model, bw.Discounted(args.discount or w.discount), tol=1e-6)
+        solve = partial(bw.solve, model, bw.Discounted(w.discount), tol=1e-6)
         solve()
         base, solution = seconds_of(solve, ALL)
         used = solution.method.removeprefix("auto (").removesuffix(")").split(", ")
@@ -90,9 +89,7 @@ def main() -> None:
         if bellman.suits_action_elimination(model.dynamics) and not args.libraries:
             with patch.object(bellman, "suits_action_elimination", lambda dynamics: False):  # it is the operator's own
                 times["action elimination"] = seconds_of(solve, ALL)[0]
-        ratios = (
-            f"{label} " + (f"{t / base:.2f}" if t < math.inf else f">{PATIENCE} or fails") for label, t in times.items()
-        )
+        ratios = (f"{label} " + (f"{t / base:.2f}" if t < math.inf else f">{PATIENCE}") for label, t in times.items())
         print(f"{family:11}{base:7.3f} s  {solution.rounds:3} rounds  " + ", ".join(ratios), flush=True)
 
 

@@ -35,15 +35,6 @@ def sailing(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_rows(successors, np.array([0.6, 0.2, 0.2]), side * side), rewards, state, action, 0.9995)
 
 
-def ferry(scale: float = 1, seed: int = 0) -> Workload:
-    """The same waters, but each crossing pays, and the next starts far away. No state is left for good."""
-    w = sailing(scale, seed)
-    n, matrix = w.transitions.shape[1], w.transitions.copy()
-    is_home = w.state == n // 3
-    matrix.indices[matrix.indptr[:-1][is_home]] = n - 1
-    return Workload(matrix, 1000.0 * is_home, w.state, w.action, 0.999)
-
-
 def patrol(scale: float = 1, seed: int = 0) -> Workload:
     """A walk on a torus that can be nudged at a price, over a smooth field of rewards."""
     side = int(200 * scale**0.5)
@@ -121,5 +112,5 @@ def auctions(scale: float = 1, seed: int = 0) -> Workload:
 HELD_OUT: dict[str, Callable[..., Workload]] = {
     "band30x60": partial(banded, 30, 60, 0.99),
     "band80x12": partial(banded, 80, 12, 0.999),
-    **{one.__name__: one for one in (sailing, ferry, patrol, deliveries, polling, batches, projects, wear, auctions)},
+    **{one.__name__: one for one in (sailing, patrol, deliveries, polling, batches, projects, wear, auctions)},
 }

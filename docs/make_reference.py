@@ -13,6 +13,7 @@ from typing import Any
 import bellwright as bw
 from bellwright.model.objectives import Objective, RewardObjective
 from bellwright.solvers import Round
+from bellwright.solvers.soft import SoftSolution
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
@@ -26,6 +27,7 @@ SECTIONS = {
     "Simulation and learning": "simulate monte_carlo to_gymnasium discounted_return first_visit_values td_values "
     "q_learning sarsa",
     "What if": "compare sweep worst_case best_case solve_constrained",
+    "Gradients": "gradient",
     "Pictures": "report plot",
     "Clusters": "read_part part_from_pairs Part gather",
     "Errors": "ModelError ConvergenceError Interrupted InfeasibleError",
@@ -137,7 +139,7 @@ def entry(name: str, thing: Any, known: set[type]) -> Iterator[str]:
             yield from entry(f"{name}.{member}", getattr(thing, member), known)
     elif inspect.isclass(thing):
         yield from class_entry(thing, known, is_called=issubclass(thing, Objective))
-        yield from class_entry(Round, known) if thing is bw.Solution else ()
+        yield from new_entries([Round, SoftSolution], known) if thing is bw.Solution else ()
     else:
         yield f"### `{name}`\n\n```py\nbw.{signature(name, thing)}\n```\n\n{text_of(thing)}"
         yield from result_entries(thing, known)

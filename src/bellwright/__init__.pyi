@@ -23,6 +23,7 @@ from .experience import td_values as td_values
 from .experience import to_gymnasium as to_gymnasium
 from .explain import best_case as best_case
 from .explain import compare as compare
+from .explain import gradient as gradient
 from .explain import sweep as sweep
 from .explain import worst_case as worst_case
 from .explain.report import report as report

@@ -157,3 +157,20 @@ def test_a_target_that_a_log_never_leaves_needs_no_declaring(tmp_path):
     log = bw.read_log({"a > won": 30, "a > lost": 90})
     bw.report(log, bw.Reach("won", avoid="lost"), tmp_path / "page.html")
     assert ">0.25" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_the_inputs_that_matter_most_are_ranked(page):
+    model = bw.from_arrays([[0.75, 0.25], [0, 1]], costs={"care": [100, 0]}, terminal=[1], start=0)
+    section = page(model, bw.Total()).split("The inputs that matter most")[1].split("</section>")[0]
+    cells = re.findall(r"<td[^>]*>([^<]+)</td>", section)
+    assert cells == [
+        "care",
+        "0",
+        "100",
+        "4",
+        "probability",
+        "0",
+        "1",
+        "0.25",
+        "-3",
+    ]

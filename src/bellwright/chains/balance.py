@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -100,10 +99,11 @@ class StationarySolver:
 
     def by_refinement(self) -> Estimate | None:
         """Krylov steps for a correction to the flows, whose rounding no longer counts, for parts that hardly meet."""
-        residual, _ = certify.precise_residual(self.rows, self.flows)
+        residual, error = certify.precise_residual(self.rows, self.flows)
         floor = REDUCTION * (self.flows + LEAST_KRYLOV * self.jump.moving) + LEAST_FLOW
         correction, _ = self._krylov(self.space.zeros(), residual, lambda x: NOISE * (np.abs(x) + floor))
-        return self._proven(correction, floor, self._krylov)
+        imbalance = imbalance_of(self.jump, correction, residual) + error + NOISE * floor
+        return self._proven(self.flows + correction, imbalance, self._krylov)
 
     def by_elimination(self, sweeps: float) -> Estimate | None:
         """Count the visits to each state between two visits to a root.
@@ -144,18 +144,18 @@ class StationarySolver:
         floor = least * self.jump.moving + LEAST_FLOW
         flows, is_usable = method(self.flows, 0.0, lambda x: NOISE * (np.abs(x) + floor))
         self.flows = np.fmax(flows, 0)
-        return self._proven(None, floor, method) if is_usable else None
+        if not is_usable:
+            return None
+        return self._proven(self.flows, imbalance_of(self.jump, self.flows, 0.0) + NOISE * floor, method)
 
-    def _proven(self, correction: Vector | None, floor: Vector, method: Method) -> Estimate | None:
-        flows = self.flows if correction is None else self.flows + correction
-        imbalance = imbalance_of(self.rows, self.jump, self.flows, correction) + NOISE * floor
+    def _proven(self, flows: Vector, imbalance: Vector, method: Method) -> Estimate | None:
         # Whatever must be fed in to cover the imbalance is drained at the busiest state.
         root, source = int(flows.argmax()), 1.5 * imbalance
         source[root] -= source.sum()
         allowed = imbalance / 3
         allowed[root] = -source[root]
         cover, _ = method(self.space.zeros(), source, lambda _: allowed)
-        bounds = certify.of_flows(self.rows, self.jump, self.flows, correction, root=root, cover=cover)
+        bounds = certify.of_flows(self.jump, flows, base=self.flows, imbalance=imbalance, root=root, cover=cover)
         return None if bounds is None else _normalized(np.maximum(flows, 0) / self.jump.moving, bounds)
 
     def _sweep(self, patience: int, x: Vector, source: Vector | float, goal: Goal) -> tuple[Vector, bool]:
@@ -181,7 +181,7 @@ class StationarySolver:
             residual -= allowed * (residual.sum() / allowed.sum())
             system = _Scaled(self, residual, np.maximum(allowed, allowed.max() * LEAST_UNIT))
             first = system.norm(system.b)
-            correction = self._solver.correction(system, system.b, max(REDUCTION * first, 1.0))
+            correction = self._solver.correction(system, system.b, max(REDUCTION * first, 0.5))
             if not correction.error < first / 2:
                 break
             x = x + correction.solution * system.unit
@@ -201,10 +201,6 @@ class _Scaled(System):
 
     def product(self, vector: Vector) -> Vector:
         return self._in_units(self._solver.jump, vector)
-
-    def norm(self, residual: Vector) -> float:
-        """Euclidean, since BiCGStab can go long without lowering the greatest entry."""
-        return math.sqrt(self.space.dot(residual, residual))
 
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         made = self._solver.preconditioner(make)

@@ -1,6 +1,8 @@
 from .comparison import Alternative as Alternative
 from .comparison import Comparison as Comparison
 from .comparison import compare as compare
+from .gradients import Gradient as Gradient
+from .gradients import gradient as gradient
 from .robust import best_case as best_case
 from .robust import worst_case as worst_case
 from .sweeps import BreakEven as BreakEven

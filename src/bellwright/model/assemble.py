@@ -207,8 +207,4 @@ def _reward(draft: Draft, name: str, copy: bool) -> Reward:
         return Reward(frozen(per_pair.copy() if copy else per_pair), None, name in draft.costs)
     lengths = np.diff(draft.rows.offsets)
     per_entry = per_entry.copy() if per_pair is None else per_entry + np.repeat(per_pair, lengths)
-    first = per_entry[draft.rows.offsets[:-1]]
-    varies = draft.rows.sums((per_entry != np.repeat(first, lengths)).astype(np.float64)) > 0
-    # A reward that is the same for every outcome is kept as typed, not as a rounded mean.
-    mean = np.where(varies, draft.rows.sums(draft.rows.probabilities * per_entry), first)
-    return Reward(frozen(mean), frozen(per_entry) if varies.any() else None, name in draft.costs)
+    return Reward.of_entries(draft.rows, per_entry, name in draft.costs)

@@ -119,7 +119,7 @@ class Dynamics:
             return len(self.rows.successors)
         return int(np.diff(self.rows.offsets)[self.shared_row].sum(dtype=np.int64))
 
-    @cached_property
+    @property
     def row_error(self) -> float:
         """A bound on how far any row's exact sum is from 1."""
         return self.row_miss + roundings(self.longest_row)

@@ -68,7 +68,7 @@ class Layout(NamedTuple):
 
 def with_rewards(model: Model, R: Any, costs: Any, axes: str | None) -> Model:
     """See `Model.with_rewards`."""
-    named_rewards, named_costs = _named_as_before(model, R, costs)
+    named_rewards, named_costs = named_as_before(model, R, costs)
     layout, dynamics, rewards = Layout.of(model, axes), model.dynamics, {}
     for name, given in joined(named_rewards, named_costs).items():
         laid_out = layout.rewards(given, f"the {name}", model.n_pairs)
@@ -96,7 +96,7 @@ def of_pairs(model: Model, numbers: Vector) -> Vector:
 
 def named(rewards: Any, default: str) -> dict[str, Any]:
     """One reward or several, as a dict by name."""
-    if _has_names(rewards):
+    if has_names(rewards):
         return {str(name): reward for name, reward in rewards.items()}
     return {} if rewards is None else {default: rewards}
 
@@ -108,11 +108,11 @@ def joined(rewards: dict[str, Any], costs: dict[str, Any]) -> dict[str, Any]:
     return rewards | costs
 
 
-def _named_as_before(model: Model, R: Any, costs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def named_as_before(model: Model, R: Any, costs: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """Numbers without a name keep that of the one reward, or cost, that they replace. No cost becomes a reward."""
     old_rewards = [name for name, reward in model.rewards.items() if not reward.is_cost]
     old_costs = [name for name, reward in model.rewards.items() if reward.is_cost]
-    if R is not None and not _has_names(R) and costs is None and old_costs and not old_rewards:
+    if R is not None and not has_names(R) and costs is None and old_costs and not old_rewards:
         raise ModelError("the model has costs. Pass the new ones as costs=, or name a reward, as in {'profit': R}.")
     rewards = named(R, old_rewards[0] if len(old_rewards) == 1 else "reward")
     for name in rewards.keys() & old_costs:
@@ -120,7 +120,7 @@ def _named_as_before(model: Model, R: Any, costs: Any) -> tuple[dict[str, Any], 
     return rewards, named(costs, old_costs[0] if len(old_costs) == 1 else "cost")
 
 
-def _has_names(rewards: Any) -> bool:
+def has_names(rewards: Any) -> bool:
     """A dict of numbers goes by state. A dict of anything else goes by the reward's name."""
     return isinstance(rewards, Mapping) and not any(isinstance(reward, Real) for reward in rewards.values())
 

@@ -78,8 +78,7 @@ def gathered(array: Any, what: str) -> Any:
     if isinstance(array, Mapping):
         parts = list(array.values())
     else:
-        listed = isinstance(array, list | tuple) or (getattr(array, "dtype", None) == np.dtype("O") and array.ndim == 1)
-        if not (listed and any(getattr(part, "ndim", 0) == 2 for part in array)):
+        if not is_listed(array):
             return as_matrix(array, what)
         parts = list(array)
     matrices = [as_matrix(part, what) for part in parts]
@@ -87,6 +86,12 @@ def gathered(array: Any, what: str) -> Any:
     if len(shapes) != 1 or len(shapes[0]) != 2:
         raise ModelError(f"the matrices of {what} must all have one shape, with two axes, not {shapes}.")
     return matrices
+
+
+def is_listed(array: Any) -> bool:
+    """Whether this is a sequence of matrices, as opposed to an array or nested lists."""
+    is_list = isinstance(array, list | tuple) or (getattr(array, "dtype", None) == np.dtype("O") and array.ndim == 1)
+    return is_list and any(getattr(part, "ndim", 0) == 2 for part in array)
 
 
 def shape_of(array: Any) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from bellwright.experience.estimate import Estimate
 from bellwright.experience.logs.log import UNKNOWN_SHARE, Log, check_endings, check_log, rewards_of, start_of_log
 from bellwright.experience.logs.transitions import Transitions
 from bellwright.linear.accelerator import Accelerator
-from bellwright.linear.preconditioners import Stage
+from bellwright.linear.preconditioners import POLYNOMIAL, Stage
 from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.linear.systems import System
 from bellwright.model import Discounted, ModelError, Total
@@ -22,7 +22,7 @@ from bellwright.operators.cpu.space import HostSpace
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import kernel
 
-KRYLOV_SETUP, GUIDE_SETUP = 2, 5  # in passes over the log, for each digit: the second is for fitting the chain
+GUIDE_SETUP = 25  # passes over the log: what fitting the chain and solving it costs
 RESIDUAL = 1e-10  # relative to the mean returns
 
 
@@ -80,9 +80,9 @@ class _Returns:
         weights = frozen(np.ones(log.n_episodes) if log.weights is None else log.weights)
         is_counted, self.counts = _counted_rows(offsets, state, weights, len(log.states), first_only)
         self._episodes = _Episodes(offsets, state, rewards, is_counted, weights)
-        plain: Stage = Accelerator("plain", lambda system: True, lambda *_: np.copy, setup=KRYLOV_SETUP)
-        guided: Stage = Accelerator("fitted chain", lambda system: True, lambda *_: self._spread, setup=GUIDE_SETUP)
-        self._solver = ChainSolver(settings=ChainSettings(stages=(plain, guided)))
+        guide: Stage = Accelerator("fitted chain", lambda system: True, lambda *_: self._spread, setup=GUIDE_SETUP)
+        stages = replace(POLYNOMIAL, applies=guide.applies), guide
+        self._solver = ChainSolver(settings=ChainSettings(stages=stages))
 
     def moments(self, values: Vector, reward_weight: float = 1.0) -> Vector:
         """Each state's mean return, and the mean of its squared distance from `values`."""
@@ -111,12 +111,8 @@ class _Returns:
         return Estimate(log.states, values, errors, start_of_log(log))
 
     def _spread(self, residual: Vector) -> Vector:
-        """Carry a residual along the fitted chain, which a pass over the log does by only a few steps.
-
-        If returns are completed with the chance `c` in each step, the inverse is `1 - c + c / (1 - discount * P)`.
-        """
-        completed = 1 - self.lam * (1 - self.log.n_episodes / len(self.log.state))
-        return (1 - completed) * residual + completed * self._chain.values(residual)
+        """Carry a residual along the fitted chain, which a pass over the log does by only a few steps."""
+        return residual + self._chain.values(residual)
 
     @cached_property
     def _chain(self) -> Chain:

@@ -13,6 +13,7 @@ from bellwright.display.text import counted, label_text, sentence
 from bellwright.explain import plots
 from bellwright.explain.comparison import Comparison
 from bellwright.explain.comparison.result import Alternative
+from bellwright.explain.gradients import gradient
 from bellwright.explain.plots.diagrams import MOST_STATES
 from bellwright.explain.plots.layouts import directions, find_grid
 from bellwright.explain.plots.lines import telling_bias
@@ -20,10 +21,10 @@ from bellwright.explain.report.certainty import add_certainty
 from bellwright.explain.report.page import Page
 from bellwright.explain.report.words import grouped, instructions
 from bellwright.explain.start import start_bounds
-from bellwright.model import Schedule
+from bellwright.model import ModelError, Schedule
 from bellwright.model.display import facts
 from bellwright.model.start import start_phrase, start_weights
-from bellwright.solvers import Solution
+from bellwright.solvers import ConvergenceError, Interrupted, Solution
 from bellwright.solvers.display import objective_text, solution_table, value_name
 
 TABLE_ROWS = 500  # a page is for reading; files have room for the rest
@@ -31,6 +32,9 @@ DIFFERENCE_ROWS = 12
 SPOKEN_DIGITS = 6  # more would not be read out at a meeting
 COHORT_STEPS = 40
 COHORT_ENTRIES = 2_000_000  # following a cohort through a larger model would take longer than the rest
+RANKED_INPUTS = 8
+GRADIENT_ENTRIES = 5_000_000  # over all steps: more would take longer than the rest
+STEP_ENTRIES = 1000  # what a step costs however small the model
 
 Drawing = tuple[Callable[..., object], str]
 
@@ -50,6 +54,7 @@ def add_model(page: Page, best: Solution, comparison: Comparison | None, gloss: 
     if comparison is not None:
         with page.section("Compared with other policies"):
             _add_comparison(page, comparison)
+    _add_inputs(page, best)
     with page.section("Pictures"):
         page.figures(_pictures(best))
     with page.section("How sure this is"):
@@ -94,6 +99,26 @@ def _add_comparison(page: Page, comparison: Comparison) -> None:
     others = comparison.alternatives.items()
     losing = [name for name, other in others if 0 < other.gap < np.inf and np.count_nonzero(other.differs) > 2]
     page.figures((partial(plots.comparison, comparison, name), caption) for name in losing)
+
+
+def _add_inputs(page: Page, best: Solution) -> None:
+    """The inputs that matter most, if the result has a gradient that is quick to find."""
+    model, steps = best.model, best.objective.n_steps or 1
+    if not model.is_stationary or steps * (model.dynamics.n_transitions + STEP_ENTRIES) > GRADIENT_ENTRIES:
+        return
+    try:
+        ranking = gradient(best, start_weights(model)).ranking(RANKED_INPUTS)
+    except Interrupted:
+        raise
+    except (ModelError, ConvergenceError):
+        return
+    if ranking.rows:
+        with page.section("The inputs that matter most"):
+            page.paragraph(
+                f"The effect is how the {value_name(best)} {start_phrase(model)} changes, to first order and with the "
+                "same policy, if an amount or the odds of a transition are 1% larger."
+            )
+            page.table(ranking, "solve")
 
 
 def _pictures(best: Solution) -> Iterator[Drawing]:
