@@ -20,7 +20,7 @@ from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.runtime.arrays import Mask, Vector
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.sources.function.functions import Functions, Obstacle, Search
-from bellwright.sources.function.search import InterpretedSearch
+from bellwright.sources.function.search import InterpretedSearch, not_deterministic
 from bellwright.sources.function.store import Store, with_outcomes
 
 if TYPE_CHECKING:
@@ -73,7 +73,10 @@ class Recipe:
         if not self.has_dropped_outcomes:
             return model
         if "_outcomes" not in vars(self):
-            vars(self)["_outcomes"] = with_outcomes(model, self._search(self.program))
+            try:
+                vars(self)["_outcomes"] = with_outcomes(model, self._search(self.program))
+            except Obstacle:
+                raise not_deterministic("states of another kind") from None
         detailed: Model = vars(self)["_outcomes"]
         return detailed
 

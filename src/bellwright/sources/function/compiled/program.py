@@ -64,7 +64,7 @@ class Sample(NamedTuple):
         return forms
 
 
-class Unforeseen(Exception):
+class Unforeseen(Obstacle):
     """The interpreter has met a label or a reward for which the functions were not compiled."""
 
     def __init__(self, sample: Sample) -> None:
@@ -230,7 +230,7 @@ class Program:
             return None
         try:
             code, memory = self._compile(test, [self.state], machine.action_emitter(0, INT), "if {0}: {emit}(frame, 0)")
-        except Obstacle:
+        except Exception:  # an obstacle, or anything else that the translation trips over
             return None
         compiled, names = Compiled(code, memory, REWARDS + 1, REWARDS, ()), states.names
 
