@@ -65,3 +65,8 @@ def test_a_reward_that_is_not_finite_is_named_unless_it_is_never_earned():
     R[1, 2] = np.nan
     with pytest.raises(bw.ModelError, match="state 1, action 2 is nan"):
         model.with_rewards(R)
+
+
+def test_a_model_that_changes_with_the_step_has_no_one_set_of_rewards_to_replace(plant):
+    with pytest.raises(bw.ModelError, match="changes with the step"):
+        bw.by_step([plant, plant.with_rewards(costs=1.0)]).with_rewards(costs=2.0)

@@ -13,7 +13,7 @@ from bellwright.model.errors import ModelError
 from bellwright.model.inputs import is_keyed, is_pandas_frame, is_pandas_series, is_sparse
 from bellwright.model.labels import Labels
 from bellwright.model.matrices import checked
-from bellwright.model.model import Model
+from bellwright.model.model import Model, check_model
 from bellwright.model.per_state import numbers_over
 from bellwright.model.rewards import Reward
 from bellwright.model.spelling import spellings
@@ -68,6 +68,7 @@ class Layout(NamedTuple):
 
 def with_rewards(model: Model, R: Any, costs: Any, axes: str | None) -> Model:
     """See `Model.with_rewards`."""
+    check_model(model)
     named_rewards, named_costs = named_as_before(model, R, costs)
     layout, dynamics, rewards = Layout.of(model, axes), model.dynamics, {}
     for name, given in joined(named_rewards, named_costs).items():

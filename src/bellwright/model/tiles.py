@@ -148,7 +148,7 @@ def _on_one_pattern(each: list[Rows], n_states: int) -> tuple[Index, Index, Vect
     probabilities = np.zeros((len(each), len(places)))
     draw = np.repeat(np.arange(len(each)), [len(rows.successors) for rows in each])
     probabilities[draw, entry] = np.concatenate([rows.probabilities for rows in each])
-    if np.n_drawsnonzero(probabilities) < len(keys):  # a row names a successor twice, and their sum would be rounded
+    if np.count_nonzero(probabilities) < len(keys):  # a row names a successor twice, and their sum would be rounded
         return None
     return offsets_of(np.bincount(places // n_states)), places % n_states, probabilities
 

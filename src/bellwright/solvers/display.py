@@ -35,8 +35,12 @@ def value_name(solution: Solution) -> str:
 
 def objective_text(solution: Solution) -> str:
     """What it measures, such as "worst-case expected cost at discount 0.99"."""
-    text = in_its_case(solution, solution.objective.describe(solution.model))
-    return f"{text} (temperature {solution.temperature:.15g})" if solution.temperature else text
+    text = solution.objective.describe(solution.model)
+    return at_temperature(text, solution.temperature) if solution.temperature else in_its_case(solution, text)
+
+
+def at_temperature(text: str, temperature: float) -> str:
+    return f"soft {text} (temperature {temperature:.15g})" if temperature else text
 
 
 def in_its_case(solution: Solution, text: str) -> str:

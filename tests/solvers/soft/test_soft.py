@@ -162,3 +162,9 @@ def test_this_platform_has_the_accuracy_that_the_bounds_assume():
     exps, decimals = [Decimal(-x).exp() for x in xs], list(map(Decimal, xs))
     right = [*exps, *((1 + x).ln() for x in decimals), *exps, *(x.ln() for x in decimals)]
     assert max(abs(Decimal(a) / b - 1) for a, b in zip(found, right, strict=True)) <= LIBRARY_ROUNDINGS * 2.0**-53
+
+
+def test_each_draw_of_a_batch_is_solved_and_shown_as_soft():
+    batch = bw.solve([MODEL, MODEL.with_rewards(R + 1)], D, temperature=0.5)
+    assert batch.values[1] == pytest.approx(induction([(P, R + 1, 0.9)] * 200, 0.5)[0])
+    assert "soft" in repr(batch)

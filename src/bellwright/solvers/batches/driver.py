@@ -23,6 +23,7 @@ from bellwright.runtime.messages import Option
 from bellwright.solvers.api import check_objective
 from bellwright.solvers.batches.result import BatchSolution
 from bellwright.solvers.batches.tiled import Task, solve_tiled
+from bellwright.solvers.display import at_temperature
 from bellwright.solvers.driver import Run, check_positive
 from bellwright.solvers.errors import ConvergenceError, Interrupted, best_effort
 from bellwright.solvers.series import limits_within
@@ -146,7 +147,7 @@ class Solving:
             action_labels=self._actions,
             objective=objective,
             minimizes=objective.minimizes(first),
-            description=objective.describe(first),
+            description=at_temperature(objective.describe(first), self._request.arguments.get("temperature", 0)),
             values=joined(lambda piece: piece.proven.values),
             lower=joined(lambda piece: piece.proven.lower),
             upper=joined(lambda piece: piece.proven.upper),

@@ -13,7 +13,7 @@ import numpy as np
 
 from bellwright.certify import Equation, InputError
 from bellwright.certify.tolerance import LARGEST_VALUE
-from bellwright.model import Model, ModelError, Objective, Policy
+from bellwright.model import Model, ModelError, Objective, Policy, check_model
 from bellwright.model.inputs import on_host
 from bellwright.model.schedule import Choices
 from bellwright.operators.cpu import CpuBellman
@@ -41,6 +41,7 @@ def check_temperature(temperature: object) -> float:
 
 def soft_process(temperature: float, model: Model, objective: Objective, device: str, ranks: Ranks) -> SoftProcess:
     """What an objective sees in a model at a temperature above 0."""
+    check_model(model, objective.n_steps)  # entropy is earned by the step, so rates and durations are refused
     if not objective.is_weighted_sum:
         raise ModelError(f"a temperature needs a discount below 1 or a horizon, not {objective!r}.")
     if device != "cpu":
