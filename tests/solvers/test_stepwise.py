@@ -111,6 +111,14 @@ def test_a_policy_that_a_later_step_does_not_offer_is_refused_with_the_step():
         bw.evaluate(model, bw.Horizon(3), {0: "work"})
 
 
+def test_a_table_of_one_rule_is_read_for_each_step():
+    young = bw.from_arrays({"rest": [[1]]}, [[1]])
+    model = bw.by_step([young, bw.from_arrays({"rest": [[1]], "retire": [[1]]}, [[1, 2]])])
+    policy = bw.read_policy({"state": [0], "action": ["retire"]}, model)
+    assert [rule[0] for rule in policy.steps] == ["rest", "retire"]
+    assert bw.evaluate(model, bw.Horizon(1), policy).values == pytest.approx([1])
+
+
 def test_a_solve_that_is_cut_short_still_has_a_schedule():
     rng = np.random.default_rng(0)
     model = bw.by_step([model_of(random_step(rng, 3, actions)) for actions in (["a"], ACTIONS, ACTIONS, ACTIONS)])

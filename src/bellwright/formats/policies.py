@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy, Sched
 from bellwright.model.by_step import actions_of, recoded, rule_at
 from bellwright.model.errors import refuse
 from bellwright.model.policy_input import weights_of
-from bellwright.model.schedule import ListedRuns
+from bellwright.model.schedule import ListedRuns, at_each_step
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, positions
 from bellwright.sources.layouts import names
 from bellwright.tables import Coded, Sheet, match_labels
@@ -87,7 +88,8 @@ def policy_in(sheet: Sheet, model: Model) -> Policy:
     decisions = _Decisions(rows, states[rows], actions, weights)
     is_stochastic = action_column is None or weight_column is not None
     if step_column is None:
-        return _policy(model, _checked(sheet, model, decisions, is_stochastic), sheet.place())
+        checked = _checked(sheet, model, decisions, is_stochastic)
+        return at_each_step(model, partial(_policy_for, model, checked, offered, sheet.place()))
     return _schedule(sheet, model, decisions, is_stochastic, _steps(sheet, step_column))
 
 
@@ -170,7 +172,7 @@ def _schedule(sheet: Sheet, model: Model, decisions: _Decisions, is_stochastic: 
         new = _checked(sheet, model, decisions.take(part), is_stochastic)
         kept = current.take(~np.isin(current.state, new.state))
         current = _Decisions(*map(np.concatenate, zip(kept, new, strict=True)))
-        policies.append(_policy_at(model, int(step), current, offered, f"{sheet.place()}at step {step}, "))
+        policies.append(_policy_for(model, current, offered, f"{sheet.place()}at step {step}, ", model.at(int(step))))
     return Schedule(model, policies[0].choice, policies[0].weights, ListedRuns(starts.tolist(), policies))
 
 
@@ -192,9 +194,9 @@ def _checked(sheet: Sheet, model: Model, decisions: _Decisions, is_stochastic: b
     return decisions.take(first)
 
 
-def _policy_at(model: Model, step: int, decisions: _Decisions, offered: Labels, place: str) -> Policy:
-    """Where the model changes with the step, a decision lapses in a state that has no choice left."""
-    if (now := model.at(step)) is model:
+def _policy_for(model: Model, decisions: _Decisions, offered: Labels, place: str, now: Model) -> Policy:
+    """For one of the model's steps. If they differ, a decision lapses in a state that has no choice `now`."""
+    if now is model:
         return _policy(model, decisions, place)
     decisions = decisions.take(np.diff(now.dynamics.first_pair)[decisions.state] > 1)
     actions = recoded(decisions.action, offered, now.actions)

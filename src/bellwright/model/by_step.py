@@ -69,8 +69,8 @@ class KeptSteps(Steps):
 class ByStep(Model):
     """A model for each of `n_steps` steps, on the same states. Make one with `by_step`.
 
-    It serves `Horizon`, `Reach` with `within`, `simulate` and `cohort`. `at(step)` is the model of one step. The start,
-    and the pairs that a solution's table and Q-values show, are those of the first.
+    It serves `Horizon`, `Reach` with `within`, `simulate` and `cohort`. `at(step)` is the model of one step. Its own
+    start, pairs and `rewards`, which a solution's table and Q-values show, are those of the first.
     """
 
     is_stationary: ClassVar[bool] = False

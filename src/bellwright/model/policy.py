@@ -199,7 +199,7 @@ class Policy(Mapping[Any, Any]):
         return len(self.choice)
 
     def __eq__(self, other: object) -> bool:
-        if isinstance(other, Policy) and self.model.has_same_pairs(other.model):
+        if isinstance(other, Policy) and (self.model is other.model or self.model.has_same_pairs(other.model)):
             return all(map(np.array_equal, self.support(), other.support()))
         if isinstance(other, Policy) and (self.weights is not None or other.weights is not None):
             return self.keys() == other.keys() and all(self.probabilities(s) == other.probabilities(s) for s in self)

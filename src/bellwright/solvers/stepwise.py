@@ -7,7 +7,7 @@ counted at the very end, that time has one too, in which nothing moves.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,8 +34,20 @@ class StepwiseProcess(Process):
     device: str = "cpu"
     given: Policy | None = None
     stopped: Mask | None = None
+    latest: list[tuple[object, Equation]] = field(default_factory=list)  # each with what it was made from
 
     def equation(self, discount: float, step: int = 0) -> Equation:
+        """Those of one model differ only by their weights and their rule, and Simpson's rule alternates between two."""
+        if not self.model.is_stationary:
+            return self._made(step)
+        objective, times = self.objective, np.array([step])
+        weights = np.hstack([*objective.weights(times), *objective.discounts(self.model, times)])
+        facts = step == objective.n_steps, weights.tobytes(), self.given
+        found = next((equation for known, equation in self.latest if known == facts), None) or self._made(step)
+        self.latest[:] = [*self.latest[-1:], (facts, found)]
+        return found
+
+    def _made(self, step: int) -> Equation:
         objective, times = self.objective, np.array([step])
         process, error = process_of(self.model.at(step), objective, self.device), EXACT
         given = None if self.given is None else rule_at(self.model, step, self.given)
@@ -60,7 +72,7 @@ class StepwiseProcess(Process):
         return replace(self, given=policy)
 
     def stopped_in(self, states: Mask, needed_by: object) -> StepwiseProcess:
-        return replace(self, stopped=states)
+        return replace(self, stopped=states, latest=[])
 
     def turns(self, steps: int) -> Sequence[int]:
         return self.model.turns(steps) if self.objective.is_stationary else range(steps)
