@@ -50,6 +50,8 @@ def with_column(text, *cells):
         "next    a   b\nstate\na      30  10\nb       7   0\n",
         "        a   b\nstate\na      30  10\nb       7   0\n",
         "| | a | b |\n|---|--:|:---|\n| a | 0.75 | 0.25 |\n| b | 1 | 0 |\n",
+        "A chain of 2 states, by rows:\n     a    b\na 0.75 0.25\nb 1.00 0.00\n",
+        ",a,b\na,0.75,0.25\nb,1,0\nAll,0.8,0.2\n",
         "a,75,25\nb,100,0\n",
         ",a,b\n0,0.75,0.25\n1,1,0\n",
         '"","a","b"\n"1",0.75,0.25\n"2",1,0\n',
@@ -66,6 +68,7 @@ def with_column(text, *cells):
         LIST + "\nTotal,,2\n\nDiscount,0.95\n",
         "from,to,n,source\na,a,3,survey\na,b,1,guess\nb,a,2,survey\nb,a,2,guess\n",
         MATRIX.replace("\n", "\n\n"),
+        ",a,b,Total\na,30,10,45\nb,7,0,7\nTotal,37,10,52\n",
     ],
 )
 def test_ordinary_tables_are_read(read, text):
@@ -83,6 +86,16 @@ def test_ordinary_tables_are_read(read, text):
 )
 def test_numbered_states_are_told_from_the_numbers(read, text):
     assert facts(read(text)) == FROM_ONE
+
+
+@pytest.mark.parametrize("text", ["2\n0.75 0.25\n1 0\n", "Year,2024\n,0,1\n0,0.75,0.25\n1,1,0\n"])
+def test_a_number_above_a_matrix_is_no_row_of_it(read, text):
+    assert read(text).dynamics.rows.matrix(2).toarray().tolist() == [[0.75, 0.25], [1, 0]]
+
+
+def test_empty_rows_and_empty_blocks_take_no_title_from_their_neighbours(read):
+    model = read(f"run\n{MATRIX}\nfix\na\nb,1,0\n\nsell\n,a,b\na\nb\n\nState,Cost\na,1\nb,2\n")
+    assert (model.actions, model.reward().per_pair.tolist()) == (["run", "fix"], [1, 2, 2])
 
 
 def test_a_matrix_as_r_prints_one_without_names(read):
@@ -177,6 +190,10 @@ def test_counts_of_several_years_are_added_only_on_request(read, refusal):
         ("from,to,p\nnew,Worn,1\nworn,new,1\n", "Spell them alike"),
         (with_column(LIST, "repair cost", *["#DIV/0!"] * 3), "#DIV/0!"),
         (with_column(LIST, "cost per visit", "2.5k", "3k", "1k"), "'2.5k', which is not a number"),
+        (",a,b\na,30,10\n,5\nb,7,0\n", "is empty"),
+        (with_column(LIST, "duration", "2 h", "2 h", "3 h"), "stands for durations"),
+        (with_column(LIST, "episode end", "no", "yes", "no"), "may say where the process ends"),
+        (",a,Reward\na,0.9,0.1\n", "'Reward' appears only as a destination"),
         (with_column(MATRIX, "c2", "#REF!", "#REF!"), "#REF!"),
     ],
 )
@@ -208,6 +225,7 @@ def test_percentages_miss_a_hundred_and_can_be_rescaled(read, refusal):
     [
         ",AA,Aa,aa\nAA,1,0,0\nAa,0.25,0.5,0.25\naa,0,0,1\n",
         "from,to,n\nAA,AA,4\nAa,AA,1\nAa,Aa,2\nAa,aa,1\naa,aa,4\n",
+        "from,action,to,n\ns_1_12,up,s_11_2,1\ns_11_2,down,s,1\ns,up,s,1\n",
         "from,to,n\nVII,vii,1\nvii,I,2\nI,VII,3\n",
     ],
 )

@@ -187,10 +187,15 @@ class Sheet:
         """A column of numbers with NaN for every fault, for a caller that words its own messages."""
         return parse_numbers(self._cells(column), self.grid)
 
+    def holds_flags(self, column: Heading) -> bool:
+        """Whether a column has only yes and no, however they are spelled, and some yes."""
+        meanings = {_flag_in(cell) for cell in filled(self._cells(column).encoded()[1].values())}
+        return True in meanings and None not in meanings
+
     def flags(self, column: Heading) -> Mask:
         """A column of yes and no, true and false, or 1 and 0. An empty cell is no."""
         (codes,), labels = self.labels(column, blank=True)
-        meanings = [_FLAGS.get(spell(label).lower().removesuffix(".0")) for label in labels] + [False]
+        meanings = [*map(_flag_in, labels), False]
         unknown = np.array([meaning is None for meaning in meanings])[codes]
         refuse(self.fault(row, column, f"{labels[codes[row]]!r}, not yes or no") for row in positions(unknown))
         flags: Mask = np.array(meanings, np.bool_)[codes]
@@ -239,6 +244,10 @@ class Sheet:
                         f"{self.place(row)}this row has more cells than the header.\n"
                         f"Name every column, and put quotes around any cell that holds a {self.grid.delimiter!r}."
                     )
+
+
+def _flag_in(cell: Any) -> bool | None:
+    return _FLAGS.get(spell(cell).strip().lower().removesuffix(".0"))
 
 
 def is_total(name: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import chain, count, repeat
 from typing import Any
 
@@ -125,7 +125,12 @@ def key(name: Any) -> str:
 
 def words(name: Any) -> list[str]:
     """The words of a column's name, without a unit in brackets."""
-    text = unicodedata.normalize("NFKC", spell(name)[:200]).casefold().replace("'", " prime ")
+    return list(_words(spell(name)[:200]))
+
+
+@lru_cache(maxsize=4096)  # a header is looked at many times
+def _words(name: str) -> list[str]:
+    text = unicodedata.normalize("NFKC", name).casefold().replace("'", " prime ")
     return re.findall(r"[^\W_]+", without_unit(text))
 
 

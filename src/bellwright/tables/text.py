@@ -87,7 +87,7 @@ def _likely_delimiter(data: Bytes, hints: Collection[str], origin: str) -> str:
         if delimiter != " ":
             fits = named > 1 or 2 * widths.total() >= len(rows)
         else:  # labels have spaces too, so this takes a printed table of numbers, or else is a last resort
-            is_printed = 2 * sum(len(row) > 2 and all(map(is_number, row[-2:])) for row in rows) >= len(rows)
+            is_printed = len(rows) > 1 and all(len(row) > 1 and all(map(is_number, row[-2:])) for row in rows[-2:])
             fits = is_printed or (not scores and (named > 2 or alike == len(rows)))
             named = 0
         if fits:

@@ -27,6 +27,7 @@ from bellwright.sources.layouts.transitions import ESTIMATED
 
 KEYS_PER_ENTRY = 4  # with more possible pairs than this, counting each takes longer than sorting
 ENTRIES_AHEAD = 32  # whose places are fetched before they are written
+_SEPARATORS = re.compile(r"[ _]+|(?<=[a-z])-(?=[a-z])")
 
 
 def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -> Model:
@@ -99,7 +100,7 @@ def _unit(draft: Draft, weights: Vector, sums: Vector, *, may_count: bool, norma
     """What the rows are meant to sum to, or None for counts."""
     live = sums[sums > 0]
     near_hundred = 2 * np.sum(np.abs(live / 100 - 1) <= NEAR)
-    if near_hundred > len(live) or (near_hundred == len(live) > 0 and live.max() < 200):
+    if near_hundred > len(live) or (near_hundred == len(live) > 0 and live.max() < 150):
         return 100
     if may_count and (weights == np.rint(weights)).all() and (normalize or weights.max(initial=0) > 1):
         # An absorbing state may be typed as a lone 1 among counts.
@@ -142,8 +143,8 @@ def lookalikes(listing: Listing) -> Iterator[str]:
     ):
         spellings = defaultdict(list)
         for code, label in enumerate(labels[:SEARCHED_LABELS] if not labels.are_numbers else ()):
-            if isinstance(label, str) and label[:1].isalpha():
-                spellings[re.sub(r"[ _]+|(?<=[a-z])-(?=[a-z])|\.$", "", label.casefold())].append(code)
+            if isinstance(label, str):
+                spellings[_SEPARATORS.sub(" ", label.casefold().removesuffix(".0").rstrip("."))].append(code)
         for text, twins in islice(((t, c) for t, c in spellings.items() if len(c) > 1), LISTED_PROBLEMS):
             one, other = (positions(codes == code) for code in twins[:2])
             if not len(one) or not len(other):

@@ -51,7 +51,10 @@ class Matrix:
     @property
     def title(self) -> str:
         """From the nearest line above that has one."""
-        return next(filter(None, map(title_in, reversed(self.region.heading[: self.header_row]))), "")
+        titles = [title for row in self.region.heading[: self.header_row] if (title := title_in(row))]
+        if self.header_row == len(self.region.heading):  # so the empty rows of states come next
+            titles = [title for title in titles if title not in self.sheet.columns] or titles
+        return titles[-1] if titles else ""
 
     def has_shares(self) -> bool:
         """Whether most rows sum to 1 or to 100."""
@@ -65,7 +68,7 @@ class Matrix:
             return self, []
         codes, down = labels_of(self.sheet.grid.cells[self.labels])
         states = set(map(folded, self.sheet.header)) - {""}
-        own, *tail = self.region.with_tail_apart(np.array([label in states for label in down])[codes])
+        own, *tail = self.region.with_tail_apart(lambda: np.array([label in states for label in down])[codes])
         return replace(self, region=own, sheet=self.sheet.take(slice(len(own.body)))), tail
 
 
@@ -245,8 +248,7 @@ def _numbers(sheet: Sheet, column: int) -> Vector:
 
 
 def _sum(sheet: Sheet, columns: list[int]) -> Vector:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return sum((_numbers(sheet, column) for column in columns), np.zeros(len(sheet)))
+    return sum((_numbers(sheet, column) for column in columns), np.zeros(len(sheet)))
 
 
 def _without_margins(
@@ -265,7 +267,8 @@ def _without_margins(
         is_aside[strays] = [
             names.is_summary(down[row]) or (margin and down[row] == sheet.columns[margin]) for row in strays
         ]
-        is_aside[strays] |= sheet.take(strays).has_one_cell()
+        for row in strays[sheet.take(strays).has_one_cell()]:  # a remark, unless it is a number that lacks its label
+            is_aside[row] |= bool(down[row]) or not any(map(is_number, sheet.grid.row(row)))
         if len(sheet) - 1 in strays[-1:] and len(sheet) > 2:
             last, columns = len(sheet) - 1, (_numbers(sheet, i) for i in across if sheet.columns[i] in down)
             is_aside[last] |= all(np.isclose(numbers[:last].sum(), numbers[last]) for numbers in columns)
@@ -279,9 +282,8 @@ def _borders(sheet: Sheet, column: int, across: list[int], down: list[str]) -> b
     is_own = np.array([label == name for label in down])
     if is_total(name):
         states = [i for i in others if not _is_aside(sheet.columns[i])]
-        return any(
-            np.allclose(_sum(sheet, some)[~is_own], totals[~is_own], ROUNDED_TOTAL, 0) for some in (others, states)
-        )
+        fits = (np.isclose(_sum(sheet, some), totals, ROUNDED_TOTAL, 0)[~is_own] for some in (others, states))
+        return any(2 * rows.sum() >= len(rows) for rows in fits)
     if len(others) < 2 or is_own.sum() != 1 or not np.isclose(totals[~is_own].sum(), totals[is_own][0]):
         return False
     return np.allclose(_sum(sheet, others), totals) and bool(totals.any())
@@ -293,19 +295,21 @@ def _next_states(
     """The columns of states. One with no row may be an end state, such as "Loss", or a cost, a total or a remark."""
     ends = {spell(state) for state in named.terminal}
     known = [i for i in across if sheet.columns[i] in own or sheet.columns[i] in ends]
-    earning = {sheet.columns.index(name) for name in earnings.values()}
-    doubtful = [i for i in earning if names.may_be_state(sheet.columns[i]) and named.reward is named.cost is None]
-    others = [i for i in across if i not in known and i not in earning and not names.time_in(sheet.columns[i])]
-    doubtful = [i for i in doubtful if i not in known]
-    if not others and not doubtful:
+    rowless = [i for i in across if i not in known and not names.time_in(sheet.columns[i])]
+    others = [i for i in rowless if sheet.columns[i] not in earnings.values()]
+    amounts = [i for i in rowless if i not in others and named.reward is None and named.cost is None]
+    doubtful = [i for i in amounts if names.may_be_state(sheet.columns[i])]
+    if not others and not amounts:
         return known
     sums = _sum(sheet, known)
     for unit in (1, 100):
         total, fitting = sums / unit, []
-        for column in others + doubtful:
+        for column in others + amounts:
             added = total + _numbers(sheet, column) / unit
-            has_room = np.mean(np.abs(added - 1)) <= np.mean(np.abs(total - 1)) + ROUNDED_ROW / 2
-            if has_room and (column in others or (added != total).any()):
+            gain = np.mean(np.abs(total - 1)) - np.mean(np.abs(added - 1))
+            is_likely = column in others or (column in doubtful and (added != total).any())
+            has_room = is_likely and gain >= -ROUNDED_ROW / 2
+            if has_room or (gain > NEAR and np.allclose(added[added > 0], 1, 0, ROUNDED_ROW)):
                 total = added
                 fitting.append(column)
         misses = np.abs(total[total > 0] - 1)

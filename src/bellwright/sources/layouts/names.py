@@ -42,9 +42,10 @@ _OUTCOME_WORDS = {"loss", "payoff", "penalty"}  # which are also what becomes of
 
 COUNT_WORDS = {"count", "counts", "frequency", "frequencies", "number", "numbers", "observed"}  # these two in titles
 SHARE_WORDS = {"probability", "probabilities", "percent", "percentage", "percentages"}
-_SUMMARIES = {"average", "mean", "min", "max"}
-_REMARK_WORDS = {"note", "notes", "remark", "remarks", "comment", "comments", "description", "source", "sources",
-                 "reference", "references", "citation", "备注"}  # fmt: skip
+_SUMMARIES = {"average", "mean", "min", "max", "all"}
+ENDING_WORDS = {"end", "ends", "ended", "final", "finished", "absorbing", "terminal", "done"}
+REMARK_WORDS = {"note", "notes", "remark", "remarks", "comment", "comments", "description", "source", "sources",
+                "reference", "references", "citation", "by", "author", "checked", "verified", "备注"}  # fmt: skip
 
 _RATE = r"rates?|intensit(?:y|ies)|hazards?|generator|lambda|λ|速率"
 _DURATION = r"durations?|sojourns?|dwell|(?:holding|waiting|mean|average|expected|travel|transition|residence) times?"
@@ -52,10 +53,10 @@ _PERIOD = r"(?:second|minute|hour|day|week|month|year)"
 _KIND_OF_RATE = r"(?:transition|jump|exit|flow|failure|hazard)"
 _TIME_IN_HEADING = {
     "rate": re.compile(rf"(?:{_KIND_OF_RATE} )?(?:{_RATE})(?: per \w+| \w)?|q|per {_PERIOD}"),
-    "duration": re.compile(rf".*\b(?:{_DURATION})\b.*|(?:.* )?time|time (?:in|to) .*|{_PERIOD}s|tau|τ|dt|delay"),
+    "duration": re.compile(rf".*\b(?:{_DURATION})\b.*|(?:.* )?time|time .*|{_PERIOD}s|tau|τ|dt|delay"),
 }
 _TIME_IN_TITLE = {
-    "rate": re.compile(rf"\b(?:{_RATE}|q matrix|per {_PERIOD})\b|^q$"),
+    "rate": re.compile(rf"\b(?:{_RATE}|q matrix|per {_PERIOD})\b|^q$|^1 (?:s|min|h|d|yr|{_PERIOD})$"),
     "duration": re.compile(rf"\b(?:{_DURATION})\b|^times?$"),
 }
 
@@ -152,7 +153,7 @@ def is_action(name: Any) -> bool:
 
 
 def is_remark(name: Any) -> bool:
-    return not _REMARK_WORDS.isdisjoint(words(name))
+    return not REMARK_WORDS.isdisjoint(words(name))
 
 
 def is_summary(name: Any) -> bool:

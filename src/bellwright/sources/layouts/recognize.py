@@ -29,6 +29,7 @@ class NoProbabilitiesError(ModelError):
     """A table has no probabilities or counts, so it may be a log rather than a model."""
 
 
+@np.errstate(over="ignore", invalid="ignore")  # what is not finite is refused by name
 def read_grids(grids: list[Grid], named: Named, rewards: Iterable[RewardRegion] = ()) -> Listing:
     """The transitions in these grids, with the rewards from any table that stands among them or in `rewards`."""
     lists, squares, others = _classified([region for grid in grids for region in cut(grid, named)], named)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bellwright.model import ModelError
+from bellwright.model.spelling import spellings
 from bellwright.runtime.arrays import Index, Mask, positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.names import Named, earning_in, title_in
@@ -17,13 +20,14 @@ from bellwright.tables.cells import Column, filled, is_blank
 from bellwright.tables.grid import Grid
 from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import is_total
-from bellwright.tables.spelling import key, label_in, whole_numbers
+from bellwright.tables.spelling import key, label_in, labels_in, whole_numbers
 
 LABEL_COLUMNS = 4  # a column of labels that its name does not give away is looked for among so many
 SEARCHED_ROWS = 5_000  # of one table are looked at one by one; any more belong to it
 FIRST_ROWS = 3  # of a matrix show one of the states of its header
 MOST_REGIONS = 2_000  # in a sheet, since each costs a millisecond or so
 _ADDED_BY_HEADER = re.compile(r"^(?:to|from)[ _]+|(?<=\d)\.0$|^\[,?(?=\d+,?\]$)|(?<=\d),?\]$")
+_DIGITS = re.compile(r"[-+]?[.,]?[0-9][0-9.,/]*(?:e[-+]?[0-9]+)?%?")
 
 Row = Sequence[Any]
 
@@ -51,10 +55,11 @@ class Region:
         self.leave_heading()
         self.body.leave_rows(slice(None))
 
-    def with_tail_apart(self, is_own: Mask) -> list[Region]:
+    def with_tail_apart(self, own_rows: Callable[[], Mask]) -> list[Region]:
         """What follows the table's own rows after an empty one, such as a list of settings, is a region of its own."""
         gaps = positions(_follow_gaps(self.body))
-        gaps = gaps[gaps > positions(is_own)[-1]] if is_own.any() else gaps[:0]
+        own = positions(own_rows()) if len(gaps) else gaps
+        gaps = gaps[gaps > own[-1]] if len(own) else own
         if not len(gaps):
             return [self]
         tail = Region([], self.heading_lines[:0], self.body.take(slice(gaps[0], None)))
@@ -78,7 +83,8 @@ def folded(cell: Any) -> str:
 def labels_of(column: Column) -> tuple[Index, list[str]]:
     """Each cell's position among the column's folded labels."""
     codes, values = column.encoded()
-    return codes, list(map(folded, values.values()))
+    texts = [text or "" for text in labels_in(spellings(values.values()))]
+    return codes, [_ADDED_BY_HEADER.sub("", text.casefold()) for text in texts]
 
 
 def counts_up(cells: Row) -> bool:
@@ -92,15 +98,17 @@ class _Strip:
 
     def __init__(self, grid: Grid, named: Named) -> None:
         self._grid, self._named, self._follows_gap = grid, named, _follow_gaps(grid)
-        self._labels: dict[int, tuple[Index, list[str]]] = {}
+        self._labels: dict[int, tuple[Index, dict[str, list[int]]]] = {}
 
     def regions(self) -> Iterator[Region]:
         grid, top = self._grid, 0
         for _ in range(MOST_REGIONS):
             heading = list(self._heading(top))
-            start = top + len(heading)
-            stop = self._end(start, next((row for row in reversed(heading) if len(filled(row)) > 1), ()))
-            yield Region(heading, grid.row_numbers[top:start], grid.take(slice(start, stop)))
+            start = stop = top + self._end_of_empty_table(heading, top)
+            if start == top:
+                start += len(heading)
+                stop = self._end(start, next((row for row in reversed(heading) if len(filled(row)) > 1), ()))
+            yield Region(heading[: start - top], grid.row_numbers[top:start], grid.take(slice(start, stop)))
             if stop == len(grid):
                 return
             top = stop
@@ -116,7 +124,8 @@ class _Strip:
                 return
             has_numbers, is_lone = any(map(is_number, cells)), len(filled(cells)) == 1
             if has_numbers and is_lone:
-                is_heading = not has_header and (is_blank(cells[0]) or self._starts_with_header(row + 1))
+                is_size = folded(cells[0]) == str(len(cells))  # as programs write above a bare square
+                is_heading = not has_header and (is_size or is_blank(cells[0]) or self._starts_with_header(row + 1))
             elif has_numbers:
                 is_second_line = is_blank(cells[0]) and counts_up(cells[1:])
                 is_heading = self._is_header(cells) and (not has_header or is_second_line)
@@ -127,6 +136,12 @@ class _Strip:
             has_header |= not is_lone and (is_blank(cells[0]) or self._is_header(cells))
             yield cells
 
+    def _end_of_empty_table(self, heading: list[Row], top: int) -> int:
+        """How many of these rows are a table with no numbers, which an empty row sets apart from the next; or 0."""
+        wide = [i for i, row in enumerate(heading) if len(filled(row)) > 1]
+        headers = [i for i in wide[:-1] if self._is_header(heading[i])]
+        return next((i for i in range(headers[0] + 1, wide[-1] + 1) if self._follows_gap[top + i]), 0) if headers else 0
+
     def _end(self, start: int, header: Row) -> int:
         """Where the next table's heading starts."""
         if self._named.heads_list(header):  # which may be huge, so only an empty row can end it
@@ -134,8 +149,7 @@ class _Strip:
             return next((row for row in gaps.tolist() if self._ends_list(row)), len(self._grid))
         states = set(map(folded, header[1:])) - {""}
         is_state = self._rows_of({name for name in states if not is_total(name)}, header, start)
-        codes, labels = self._labels_in(0)
-        is_plain = is_state | np.array(list(map(is_number, labels)), np.bool_)[codes]
+        is_plain = is_state | self._starts_with_digits
         takes_titles = not header or not self._is_header(header) or is_state.any()
         for row in (positions(~is_plain[start + 1 :])[:SEARCHED_ROWS] + start + 1).tolist():
             cells, top = self._row(row), row
@@ -148,7 +162,7 @@ class _Strip:
             elif len(states) > 1 and set(map(folded, cells[1:])) - {""} == states:
                 opens = True
             elif any(map(is_number, cells)):
-                opens = (top < row or self._follows_gap[row]) and self._is_header(cells)
+                opens = (top < row or self._follows_gap[row] or not header) and self._is_header(cells)
             else:
                 opens = top < row or self._follows_gap[row] or self._is_header(cells)
             if opens:
@@ -171,10 +185,10 @@ class _Strip:
         across, numbers = filled(cells[1:]), list(filter(is_number, cells))
         if is_number(cells[0]) or len(set(numbers)) < len(numbers) or (numbers and len(across) < 2):
             return False
-        if 2 * len(set(map(folded, across)).intersection(self._labels_in(0)[1])) > len(across):
+        if not numbers and names.has_column_word(cells):
             return True
-        if not numbers:
-            return names.has_column_word(cells)
+        if 2 * len({label for label in map(folded, across) if label in self._labels_in(0)[1]}) > len(across):
+            return True
         if len(numbers) < 2 or whole_numbers(list(map(folded, numbers))) is None:
             return False
         if earning_in(cells[0]):
@@ -186,19 +200,29 @@ class _Strip:
 
     def _rows_of(self, states: set[str], header: Row, start: int) -> Mask:
         """The rows that start with one of the states of a matrix's header, and so need no closer look."""
-        first_rows = range(start, min(start + FIRST_ROWS, len(self._grid)))
+        first_rows = map(self._row, range(start, min(start + FIRST_ROWS, len(self._grid))))
+        rows = [row for row in first_rows if len(filled(row)) > 1]
         for column, name in enumerate(header[:LABEL_COLUMNS]):
-            if is_number(name) or names.is_action(name):
-                continue
-            codes, labels = self._labels_in(column)
-            is_state: Mask = np.array([label in states and label != folded(name) for label in labels], np.bool_)[codes]
-            if any(is_state[row] and len(filled(self._row(row))) > 1 for row in first_rows):
-                return is_state
+            own = states - {folded(name)}
+            if not is_number(name) and not names.is_action(name) and any(folded(row[column]) in own for row in rows):
+                codes, labels = self._labels_in(column)
+                return np.isin(codes, [code for state in own for code in labels.get(state, ())])
         return np.zeros(len(self._grid), np.bool_)
 
-    def _labels_in(self, column: int) -> tuple[Index, list[str]]:
+    @cached_property
+    def _starts_with_digits(self) -> Mask:
+        """No header does, and a bare square has no other sign of its rows."""
+        codes, values = self._grid.cells[0].encoded()
+        are_digits: Mask = np.array([bool(_DIGITS.fullmatch(text)) for text in spellings(values.values())])[codes]
+        return are_digits
+
+    def _labels_in(self, column: int) -> tuple[Index, dict[str, list[int]]]:
+        """A column's codes, and those of each folded label."""
         if column not in self._labels:
-            self._labels[column] = labels_of(self._grid.cells[column])
+            (codes, labels), own = labels_of(self._grid.cells[column]), defaultdict(list)
+            for code, label in enumerate(labels):
+                own[label].append(code)
+            self._labels[column] = codes, own
         return self._labels[column]
 
     def _row(self, row: int) -> Row:
@@ -230,7 +254,7 @@ def _side_by_side(grid: Grid, named: Named) -> list[Grid]:
 
 def _holds_labels(column: Row, following: Row) -> bool:
     cells = filled(column)
-    if any(map(names.is_remark, cells[:2])):
+    if any(key(cell) in names.REMARK_WORDS - {"source"} for cell in cells[:2]):
         return False
     is_named = not names.keys(names.STATE[:1], names.ACTION[:2]).isdisjoint(map(key, cells[:3]))
     has_empty_corner = column.index(cells[0]) > following.index(filled(following)[0])

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from bellwright.model import Labels, ModelError
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.spelling import spell
-from bellwright.runtime.arrays import Index, positions
+from bellwright.runtime.arrays import Index, Mask, positions
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.matrix import ROUNDED_TOTAL
 from bellwright.sources.layouts.names import Earning, Named, earning_in, title_in
@@ -83,10 +84,14 @@ class Amounts(NamedTuple):
 
 def tables_in(region: Region, states: LabelMatcher, actions: LabelMatcher) -> Iterator[tuple[Region, RewardTable]]:
     """The table in a region, and any below it that has neither a header nor the model's labels."""
-    side = Sheet(region.body, [None] * len(region.body.cells)).trimmed().values(0)
-    is_own = (states.find(side) >= 0) | (actions.find(side) >= 0)
-    is_own[:SEARCHED_LABELS] |= np.array(list(map(is_total, side[:SEARCHED_LABELS])), np.bool_)
-    for part in region.with_tail_apart(is_own):
+
+    def own_rows() -> Mask:
+        side = Sheet(region.body, [None] * len(region.body.cells)).trimmed().values(0)
+        is_own: Mask = (states.find(side) >= 0) | (actions.find(side) >= 0)
+        is_own[~is_own] = [is_total(cell) for cell in compress(side, ~is_own)]
+        return is_own
+
+    for part in region.with_tail_apart(own_rows):
         yield part, _headed(part, states, actions)
 
 
@@ -225,6 +230,8 @@ def _without_asides(sheet: Sheet, labels: dict[str, int], known: dict[str, Label
         strays = sheet.take(rows)
         is_aside[rows] |= strays.has_one_cell() | np.array(list(map(names.is_summary, strays.values(column))), np.bool_)
         is_ignored[rows[sheet.grid.account.ignored(strays.values(column))]] = True
+    if (is_aside | is_ignored).all():
+        return sheet
     sheet.leave_rows(positions(is_aside))
     return sheet.take(positions(~is_aside & ~is_ignored))
 
@@ -273,8 +280,7 @@ def _only_column(sheet: Sheet, columns: list[int], earning: Earning, actions: La
     if len(totals) == 1 and len(columns) > 1:
         numbers = {i: np.nan_to_num(sheet.parse(i).numbers, posinf=0, neginf=0) for i in columns}
         total = numbers.pop(totals[0])
-        with np.errstate(over="ignore", invalid="ignore"):
-            columns = totals if np.allclose(sum(numbers.values()), total, ROUNDED_TOTAL, 0) else columns
+        columns = totals if np.allclose(sum(numbers.values()), total, ROUNDED_TOTAL, 0) else columns
     if len(columns) != 1:
         kind, shown = earning.plain().name, Labels([sheet.columns[i] for i in columns])
         raise ModelError(

@@ -58,8 +58,7 @@ def add_rewards(listing: Listing, regions: Iterable[RewardRegion], locations: Se
     found = [each for table in _tables(regions, states, actions) for each in read_amounts(table, states, actions)]
     found = _with_actions(found, actions, locations)
     for earning, terms in _as_rewards(_as_terms(found, listing), listing).items():
-        with np.errstate(over="ignore", invalid="ignore"):  # what is not finite is refused by name
-            listing.rewards[earning] = np.sum([_looked_up(term, listing) for term in terms], axis=0)
+        listing.rewards[earning] = np.sum([_looked_up(term, listing) for term in terms], axis=0)
     listing.notes += tuple(note for amounts in found for note in _never_paid(amounts, listing))
 
 

@@ -96,6 +96,11 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         _complain_of_idle(listing, sheet, column, resting)
     for column in filter(None, sheet.unread(read)):
         _refuse_groups(listing, body, column)
+        if flag is None and not names.ENDING_WORDS.isdisjoint(words(column)) and sheet.holds_flags(column):
+            raise ModelError(
+                f"{sheet.place()}the column {column!r} may say where the process ends.\nIf it marks the transitions "
+                "after which it does, head it 'terminal'. If not, pass " + Option("ignore", column) + "."
+            )
     return listing
 
 
@@ -117,11 +122,19 @@ def leave_others(sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = 
     """Enter the columns other than these in the account, and return those that hold numbers."""
     unread = sheet.unread(read)
     numeric = [name for name in unread if name and sheet.take(slice(HEAD_ROWS)).has_numbers(name)]
-    # Steps that all take 1 are what a model has anyway.
-    timed = [name for name in numeric if names.time_in(name) and key(name) not in harmless]
-    refuse_time(sheet.place(), (name for name in timed if (sheet.parse(name).numbers != 1).any()))
+    for name in unread:
+        if names.time_in(name) and key(name) not in harmless and _holds_times(sheet, name):
+            refuse_time(sheet.place(), [name])
     sheet.leave_columns(unread)
-    return numeric
+    return [name for name in numeric if not names.is_summary(name)]
+
+
+def _holds_times(sheet: Sheet, column: str) -> bool:
+    """Steps that all take 1 are what a model has anyway. A "time" that is no number says when, and not how long."""
+    if sheet.has_numbers(column):
+        return bool((sheet.parse(column).numbers != 1).any())
+    cells = filled(sheet.take(slice(HEAD_ROWS)).values(column))
+    return words(column)[-1] != "time" and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
 
 def add_earnings(listing: Listing, sheet: Sheet, earnings: dict[Earning, str], row: Index, is_idle: Mask) -> None:
@@ -177,9 +190,9 @@ def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> dict[
 
 def _holds_amounts(sheet: Sheet, column: str) -> bool:
     """A "repair cost" has to, whatever its cells say. "Cost notes" or a "cost per unit" do if a cell looks like one."""
-    cells = filled(sheet.take(slice(SEARCHED_ROWS)).values(column))
     if words(column)[-1] in names.EARNING_WORDS:
-        return bool(cells) or key(column) in ("reward", "cost")
+        return key(column) in ("reward", "cost") or not sheet.blanks(column).all()
+    cells = sheet.take(positions(~sheet.blanks(column))[:HEAD_ROWS]).values(column)
     return not names.is_remark(column) and any(is_number(cell) or re.match(r"#|\W*\d", str(cell)) for cell in cells)
 
 
