@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -17,16 +16,13 @@ from bellwright.model.diagnose import NEAR, is_transposed
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.per_state import distribution_over
-from bellwright.runtime.arrays import Index, Vector, index_type, mask_of, offsets_of, positions, sums_by
-from bellwright.runtime.jit import kernel, prefetch
+from bellwright.runtime.arrays import Index, Vector, mask_of, positions, sums_by
 from bellwright.runtime.messages import Option, options_in
-from bellwright.runtime.threads import even_blocks, in_parallel
+from bellwright.runtime.threads import gather
 from bellwright.sources.endings import with_endings
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.transitions import ESTIMATED
 
-KEYS_PER_ENTRY = 4  # with more possible pairs than this, counting each takes longer than sorting
-ENTRIES_AHEAD = 32  # whose places are fetched before they are written
 _SEPARATORS = re.compile(r"[ _]+|(?<=[a-z])-(?=[a-z])")
 
 
@@ -37,13 +33,18 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
     if not len(listing.state) and not ends.all():
         refuse(faults or [f"{listing.origin or 'the table'} has no transitions."])
     start = listing.start if start is None else listing.states_named(start)
-    pairs = _paired(listing.state, listing.action, len(states), len(listing.actions))
+    order, firsts = _by_pair(listing)
+
+    def ordered(column: Any) -> Any:
+        return column if order is None else gather(column, order)
+
+    leaders = firsts if order is None else order[firsts]
     draft = Draft(
         states=states,
         actions=listing.actions,
-        pair_state=pairs.state,
-        pair_action=pairs.action,
-        rows=Rows.of(pairs.offsets, pairs.ordered(listing.successor), pairs.ordered(listing.weights)),
+        pair_state=listing.state[leaders],
+        pair_action=listing.action[leaders],
+        rows=Rows.of(np.append(firsts, len(listing.state)), ordered(listing.successor), ordered(listing.weights)),
         costs=[earning.name for earning in listing.rewards if earning.is_cost],
         terminal=ends if ends.any() else (),
         sets=listing.sets,
@@ -52,16 +53,16 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         form="table",
         total=100 if listing.has_percent_signs else 1,
         origin=listing.origin,
-        locate=lambda entries: listing.locate(pairs.as_written(entries)),
+        locate=lambda entries: listing.locate(entries if order is None else order[entries]),
     )
     draft = _as_probabilities(draft, listing.are_counts, normalize)
     # Cells at fault have been reported, and must not be again.
-    rewards = {earning.name: pairs.ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
+    rewards = {earning.name: ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
     try:
         what = f"the start in {listing.origin or 'the table'}" if start is listing.start else "the start"
         draft.start = None if start is None else distribution_over(states, start, what)
         if listing.ends is not None:
-            draft = with_endings(replace(draft, entry_rewards=rewards), pairs.ordered(listing.ends))
+            draft = with_endings(replace(draft, entry_rewards=rewards), ordered(listing.ends))
         model = assemble(_with_rewards(draft, rewards), normalize=normalize)
     except ModelError as error:
         raise _refusal(chain(faults, _with_ways_out(listing, error.problems))) from None
@@ -174,69 +175,15 @@ def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
     return not states or not np.isin(states, listing.successor[listing.successor != listing.state]).all()
 
 
-@dataclass(frozen=True)
-class _Pairing:
-    """The pairs in order of state and action, and where each entry goes."""
-
-    state: Index
-    action: Index
-    offsets: Index
-    places: Index | None  # None where every entry stays
-
-    def ordered(self, column: Any) -> Any:
-        """A column of the entries in their new order."""
-        if self.places is None:
-            return column
-        moved = np.empty_like(column)
-        in_parallel(_move, even_blocks(len(column)), column, self.places, moved)
-        return moved
-
-    def as_written(self, entries: Index) -> Index:
-        """Where these entries were."""
-        return entries if self.places is None else self._sources[entries]
-
-    @cached_property
-    def _sources(self) -> Index:
-        sources: Index = self.ordered(np.arange(self.offsets[-1], dtype=self.offsets.dtype))
-        return sources
-
-
-def _paired(state: Index, action: Index, n_states: int, n_actions: int) -> _Pairing:
-    """Group entries by a counting sort. `action` may be -1."""
-    width = n_actions + 1
-    keys = np.multiply(state, width, dtype=index_type(n_states * width))
-    keys += action
-    keys += 1
-    if (keys[1:] >= keys[:-1]).all():
-        firsts = np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
-        return _Pairing(state[firsts], action[firsts], np.append(firsts, len(keys)), None)
-    if n_states * width > KEYS_PER_ENTRY * len(keys):
-        pairs, keys = np.unique(keys, return_inverse=True)
-    else:
-        pairs = np.arange(n_states * width)
-    keys = keys.astype(index_type(KEYS_PER_ENTRY * len(keys)), copy=False)
-    _place(keys, ends := np.zeros(len(pairs), keys.dtype))
-    lengths = np.diff(ends, prepend=0)
-    pair_state, pair_action = np.divmod(pairs[lengths > 0], width)
-    return _Pairing(pair_state, pair_action - 1, offsets_of(lengths[lengths > 0]), keys)
-
-
-@kernel
-def _place(keys: Index, ends: Index) -> None:
-    """Overwrite each key with its entry's place, and fill in where the entries of each key end."""
-    for key in keys:
-        ends[np.uint64(key)] += 1
-    total = 0
-    for key in range(len(ends)):
-        ends[key], total = total, total + ends[key]
-    for entry in range(len(keys)):
-        key = keys[entry]
-        keys[entry] = ends[np.uint64(key)]
-        ends[np.uint64(key)] += 1
-
-
-@kernel
-def _move(start: int, stop: int, column: Index, places: Index, moved: Index) -> None:
-    for entry in range(start, stop):
-        prefetch(moved, places[np.uint64(min(entry + ENTRIES_AHEAD, stop - 1))])
-        moved[np.uint64(places[np.uint64(entry)])] = column[np.uint64(entry)]
+def _by_pair(listing: Listing) -> tuple[Index | None, Index]:
+    """The entries in order of state and action, or None if they are, and where each pair's begin in that order."""
+    keys, order = listing.pairs(), None
+    if (keys[1:] < keys[:-1]).any():
+        bits = len(keys).bit_length()
+        if int(keys.max()).bit_length() + bits > 62:
+            keys = np.unique(keys, return_inverse=True)[1]
+        # Sorting each key with its entry's number below it is stable, and several times as fast as argsort.
+        packed = (keys << bits) | np.arange(len(keys))
+        packed.sort()
+        keys, order = packed >> bits, packed & ((1 << bits) - 1)
+    return order, np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))

@@ -87,7 +87,9 @@ class Listing:
 
     def pairs(self) -> Index:
         """A number for each transition's state and action."""
-        return self.state * np.int64(len(self.actions) + 1) + self.action + 1
+        keys: Index = self.state * np.int64(len(self.actions) + 1)
+        keys += self.action + 1
+        return keys
 
     def row_sums(self) -> Vector:
         """The sum of the weights of each pair, in no particular order."""

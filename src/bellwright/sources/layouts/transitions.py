@@ -32,6 +32,9 @@ ESTIMATED = (
 )
 
 
+Taken = Index | slice  # the row of each transition
+
+
 def read_list(sheet: Sheet, named: Named) -> Listing:
     """The transitions of a table with the columns state, action, next_state, probability and reward or cost."""
     source, target, weight = (named.find(sheet, role) or sheet.require([role]) for role in names.NEEDED)
@@ -90,10 +93,8 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     )
     for column, blank in unnamed:
         listing.complain(blank, partial(sheet.fault, column=column or "", cause=None))
-    listing.weights = _numbers(listing, body, weight)
-    for earning, column in earnings.items():
-        listing.rewards[earning] = _numbers(listing, body, column)
-        _complain_of_idle(listing, sheet, column, resting)
+    listing.weights = _numbers(listing, sheet, weight, rows, resting)
+    add_earnings(listing, sheet, earnings, rows, resting)
     for column in filter(None, sheet.unread(read)):
         _refuse_groups(listing, body, column)
         if flag is None and not names.ENDING_WORDS.isdisjoint(words(column)) and sheet.holds_flags(column):
@@ -137,36 +138,29 @@ def _holds_times(sheet: Sheet, column: str) -> bool:
     return words(column)[-1] != "time" and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
 
-def add_earnings(listing: Listing, sheet: Sheet, earnings: dict[Earning, str], row: Index, is_idle: Mask) -> None:
-    """Give each transition the rewards in its `row` of a matrix."""
+def add_earnings(
+    listing: Listing, sheet: Sheet, earnings: dict[Earning, str], rows: Index | slice, is_idle: Mask
+) -> None:
+    """Give each transition the rewards in its row. One in a row that has no transition would never be earned."""
     for earning, column in earnings.items():
-        numbers, cause = sheet.parse(column)
-        listing.rewards[earning] = np.where(is_idle, 0, numbers)[row]
-        _complain_of_gaps(listing, listing.rewards[earning], sheet, column, cause, row)
-        _complain_of_idle(listing, sheet, column, is_idle)
+        listing.rewards[earning] = _numbers(listing, sheet, column, rows, is_idle)
+        if is_idle.any():
+            lost = is_idle & (np.nan_to_num(sheet.parse(column).numbers) != 0)
+            cause = "not 0, but its row leads nowhere. Give it a next state, which may be terminal, or clear the cell"
+            listing.complain(lost, partial(sheet.fault, column=column, cause=cause))
 
 
-def _numbers(listing: Listing, sheet: Sheet, column: str) -> Vector:
+def _numbers(listing: Listing, sheet: Sheet, column: str, rows: Taken, is_idle: Mask) -> Vector:
+    """A number for each transition, from its row. The faults go to the listing."""
     numbers, cause = sheet.parse(column)
-    _complain_of_gaps(listing, numbers, sheet, column, cause, range(len(sheet)))
-    return numbers
-
-
-def _complain_of_gaps(listing: Listing, numbers: Vector, sheet: Sheet, column: str, cause: Any, row: Any) -> None:
-    state, action = listing.state, listing.action
+    numbers[is_idle] = 0
 
     def describe(entry: int) -> str:
-        return sheet.fault(row[entry], column, cause(row[entry]), listing.name(state[entry], action[entry]))
+        row = entry if isinstance(rows, slice) else int(rows[entry])
+        return sheet.fault(row, column, cause(row), listing.name(listing.state[entry], listing.action[entry]))
 
-    listing.complain(np.isnan(numbers), describe, state)
-
-
-def _complain_of_idle(listing: Listing, sheet: Sheet, column: str, is_idle: Mask) -> None:
-    """A reward in a row that has no transition would never be earned."""
-    if is_idle.any():
-        lost = is_idle & (np.nan_to_num(sheet.parse(column).numbers) != 0)
-        cause = "not 0, but its row leads nowhere. Give the row a next state, which may be terminal, or clear the cell"
-        listing.complain(lost, partial(sheet.fault, column=column, cause=cause))
+    listing.complain(np.isnan(numbers[rows]), describe, listing.state)
+    return numbers[rows]
 
 
 def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> dict[Earning, str]:
