@@ -183,7 +183,10 @@ def _by_pair(listing: Listing) -> tuple[Index | None, Index]:
         if int(keys.max()).bit_length() + bits > 62:
             keys = np.unique(keys, return_inverse=True)[1]
         # Sorting each key with its entry's number below it is stable, and several times as fast as argsort.
-        packed = (keys << bits) | np.arange(len(keys))
-        packed.sort()
-        keys, order = packed >> bits, packed & ((1 << bits) - 1)
+        order = np.arange(len(keys))
+        keys <<= bits
+        keys |= order
+        keys.sort()
+        np.bitwise_and(keys, (1 << bits) - 1, out=order)
+        keys >>= bits
     return order, np.flatnonzero(np.append(len(keys) > 0, keys[1:] != keys[:-1]))
