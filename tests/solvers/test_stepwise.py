@@ -83,6 +83,12 @@ def test_a_policy_is_worth_what_the_process_that_it_leaves_is(plant, counting):
     assert bw.evaluate(bw.by_step([plant] * 9).under(policy), objective).values == pytest.approx(expected, rel=1e-13)
 
 
+def test_one_large_discount_does_not_widen_the_bounds_of_all_steps():
+    model = bw.from_arrays([[0.5, 0.5], [0.5, 0.5]], [-1, 3])
+    solution = bw.evaluate(model, bw.Horizon(200, [1] * 100 + [2] + [1] * 99))
+    assert_holds(solution, [-1 + 100 + 2 * 99, 3 + 100 + 2 * 99])
+
+
 def test_a_long_horizon_is_counted_in_several_calls():
     model = bw.from_arrays([[0.5, 0.5], [0.5, 0.5]], [0, 2])
     assert bw.evaluate(model, bw.Horizon(12_001, counting="simpson")).values == pytest.approx(

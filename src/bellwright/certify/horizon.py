@@ -29,6 +29,7 @@ from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, Number, p
 
 SETTLED_AFTER = 1000  # a shorter horizon is always worked out in full
 PATIENT_STEPS = 1_000_000  # after so many, with a hundred times as many left, a leap is made whatever its width
+ALIKE = np.empty(0)  # in place of the discount of each step
 NO_SHIFT = Range(0.0, 0.0)
 
 
@@ -91,12 +92,13 @@ def combined(one: InputError, other: InputError) -> InputError:
     return InputError(rows, rewards, share, residue)
 
 
-def carried(stage: Stage, step: Step, ranges: Vector) -> tuple[Stage, float]:
+def carried(stage: Stage, step: Step, ranges: Vector, discounts: Vector = ALIKE) -> tuple[Stage, float]:
     """The stage after a step for each row of `ranges`, and the error that the last one adds.
 
-    A row has the ends of a sweep's residual, and then those of its image.
+    A row has the ends of a sweep's residual, and then those of its image. Steps that differ have their own
+    `discounts`, and the worst of everything else in `step`.
     """
-    uniform, share, excess, error, size = map(float, _carried(ranges, stage.errors, stage.extent, step))
+    uniform, share, excess, error, size = map(float, _carried(ranges, stage.errors, stage.extent, step, discounts))
     check_size(size)
     return Stage(stage.done + len(ranges), Errors(uniform, share, excess), Range(*ranges[-1, 2:].tolist())), error
 
@@ -180,12 +182,15 @@ def _certificate(space: Space, backup: Backup, values: Vector, errors: Errors, s
 
 
 @kernel
-def _carried(ranges: Vector, errors: Errors, extent: Range, step: Step) -> tuple[float, float, float, float, float]:
+def _carried(
+    ranges: Vector, errors: Errors, extent: Range, step: Step, discounts: Vector
+) -> tuple[float, float, float, float, float]:
     """The three errors after these steps from values within `extent`, the last step's own, and the largest size."""
     error = largest = 0.0
     for i in range(len(ranges)):
+        own = Step(discounts[i] if len(discounts) else step.discount, step.rewards, step.rounding, step.error)
         image = Range(ranges[i, 2], ranges[i, 3])
-        errors, error, size = _after(errors, step, extent, Range(ranges[i, 0], ranges[i, 1]), image)
+        errors, error, size = _after(errors, own, extent, Range(ranges[i, 0], ranges[i, 1]), image)
         extent, largest = image, max(largest, size if size < np.inf else np.inf)
     return errors.uniform, errors.share, errors.excess, error, largest
 

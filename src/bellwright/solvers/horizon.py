@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from bellwright.certify import Interval, Verdict
-from bellwright.certify.horizon import SETTLED_AFTER, Errors, Outlook, Stage, Step, carried, outlook
+from bellwright.certify.horizon import ALIKE, SETTLED_AFTER, Errors, Outlook, Stage, Step, carried, outlook
 from bellwright.certify.interval import rounded_up
 from bellwright.certify.tolerance import USELESS_WIDTH
 from bellwright.graph.reachability import Graph
@@ -165,13 +165,15 @@ class BackwardInduction:
             return values
         stack, worst = stacked
         values, ranges, offsets = stack.backups(values)
-        self._took(worst, ranges, offsets)
+        self._took(worst, ranges, offsets, discounts=stack.discounts[::-1].max(axis=1))
         self._enter(last - len(ranges))
         return values
 
-    def _took(self, step: Step, ranges: Vector, offsets: Index, values: Vector | None = None) -> None:
+    def _took(
+        self, step: Step, ranges: Vector, offsets: Index, values: Vector | None = None, discounts: Vector = ALIKE
+    ) -> None:
         """Account for the steps of one call."""
         if self._is_recording:
             self._choices.record_each(self._stage.done + 1, offsets, values)
-        self._stage, _ = carried(self._stage, step, ranges)
+        self._stage, _ = carried(self._stage, step, ranges, discounts)
         self._problem.run.rounds += len(ranges)
