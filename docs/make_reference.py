@@ -20,7 +20,7 @@ SECTIONS = {
     "Models": "read from_table from_arrays from_pairs from_rates from_function Grid from_gymnasium by_step write Model",
     "Objectives": "Discounted Horizon Total Average Reach Until",
     "Solving": "solve evaluate Solution Policy Schedule q_values improve backup_along set_threads",
-    "Batches": "Batch BatchSolution",
+    "Batches": "Batch BatchSolution BatchCohort",
     "Saving results": "write_solution read_solution write_policy read_policy",
     "Chains": "classes stationary long_run distribution cohort absorption visits return_times",
     "Logs": "read_log Log markov_test fit recommend",
@@ -34,7 +34,7 @@ SECTIONS = {
     "Examples": "examples",
 }
 INTERNAL_TYPES = re.compile(
-    r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Dynamics|Steps|Clock|Source)\b"
+    r"\b(Index|slice|Reward|Lookahead|TextTable|Enclosure|Labels|Drift|Dynamics|Steps|Clock|Source)\b"
 )
 INTERNAL_METHODS = {
     "unchecked",

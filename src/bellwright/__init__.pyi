@@ -8,6 +8,7 @@ from .chains import long_run as long_run
 from .chains import return_times as return_times
 from .chains import stationary as stationary
 from .chains import visits as visits
+from .chains.cohort_batches import BatchCohort as BatchCohort
 from .experience import Log as Log
 from .experience import discounted_return as discounted_return
 from .experience import first_visit_values as first_visit_values

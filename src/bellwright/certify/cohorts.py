@@ -17,7 +17,7 @@ from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
 
 
 class Amounts(NamedTuple):
-    """A number for each time, and how far each may be off."""
+    """A number for each time, or for each draw and time, and how far each may be off."""
 
     values: Vector
     errors: Vector
@@ -63,12 +63,14 @@ def running_totals(own: Amounts, earlier: Amounts, weights: tuple[Vector, Vector
         lost = SMALLEST_NORMAL * np.prod(np.maximum(discounts, 1))
 
         def totals(at_start: Vector, at_end: Vector, powers: Vector = powers) -> Vector:
-            return np.append(0.0, np.cumsum((starting * powers * at_start)[:-1] + (ending * powers * at_end)[1:]))
+            terms = np.zeros(at_start.shape)
+            terms[..., 1:] = (starting * powers * at_start)[..., :-1] + (ending * powers * at_end)[..., 1:]
+            return np.cumsum(terms, axis=-1, out=terms)
 
         sizes = totals(np.abs(own.values), np.abs(earlier.values))
         largest = np.maximum(np.abs(own.values) + own.errors, np.abs(earlier.values) + earlier.errors).max()
         underflow = np.arange(len(powers)) * lost * (1 + largest) if largest else 0.0
         # The powers and the running sum each take a rounding for each step, and a term takes four of its own.
         errors = totals(own.errors, earlier.errors) + roundings(2 * len(powers) + 4) * sizes + underflow
-    check_size(float(sizes[-1]))
+    check_size(float(sizes[..., -1].max()))
     return Amounts(frozen(totals(own.values, earlier.values)), padded(errors))

@@ -44,7 +44,7 @@ class Tolerance(NamedTuple):
         """What is allowed for one value of this size, among values with this spread."""
         if self.absolute is not None:
             return self.absolute
-        return max(RELATIVE_WIDTH * min(size, spread, self.temperature), FLOAT_WIDTH * size)
+        return default_width(size, min(spread, self.temperature))
 
     def widths(self, interval: Interval, spread: float | None = None) -> Vector | float:
         """The same for each state, judged by what the bounds prove of its size and, unless given, of the spread."""

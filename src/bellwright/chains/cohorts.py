@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Real
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, overload
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from bellwright.chains.results import SHOWN_DIGITS, Listed
 from bellwright.chains.structure import start_of
 from bellwright.display.text import SHOWN_ROWS, Bounded, TextTable, counted
 from bellwright.model import Horizon, Labels, Model, ModelError, Policy, PolicyLike, Reward, Schedule, check_model
+from bellwright.model.batch import is_batch
 from bellwright.model.by_step import ByStep, small_steps, unrolled_policy
 from bellwright.model.counting import check_counting, counting_weights, step_rewards
 from bellwright.model.errors import check_count
@@ -29,6 +30,8 @@ from bellwright.runtime.rounding import SMALLEST_NORMAL, roundings
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from bellwright.chains.cohort_batches import BatchCohort
 
 MOST_SHARES = 500_000_000  # steps times states, at 8 bytes each
 SHOWN_STATES = 8  # as columns, when a cohort is printed
@@ -49,17 +52,17 @@ class Cohort(Listed):
     states: Labels
     size: float
     shares: Vector
-    _drift: Drift
+    drift: Drift
     _rewards: Mapping[str, Amounts]
     _totals: Mapping[str, Amounts]
 
     @cached_property
     def lower(self) -> Vector:
-        return self._drift.bounds(self.shares).lower
+        return self.drift.bounds(self.shares).lower
 
     @cached_property
     def upper(self) -> Vector:
-        return self._drift.bounds(self.shares).upper
+        return self.drift.bounds(self.shares).upper
 
     @cached_property
     def counts(self) -> Vector:
@@ -81,6 +84,10 @@ class Cohort(Listed):
     def total_bounds(self) -> dict[str, tuple[Vector, Vector]]:
         return {name: amounts.bounds for name, amounts in self._totals.items()}
 
+    @property
+    def amounts(self) -> tuple[Mapping[str, Amounts], Mapping[str, Amounts]]:
+        return self._rewards, self._totals
+
     def grouped(self, by: Any = None) -> Cohort:
         """The same cohort with groups in place of its states.
 
@@ -94,12 +101,12 @@ class Cohort(Listed):
             if not groups:
                 raise ModelError("there are no sets to group by. Give a part of the state, a function or a dict.")
             masks = [mask_over(self.states, members, self.model.sets) for members in groups.values()]
-            names, shares = list(groups), np.transpose([self.shares.sum(axis=1, where=mask) for mask in masks])
+            names, shares = list(groups), np.stack([self.shares.sum(axis=-1, where=mask) for mask in masks], axis=-1)
         else:
             names, codes = _groups(self.states, by)
-            shares = np.array([sums_by(codes, row, len(names)) for row in self.shares])
-        drift = self._drift.after(len(self.states))
-        return replace(self, states=Labels(names, "group"), shares=frozen(shares), _drift=drift)
+            shares = _sums_by_group(self.shares, codes, len(names))
+        drift = self.drift.after(len(self.states))
+        return replace(self, states=Labels(names, "group"), shares=frozen(shares), drift=drift)
 
     def table(self) -> pd.DataFrame:
         """A DataFrame with a row for each step: the `counts` by state, and each reward with its running total."""
@@ -108,13 +115,13 @@ class Cohort(Listed):
         return pd.DataFrame(self.columns())
 
     def columns(self) -> dict[Hashable, Any]:
-        return self._named(self.states, self.counts.T, lambda amounts: amounts.values)
+        return self._named(self.states, np.moveaxis(self.counts, -1, 0), lambda amounts: amounts.values)
 
     def listing(self, rows: int = SHOWN_ROWS) -> TextTable:
         """The table that printing shows, with the fullest states, cut short to this many `rows`."""
         shown = np.sort(np.argsort(-self.shares.sum(axis=0), kind="stable")[:SHOWN_STATES])
         shown_as = partial(Bounded, digits=SHOWN_DIGITS)
-        lower, upper = self._drift.after(1).bounds(self.shares[:, shown])
+        lower, upper = self.drift.after(1).bounds(self.shares[:, shown])
         counts: list[Any] = [*map(shown_as, self.size * lower.T, self.size * upper.T)]
         names = [self.states[state] for state in shown.tolist()]
         if hidden := len(self.states) - len(shown):
@@ -125,7 +132,7 @@ class Cohort(Listed):
         self, states: Iterable[Hashable], counts: Iterable[Any], column: Callable[[Amounts], Any]
     ) -> dict[Hashable, Any]:
         """The states keep their labels, and any other column of the same name gets a prime."""
-        by_state, steps = dict(zip(states, counts, strict=True)), np.arange(len(self.shares))
+        by_state, steps = dict(zip(states, counts, strict=True)), np.arange(self.shares.shape[-2])
         before: dict[Hashable, Any] = {unused_label("step", by_state): steps}
         if isinstance(self.model, ByStep) and (clock := self.model.clock) is not None:
             before[unused_label(clock.name, before | by_state)] = clock.first + clock.stride * steps
@@ -136,8 +143,12 @@ class Cohort(Listed):
         return columns
 
 
+@overload
+def cohort(model: Model, steps: int, policy: PolicyLike = None, **options: Any) -> Cohort: ...
+@overload
+def cohort(model: Iterable[Model], steps: int, policy: PolicyLike = None, **options: Any) -> BatchCohort: ...
 def cohort(
-    model: Model,
+    model: Any,
     steps: int,
     policy: PolicyLike = None,
     *,
@@ -145,7 +156,7 @@ def cohort(
     size: float | None = None,
     discount: Any = 1.0,
     counting: str = "start",
-) -> Cohort:
+) -> Cohort | BatchCohort:
     """Follow a cohort for `steps` steps: its share in each state, each reward and their totals, with proven bounds.
 
     - `model` may come from `by_step`, and `policy` is anything that `evaluate` takes.
@@ -154,16 +165,21 @@ def cohort(
     - `discount` is a number or one for each step, or a dict with either for each reward by its name.
     - `counting` is as for `Horizon`. Both only affect the totals.
 
+    A `Batch`, or a list of models, gives a `BatchCohort`.
+
     Raises `ModelError` if the start or a policy is missing, and for more than 500 million shares.
     """
     steps, counting = check_count(steps, "steps", 0), check_counting(counting)
-    check_model(model, steps)
-    if (steps + 1) * model.n_states > MOST_SHARES:
-        raise ModelError(
-            f"{counted(steps, 'step')} of {counted(model.n_states, 'state')} are more than {MOST_SHARES:,} shares. "
-            "Ask for fewer steps, or use distribution for the last alone, or evaluate for a total."
+    if is_batch(model):
+        from bellwright.chains.cohort_batches import Following
+
+        single = partial(
+            cohort, steps=steps, policy=policy, start=start, size=size, discount=discount, counting=counting
         )
-    first, discounts = start_of(model, start).values, _discounts(model, steps, discount)
+        return Following(single, steps, policy, start is not None, discount, counting).of(model)
+    check_model(model, steps)
+    check_shares(steps, model.n_states)
+    first, discounts = start_of(model, start).values, discounts_by_reward(model, steps, discount)
     size = (1.0 if start is None else head_count(model.states, start)) if size is None else size
     if not (isinstance(size, Real) and 0 < float(size) < np.inf):
         raise ModelError(f"the size of a cohort must be a number above 0, not {size!r}.")
@@ -177,6 +193,17 @@ def cohort(
         rewards[name], earlier = (amounts(*sums) for sums in walk.sums[name])
         totals[name] = running_totals(rewards[name], earlier, weights, discounts[name])
     return Cohort(model, model.states, float(size), frozen(walk.shares), drift, rewards, totals)
+
+
+def check_shares(steps: int, n_states: int, draws: int = 1) -> None:
+    if draws * (steps + 1) * n_states > MOST_SHARES:
+        asked = f"{counted(steps, 'step')} of {counted(n_states, 'state')}" + (
+            f" in {draws:,} draws" if draws > 1 else ""
+        )
+        raise ModelError(
+            f"{asked} are more than {MOST_SHARES:,} shares. "
+            "Ask for fewer, or use distribution for the last step alone, or evaluate for a total."
+        )
 
 
 class _Stretch(NamedTuple):
@@ -264,7 +291,7 @@ def _reward(name: str, model: Model) -> Reward:
     return model.rewards[name]
 
 
-def _discounts(model: Model, steps: int, given: Any) -> dict[str, Vector]:
+def discounts_by_reward(model: Model, steps: int, given: Any) -> dict[str, Vector]:
     """For each reward, the discount of each step."""
     by_name = dict(given.items()) if is_keyed(given) else dict.fromkeys(model.rewards, given)
     if by_name.keys() != model.rewards.keys():
@@ -293,6 +320,14 @@ def _groups(states: Labels, by: Any) -> tuple[list[Any], Index]:
             raise ModelError(f"a state such as {states[0]!r} has no part {by!r} to group by.{known}") from None
     groups = Labels(dict.fromkeys(members), "group")
     return list(groups), groups.indices(members)
+
+
+def _sums_by_group(shares: Vector, codes: Index, count: int) -> Vector:
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), count))
+    sums: Vector = shares.reshape(-1, len(codes)) @ members
+    return sums.reshape(*shares.shape[:-1], count)
 
 
 def _tuple(state: object) -> tuple[Any, ...]:

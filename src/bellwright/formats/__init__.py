@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bellwright.model import Model, ModelError, check_model
+from bellwright.model.batch import Batch
 from bellwright.runtime.files import PathLike, stamp
 
 if TYPE_CHECKING:
@@ -83,6 +84,8 @@ def write(model: Model, path: PathLike) -> None:
     Raises `ModelError`, and writes nothing, if the extension is unknown or the format would lose something that changes
     an answer, and `OSError` if the file cannot be written.
     """
+    if isinstance(model, Batch):
+        check_model(model)
     if not isinstance(model, Model):
         raise TypeError(f"write takes a model and then a path, but its first argument is a {type(model).__name__}.")
     check_model(model)

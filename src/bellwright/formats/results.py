@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -76,6 +77,8 @@ def write_solution(solution: Solution, path: PathLike) -> None:
     """
     from bellwright.formats.solutions import encode_solution
 
+    if isinstance(solution, Sequence):
+        raise TypeError(f"one Solution is needed, not a {type(solution).__name__}. Save result[draw], or its table().")
     model, policy = solution.model, solution.policy
     if _is_json(path):
         fields = {"states": model.states, "policy": policy.actions} | encode_solution(solution)

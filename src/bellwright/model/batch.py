@@ -156,7 +156,7 @@ def is_batch(given: object) -> bool:
     if isinstance(given, list | tuple):
         return not given or isinstance(given[0], Model)
     return is_indexed(given) and not (
-        isinstance(given, str | bytes) or is_array(given) or is_frame(given) or is_keyed(given)
+        isinstance(given, Model | str | bytes) or is_array(given) or is_frame(given) or is_keyed(given)
     )
 
 

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from bellwright.model.batch import TILED_ENTRIES, Batch, tiled_entries
 from bellwright.model.dynamics import Dynamics, Rows
 from bellwright.model.model import Model
+from bellwright.model.policy import Policy
 from bellwright.model.rewards import Reward, RewardLike, weighted_sum
+from bellwright.model.schedule import Schedule
 from bellwright.model.validate import survey_rows
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, owners
 from bellwright.runtime.jit import kernel
@@ -91,6 +97,52 @@ class Tiles(Batch):
             means = {name: replace(reward, per_entry=None) for name, reward in self.rewards.items()}
             return weighted_sum(means, which, self.pattern.rows).per_pair
         return frozen(alike(own.per_pair)) if which == 1 else self.rewards[self.like.reward_name(which)].per_pair
+
+
+class Untiled(Exception):
+    """These draws cannot be taken side by side, and are left to be taken one by one."""
+
+
+class Stretch(NamedTuple):
+    """Consecutive times that have the same models and the same rule."""
+
+    times: slice
+    tiles: Tiles
+    earlier: Tiles  # those of the step before, if that was asked for
+    rule: Policy | None
+
+
+def stretches(
+    batch: Batch, steps: int, schedule: Schedule | None, *, at_end: bool, with_earlier: bool, is_backwards: bool = False
+) -> Iterator[Stretch]:
+    """Those that cover the steps, with one more for the time `at_end`. Each has the pairs of the batch's outline."""
+    turns = batch.turns(steps)
+    cuts = {*turns, *(() if schedule is None else schedule.turns()), steps, steps + at_end}
+    spans = list(pairwise(sorted(cuts | {turn + 1 for turn in turns if turn and with_earlier})))
+
+    @lru_cache(maxsize=2)
+    def of_turn(turn: int) -> Tiles:
+        if (tiles := batch.tiles(turns[turn])) is None:
+            raise Untiled
+        return tiles
+
+    for start, stop in reversed(spans) if is_backwards else spans:
+        tiles = of_turn(bisect_right(turns, start) - 1)
+        earlier = of_turn(bisect_right(turns, start - 1) - 1) if with_earlier and start else tiles
+        like, has_choices = tiles.like, tiles.like.has_choices or earlier.like.has_choices
+        others = batch.outline.at(start), earlier.like if has_choices else like
+        if not all(like is other or like.has_same_pairs(other) for other in others):
+            raise Untiled
+        yield Stretch(
+            slice(start, stop), tiles, earlier, None if schedule is None else deterministic(schedule.at(start))
+        )
+
+
+def deterministic(policy: Policy) -> Policy:
+    """A random policy's rows would have to be mixed for each draw."""
+    if policy.weights is not None:
+        raise Untiled
+    return policy
 
 
 def pattern_of(first_pair: Index, offsets: Index, successors: Index, row_miss: float) -> Dynamics:

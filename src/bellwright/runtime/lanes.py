@@ -15,6 +15,7 @@ from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import helper
 
 LANES = 16  # more would spill out of the registers, and fewer leave the multipliers waiting for the last sum
+LANE_COST = 3  # of an operation on lanes, in entries of a single sweep or in steps of the interpreter
 CACHE_LINE = 8  # in numbers
 
 Lanes: TypeAlias = Vector

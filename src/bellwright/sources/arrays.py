@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypeGuard, overload
 
 import numpy as np
 
@@ -62,18 +62,19 @@ def from_arrays(
     >>> from_arrays([[[0.9, 0.1], [0, 1]], [[1, 0], [1, 0]], [[0, 1], [0, 1]]], costs=[0, 5])
     <Model: a decision process of 2 states, 3 actions, 6 pairs, 7 transitions; cost>
     """
-    if axes is not None and "draw" in str(axes).lower():
+    if has_draws(axes):
         from bellwright.sources.draws import from_draws
 
-        states, actions = (None if labels is None else Labels(labels) for labels in (states, actions))
-        terminal = list(terminal) if isinstance(terminal, Iterator) else terminal
         shared = {"states": states, "actions": actions, "available": available, "terminal": terminal, "sets": sets}
-        single = partial(from_arrays, **shared, normalize=normalize, copy=copy)
-        return from_draws(single, P, R, costs, start, axes, normalize)
+        return from_draws(partial(from_arrays, copy=copy), shared, P, R, costs, start, axes=axes, normalize=normalize)
     order = None if axes is None else parse_axes(axes)
     draft, read_as = draft_of(P, R, costs, order=order, states=states, actions=actions, available=available, copy=copy)
     draft = replace(draft, terminal=terminal, start=start, sets=sets or {})
     return replace(assemble_summed(draft, normalize), axes=read_as)
+
+
+def has_draws(axes: object) -> TypeGuard[str]:
+    return axes is not None and "draw" in str(axes).lower()
 
 
 def draft_of(

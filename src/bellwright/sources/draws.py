@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from bellwright.model.layout import SQUARE, Layout, joined, named, of_pairs, pla
 from bellwright.model.per_state import distribution_over
 from bellwright.model.stack import Axes, Stack, parse_axes
 from bellwright.model.sums import NEGATIVE_ROUNDING, ROUNDING_MISS, unexplained_misses
-from bellwright.model.tiles import Tiles, pattern_of, tiled
+from bellwright.model.tiles import Tiles, Untiled, pattern_of, tiled
 from bellwright.model.validate import are_finite
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, offsets_of, owners, positions
 from bellwright.runtime.jit import kernel
@@ -56,9 +57,19 @@ class Input(NamedTuple):
 
 
 def from_draws(
-    single: Callable[..., Model], P: Any, R: Any, costs: Any, start: Any, axes: str, normalize: bool
+    read: Callable[..., Model],
+    shared: dict[str, Any],
+    P: Any,
+    R: Any,
+    costs: Any,
+    start: Any,
+    *,
+    axes: str,
+    normalize: bool,
 ) -> Batch:
-    """`single` is `from_arrays` with all that the draws have in common."""
+    """`read` makes a single model, as `from_arrays` does, with the options that are `shared` by all draws."""
+    shared = {name: list(given) if isinstance(given, Iterator) else given for name, given in shared.items()}
+    single = partial(read, **shared, normalize=normalize)
     order = _axes_of_a_draw(axes)
     if isinstance(P, Mapping) and order[0] != "action":
         raise ModelError('a dict of matrices by action needs axes="draw,action,state,next".')
@@ -178,10 +189,6 @@ def _chosen(readings: list[Input], count: int | None) -> Input:
     return last
 
 
-class _Irregular(Exception):
-    """A draw is sound, but cannot lie side by side with the others."""
-
-
 @dataclass
 class Arrays:
     """All that was given for a batch."""
@@ -208,8 +215,10 @@ class Arrays:
 
     def one_by_one(self) -> Batch:
         """Each draw shares all that it can with the first."""
-        has_same_rows = self.probabilities.draws is None and self._has_same_pairs()
-        make = self._with_own_rewards if has_same_rows else self._with_own_numbers
+        make = self.model
+        if self.first.time == "steps":
+            has_same_rows = self.probabilities.draws is None and self._has_same_pairs()
+            make = self._with_own_rewards if has_same_rows else self._with_own_numbers
         return Listed((self.first, *map(make, range(1, self.count))))
 
     def side_by_side(self) -> Tiles | None:
@@ -219,7 +228,7 @@ class Arrays:
             offsets, successors, probabilities, miss, notes = self._tiled_rows()
             pattern = pattern_of(self.first.dynamics.first_pair, offsets, successors, miss)
             rewards = {name: self._tiled_reward(name, pattern.rows, probabilities) for name in self.rewards}
-        except _Irregular:
+        except Untiled:
             return None
         return Tiles(replace(self.first, notes=notes), self.count, pattern, probabilities, rewards, self._all_starts())
 
@@ -258,7 +267,7 @@ class Arrays:
         if is_faulty.any():
             first = int(is_faulty.argmax())
             self.model(min(first if draws is None else int(draws[first]), self.count - 1))
-            raise _Irregular
+            raise Untiled
 
     def _tiled_rows(self) -> tuple[Index, Index, Vector, float, tuple[str, ...]]:
         """Offsets, successors, tiled probabilities, the most by which a row then misses 1, and notes."""
@@ -274,7 +283,7 @@ class Arrays:
         is_used[rests, state[rests]] = True
         offsets, successors = offsets_of(is_used.sum(axis=1)), is_used.nonzero()[1]
         if len(successors) > TILED_ENTRIES:
-            raise _Irregular
+            raise Untiled
         tiles, survey = tiled(numbers, places[is_used], 1.0, offsets)
         longest = int(np.diff(offsets).max())
         allowed, misses = clean_miss(longest), survey[:, 0]

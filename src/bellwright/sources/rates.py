@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from bellwright.model import Draft, Model, ModelError, assemble
+from bellwright.model.batch import Batch
 from bellwright.model.stack import parse_axes
 from bellwright.runtime.arrays import owners, positions
-from bellwright.sources.arrays import draft_of
+from bellwright.sources.arrays import DrawAxes, draft_of, has_draws
 
 
+@overload
+def from_rates(rates: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...  # type: ignore[overload-overlap]
+@overload
+def from_rates(rates: Any, R: Any = None, *, axes: str | None = None, **options: Any) -> Model: ...
 def from_rates(
     rates: Any,
     R: Any = None,
@@ -29,7 +34,7 @@ def from_rates(
     start: Any = None,
     sets: Mapping[str, Any] | None = None,
     normalize: bool = False,
-) -> Model:
+) -> Model | Batch:
     """A model in continuous time, from the rate of each transition. It takes the forms and options of `from_arrays`.
 
     The diagonal is all zeros or a generator's: minus the sum of each row's other rates. One that is neither is a
@@ -43,6 +48,13 @@ def from_rates(
     <Model: a reward process of 2 states, 2 transitions with rates; cost>
     """
     states, actions = (None if labels is None else _lasting(labels) for labels in (states, actions))
+    if has_draws(axes):
+        from bellwright.sources.draws import from_draws
+
+        shared = {"states": states, "actions": actions, "available": available, "terminal": terminal, "sets": sets}
+        return from_draws(
+            partial(from_rates, once=once), shared, rates, R, costs, start, axes=axes, normalize=normalize
+        )
     order = None if axes is None else parse_axes(axes)
     read = partial(draft_of, rates, order=order, states=states, actions=actions, available=available, copy=False)
     draft, read_as = read(R, costs)

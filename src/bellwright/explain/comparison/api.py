@@ -11,7 +11,7 @@ from bellwright.explain.comparison.result import BEST, Alternative, Comparison
 from bellwright.model import Model, ModelError, Objective, Policy
 from bellwright.model.errors import placed
 from bellwright.solvers import ConvergenceError, Interrupted, Solution, evaluate, solve
-from bellwright.solvers.api import Options
+from bellwright.solvers.api import Options, check_types
 from bellwright.solvers.series import Series
 
 UNNAMED = "current"
@@ -28,6 +28,7 @@ def compare(model: Model, objective: Objective, policies: Any, **options: Unpack
 
     Raises `ModelError`, with the policy's name, if one does not fit the model, and `ConvergenceError` as `solve` does.
     """
+    check_types(model, objective)
     series, alternatives = Series("comparison", options), {}
     best = series.solve(solve, model, objective)
     for name, given in _named(model, policies).items():

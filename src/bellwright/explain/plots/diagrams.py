@@ -14,7 +14,7 @@ from matplotlib.lines import Line2D
 from bellwright.display.digits import number
 from bellwright.explain.plots import style
 from bellwright.explain.plots.sketch import Sketch
-from bellwright.model import Model, ModelError, Policy, PolicyLike
+from bellwright.model import Model, ModelError, Policy, PolicyLike, check_model
 from bellwright.solvers import Solution
 
 MOST_STATES = 10  # more do not fit around the ellipse with their names
@@ -48,6 +48,7 @@ def diagram(
         case = model.case if policy is None else None
         policy = model.policy if policy is None else policy
         model = model.model
+    check_model(model)
     if policy is not None and not (isinstance(policy, Policy) and policy.model is model):
         policy = Policy.of(model, policy)
     marked = policy if model.has_choices else None

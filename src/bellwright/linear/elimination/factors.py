@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -12,7 +16,7 @@ from bellwright.linear.elimination.arithmetic import Weights, fill_factors, spli
 from bellwright.linear.elimination.check import FaultyElimination, check_solution
 from bellwright.linear.elimination.fronts import Plan, make_plan
 from bellwright.model import Rows
-from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
 from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, roundings
 
@@ -20,6 +24,11 @@ SWEEPS = 2000  # enough for a grid of a million states; a larger default would t
 FREE_WORK = 2e6  # entries of a sweep that pass unnoticed
 LEAK = 1e-250  # a chance of giving up in each step that keeps every count of steps within floating point
 LONG_WORK = 2_000_000  # with less, the factors are done before anyone could want to stop them
+SHARED_PLANS = 4  # more would serve more policies, and hold more memory
+
+_shared_plans: ContextVar[deque[tuple[tuple[Index, ...], float, Plan | None]] | None] = ContextVar(
+    "plans", default=None
+)
 
 
 class Solved(NamedTuple):
@@ -134,7 +143,24 @@ def plan_elimination(
 ) -> Plan | None:
     """The half of `eliminate` that depends only on where the transitions are."""
     absorbing = frozen(np.zeros(rows.n_rows, np.bool_) if absorbing is None else absorbing)
-    return make_plan(rows, absorbing, FREE_WORK + sweeps * (len(rows.successors) + rows.n_rows), limits)
+    budget, pattern = FREE_WORK + sweeps * (len(rows.successors) + rows.n_rows), (*rows[:2], absorbing)
+    for known, its_budget, plan in (shared := _shared_plans.get()) or ():
+        if its_budget == budget and all(map(np.array_equal, known, pattern)):
+            return plan
+    plan = make_plan(rows, absorbing, budget, limits)
+    if shared is not None and limits.seconds_left():
+        shared.appendleft((pattern, budget, plan))
+    return plan
+
+
+@contextmanager
+def sharing_plans() -> Iterator[None]:
+    """Within the block, a chain that has the transitions of a recent one gets its plan, as draws of one model do."""
+    token = _shared_plans.set(deque(maxlen=SHARED_PLANS))
+    try:
+        yield
+    finally:
+        _shared_plans.reset(token)
 
 
 def factorize(

@@ -1,4 +1,4 @@
-"""Backups of many small models at once, with a draw on each lane.
+"""Backups of many small models at once, and their steps forwards, with a draw on each lane.
 
 Every array of numbers is tiled (see `runtime.lanes`), and so are the chosen pairs. A backup is `r + discount * P v`
 summed in some order, so its rounding is that of `row_rounding`.
@@ -16,7 +16,18 @@ from bellwright.model.dynamics import ONE
 from bellwright.model.tiles import Tiles
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
-from bellwright.runtime.lanes import add_product, alike, filled, larger, load, smaller, store, where_above
+from bellwright.runtime.lanes import (
+    LANES,
+    add_product,
+    alike,
+    filled,
+    larger,
+    load,
+    magnitude,
+    smaller,
+    store,
+    where_above,
+)
 
 
 class TiledRows(NamedTuple):
@@ -125,3 +136,51 @@ def back_up_steps(
         copy_tile(work, 2, choice, tile)
         store(extremes, tile, 0, low)
         store(extremes, tile, 1, high)
+
+
+@kernel
+def move_on(
+    start: int,
+    stop: int,
+    rows: TiledRows,
+    rewards: Vector,
+    first_time: int,
+    end_time: int,
+    now: Vector,
+    shares: Vector,
+    sums: Vector,
+    work: Vector,
+) -> None:
+    """Take the distributions `now` forwards by each state's first pair, and note each time's in `shares[draw, time]`.
+
+    `rewards` has several vectors by state, end to end. For each, two of `sums` get what is earned by draw and time, and
+    the sum of the terms' sizes.
+    """
+    size, zero = now.shape[1], filled(0.0)
+    for tile in range(start, stop):
+        own, earning = min(tile, len(rows.probabilities) - 1), min(tile, len(rewards) - 1)
+        first, count = tile * LANES, min(LANES, len(shares) - tile * LANES)
+        for time in range(first_time, end_time):
+            for lane in range(np.uint64(count)):
+                for state in range(np.uint64(size)):
+                    shares[np.uint64(first) + np.uint64(lane), np.uint64(time), state] = now[
+                        np.uint64(tile), state, lane
+                    ]
+            for which in range(len(sums) // 2):
+                total = sizes = zero
+                for state in range(size):
+                    term = load(now, tile, state) * load(rewards, earning, which * size + state)
+                    total, sizes = total + term, sizes + magnitude(term)
+                store(work, 0, 0, total)
+                store(work, 1, 0, sizes)
+                for lane in range(count):
+                    for kind in range(2):
+                        sums[2 * which + kind, first + lane, time] = work[kind, 0, lane]
+            for state in range(size):
+                store(work, 0, state, zero)
+            for state in range(size):
+                pair, share = rows.first[state], load(now, tile, state)
+                for k in range(rows.offsets[pair], rows.offsets[pair + 1]):
+                    arrived = load(work, 0, rows.successors[k])
+                    store(work, 0, rows.successors[k], add_product(arrived, share, load(rows.probabilities, own, k)))
+            copy_tile(work, 0, now, tile)

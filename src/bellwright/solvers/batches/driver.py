@@ -14,6 +14,7 @@ from bellwright.certify import Interval
 from bellwright.certify.tiled import Proven
 from bellwright.display.text import counted
 from bellwright.linear.dense import DENSE_STATES
+from bellwright.linear.elimination.factors import sharing_plans
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, Policy
 from bellwright.model.batch import Batch, as_draws, chunks
 from bellwright.model.by_step import recoded
@@ -75,12 +76,10 @@ def solve_batch(solver: Callable[..., Solution], models: Any, args: Any, kwargs:
     arguments = {name: _own_copy(value) for name, value in arguments.items()}
     draws = as_draws(models)
     solving = Solving(Request(solver, arguments, draws if isinstance(draws, Batch) else None), run)
-    with run.interruptible():
+    with run.interruptible(), sharing_plans():
         for chunk in chunks(draws, arguments["objective"].n_steps):
             if solving.take(chunk):
                 break
-        else:
-            run.stopped = None  # time that ran out with the last draw has cost nothing
     return solving.result()
 
 
@@ -97,6 +96,12 @@ class Piece:
     starts: Vector | None
     count: int = 0
 
+    @classmethod
+    def empty(cls, count: int, chunk: Batch) -> Piece:
+        shape = count, len(chunk.states)
+        proven = Proven(np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(count, np.bool_))
+        return cls(proven, np.full(shape, NO_ACTION, np.int32), chunk.starts())
+
 
 class Solving:
     """The draws that are done so far."""
@@ -104,6 +109,7 @@ class Solving:
     def __init__(self, request: Request, run: Run) -> None:
         self._request, self._run, self._objective = request, run, request.arguments["objective"]
         self._pieces: list[Piece] = []
+        self._whole: Piece | None = None
         self._first: Model | None = None
         self._actions = Labels(0, "action")
         self._latest: Solution | None = None
@@ -115,9 +121,8 @@ class Solving:
             return True
         outline, arguments, before = chunk.outline, self._request.arguments, self._run.rounds
         self._first = self._first or outline
-        shape = len(chunk), outline.n_states
-        proven = Proven(np.empty(shape), np.empty(shape), np.empty(shape), np.zeros(len(chunk), np.bool_))
-        piece = Piece(proven, np.full(shape, NO_ACTION, np.int32), chunk.starts())
+        piece = self._room(chunk)
+        proven = piece.proven
         if self._request.is_plain:
             task = Task(chunk, "policy" in arguments, arguments.get("policy"), arguments.get("tol"), proven)
             if (pairs := solve_tiled(self._objective, task)) is not None and len(outline.actions):
@@ -125,7 +130,11 @@ class Solving:
         self._pieces.append(piece)
         for count, draw in enumerate(positions(~proven.is_accurate).tolist()):
             self._advance(piece, draw, before)
-            if (count and self._run.is_over()) or not self._solve_alone(chunk.model(draw), piece, draw):
+            if count and self._run.is_over():
+                return True
+            self._solve_alone(chunk.model(draw), piece, draw)
+            self._advance(piece, draw + 1, before)
+            if self._run.stopped:
                 return True
         self._advance(piece, len(chunk), before)
         return False
@@ -137,7 +146,11 @@ class Solving:
         if first is None or not pieces:
             raise KeyboardInterrupt  # nothing else ends a run before its first draw
 
-        def joined(part: Callable[[Piece], Any]) -> Any:
+        count, whole = sum(piece.count for piece in pieces), self._whole
+
+        def joined(part: Callable[[Piece], Any], is_in_place: bool = True) -> Any:
+            if whole is not None and is_in_place:
+                return frozen(part(whole)[:count])
             parts = [np.broadcast_to(part(piece), piece.choices.shape)[: piece.count] for piece in pieces]
             return frozen(np.concatenate(parts)) if len(parts) > 1 else parts[0]
 
@@ -152,7 +165,7 @@ class Solving:
             lower=joined(lambda piece: piece.proven.lower),
             upper=joined(lambda piece: piece.proven.upper),
             choices=joined(lambda piece: piece.choices),
-            starts=joined(lambda piece: piece.starts) if has_starts else None,
+            starts=joined(lambda piece: piece.starts, is_in_place=False) if has_starts else None,
             alone=None if self._request.models is None else self._request,
         )
         if run.stopped:
@@ -163,6 +176,14 @@ class Solving:
             raise ConvergenceError(self._shortfall + others, solution)
         return solution
 
+    def _room(self, chunk: Batch) -> Piece:
+        """Where the number of draws is known, their results are written in place, and never joined."""
+        if (models := self._request.models) is None:
+            return Piece.empty(len(chunk), chunk)
+        whole = self._whole = self._whole or Piece.empty(len(models), chunk)
+        own = slice(self._run.rounds, self._run.rounds + len(chunk))
+        return Piece(Proven(*(array[own] for array in whole.proven)), whole.choices[own], chunk.starts())
+
     def _advance(self, piece: Piece, count: int, before: int) -> None:
         """Progress counts draws as its rounds."""
         done, piece.count, self._run.rounds = slice(piece.count, count), count, before + count
@@ -171,8 +192,8 @@ class Solving:
             self._gap = max(self._gap, bounds.gap)
             self._run.report(self._gap)
 
-    def _solve_alone(self, model: Model, piece: Piece, draw: int) -> bool:
-        """The general path. It says whether there was time."""
+    def _solve_alone(self, model: Model, piece: Piece, draw: int) -> None:
+        """The general path."""
         place, arguments = f"draw {self._run.rounds}: ", self._request.arguments | limits_within(self._run)
         arguments["trace"] = False  # a draw that is asked for has its trace
         if self._request.is_plain and self._objective.is_discounted and model.n_states > DENSE_STATES:
@@ -184,8 +205,6 @@ class Solving:
         self._latest, (values, lower, upper, _) = solution, piece.proven
         values[draw], lower[draw], upper[draw] = solution.values, solution.lower, solution.upper
         piece.choices[draw] = self._codes(solution.policy.model, solution.policy.choice)
-        piece.count = draw + 1
-        return not self._run.stopped
 
     def _noting_shortfall(self, place: str, model: Model, arguments: dict[str, Any]) -> Solution:
         try:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from functools import lru_cache, singledispatch
-from itertools import pairwise
+from functools import lru_cache, partial, singledispatch
 from typing import NamedTuple
 
 import numpy as np
@@ -16,19 +14,18 @@ from bellwright.model import Discounted, Horizon, Objective, Policy, PolicyLike,
 from bellwright.model.batch import Batch, tiled_entries
 from bellwright.model.discounts import LARGEST_WEIGHT
 from bellwright.model.schedule import schedule_for
-from bellwright.model.tiles import Tiles
+from bellwright.model.tiles import Tiles, Untiled, deterministic, stretches
 from bellwright.operators.cpu.tiled import TiledRows, back_up_steps, tiled_rows
 from bellwright.operators.protocol import row_rounding
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
-from bellwright.runtime.lanes import alike, empty_tiles, tile_count, untiled
+from bellwright.runtime.lanes import LANE_COST, alike, empty_tiles, tile_count, untiled
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.solvers.process import turn_before, zero_value_states
+from bellwright.solvers.process import zero_value_states
 
 ELIMINATED_STATES = 300  # beyond this, the factors of a tile fall out of the caches, and iteration is quicker
 MOST_SWEEPS = 8  # between two policies: more seldom save an elimination
 LONGEST_HORIZON = 20_000  # steps: beyond this, a single solve's leap over those that have settled saves more
 TILE_WORK = 500_000_000  # steps times entries: one tile of more would hold up a limit or Ctrl-C for a second
-LANE_COST = 3  # what an operation on lanes costs, in entries of a single sweep or in steps of the interpreter
 PROOF_COST = 20  # the same for the bounds of one draw
 
 
@@ -42,29 +39,25 @@ class Task(NamedTuple):
     proven: Proven
 
 
-class _Untiled(Exception):
-    """These draws cannot be solved side by side."""
-
-
 def solve_tiled(objective: Objective, task: Task) -> Index | None:
     """Prove what can be, and give the pairs that are chosen first, by draw and state, or by state alone."""
     try:
         return _solved(objective, task)
-    except _Untiled:
+    except Untiled:
         return None
 
 
 @singledispatch
 def _solved(objective: Objective, task: Task) -> Index:
-    raise _Untiled
+    raise Untiled
 
 
 @_solved.register
 def _discounted(objective: Discounted, task: Task) -> Index:
     batch, model = task.batch, task.batch.outline
     if model.n_states > ELIMINATED_STATES or (tiles := batch.tiles(0)) is None:
-        raise _Untiled
-    given = _deterministic(Policy.of(model, task.policy)) if task.is_evaluation else None
+        raise Untiled
+    given = deterministic(Policy.of(model, task.policy)) if task.is_evaluation else None
     sign, size, pattern = objective.sign(model), model.n_states, tiles.pattern
     rows, rewards = tiled_rows(tiles, given), _maximised(tiles, objective, sign)
     values, image, choice = (empty_tiles(tile_count(len(batch)), size) for _ in range(3))
@@ -91,79 +84,49 @@ def _horizon(objective: Horizon, task: Task) -> Index:
     batch, model, decisions = task.batch, task.batch.outline, objective.n_decisions
     entries = tiled_entries(model.at(0))
     if not (entries and 0 < decisions <= min(LONGEST_HORIZON, TILE_WORK // entries)):
-        raise _Untiled
-    times, sign, last = np.arange(decisions), objective.sign(model), objective.last_values(model)
-    weights, discounts = frozen(np.column_stack(objective.weights(times))), frozen(objective.discounts(model, times))
+        raise Untiled
+    every, sign, last = np.arange(decisions), objective.sign(model), objective.last_values(model)
+    weights, discounts = frozen(np.column_stack(objective.weights(every))), frozen(objective.discounts(model, every))
     largest = float(discounts.max())
     if largest > 1 and decisions * math.log(largest) > math.log(LARGEST_WEIGHT):
-        raise _Untiled
+        raise Untiled
     n_tiles, size = tile_count(len(batch)), model.n_states
     values, choice = alike(sign * last + 0.0, n_tiles), empty_tiles(n_tiles, size)
     extremes = alike(np.array([(sign * last).min(), (sign * last).max(), np.inf, -np.inf]), n_tiles)
     longest_row, row_error, is_terminal = 1, 0.0, np.ones(size, np.bool_)
     back_up = back_up_steps.for_work(LANE_COST * n_tiles * decisions * (entries + 3 * size))
 
-    def induce(start: int, stop: int, stretch: Stretch) -> None:
-        steps, room = stretch.steps, (empty_tiles(3, size), empty_tiles(1, stretch.rewards.shape[1]))
-        earned = stretch.rewards, stretch.earlier, weights[steps]
-        back_up(start, stop, stretch.rows, *earned, discounts[steps], values, choice, extremes, *room)
+    earned = lru_cache(maxsize=2)(partial(_maximised, objective=objective, sign=sign))
+    is_counted = decisions != objective.steps
 
-    for stretch in _stretches(objective, task, sign):
-        pattern, is_terminal = stretch.tiles.pattern, is_terminal & stretch.tiles.like.terminal
-        longest_row, row_error = max(longest_row, pattern.longest_row), max(row_error, pattern.row_error)
-        work = LANE_COST * n_tiles * len(weights[stretch.steps]) * len(stretch.rows.successors)
-        in_parallel(induce, even_blocks(n_tiles, work), stretch)
+    def induce(start: int, stop: int, rows: TiledRows, rewards: Vector, earlier: Vector, times: slice) -> None:
+        room = empty_tiles(3, size), empty_tiles(1, rewards.shape[1])
+        back_up(start, stop, rows, rewards, earlier, weights[times], discounts[times], values, choice, extremes, *room)
+
+    options = {"at_end": is_counted, "with_earlier": is_counted, "is_backwards": True}
+    for times, tiles, earlier, rule in stretches(batch, objective.steps, _schedule(objective, task), **options):
+        rows, is_terminal = (
+            tiled_rows(tiles, rule, is_still=times.start == objective.steps),
+            is_terminal & tiles.like.terminal,
+        )
+        longest_row, row_error = max(longest_row, tiles.pattern.longest_row), max(row_error, tiles.pattern.row_error)
+        work = LANE_COST * n_tiles * (times.stop - times.start) * len(rows.successors)
+        in_parallel(induce, even_blocks(n_tiles, work), rows, earned(tiles), earned(earlier), times)
     is_zero = frozen(is_terminal & (last == 0))
     terms = Terms(largest, row_rounding(longest_row, row_error, largest), is_zero, sign, float(task.tol or 0))
-    proof = terms, decisions, decisions != objective.steps, values, extremes, task.proven
+    proof = terms, decisions, is_counted, values, extremes, task.proven
     in_parallel(prove_horizon.for_work(_proof_work(task)), even_blocks(n_tiles, _proof_work(task)), *proof)
     return _chosen(choice, len(batch)) if model.at(0).has_choices else model.dynamics.first_pair[:-1]
 
 
-class Stretch(NamedTuple):
-    """Steps that differ only in their weights and discounts."""
-
-    steps: slice
-    tiles: Tiles
-    rows: TiledRows
-    rewards: Vector
-    earlier: Vector  # those of the step before, of which a part may be counted now
-
-
-def _stretches(objective: Horizon, task: Task, sign: float) -> Iterator[Stretch]:
-    """From the last to the first."""
-    batch, steps = task.batch, objective.steps
-    is_counted, turns = objective.n_decisions != steps, batch.turns(steps)
-    schedule = None
-    if task.is_evaluation and (task.policy is not None or batch.outline.has_choices):
-        if isinstance(task.policy, Schedule) and len(task.policy.steps) not in (steps, objective.n_decisions):
-            raise _Untiled
-        schedule = schedule_for(batch.outline, task.policy, steps, at_end=is_counted)
-    cuts = {*turns, *(schedule.turns() if schedule is not None else ()), steps, objective.n_decisions}
-    if is_counted:
-        cuts |= {turn + 1 for turn in turns if turn}
-
-    @lru_cache(maxsize=2)
-    def tiled(turn: int) -> tuple[Tiles, Vector]:
-        if (tiles := batch.tiles(turn)) is None:
-            raise _Untiled
-        return tiles, _maximised(tiles, objective, sign)
-
-    for start, stop in reversed(list(pairwise(sorted(cuts)))):
-        tiles, rewards = tiled(turn_before(turns, start))
-        previous, earlier = tiled(turn_before(turns, start - 1 if is_counted and start else start))
-        rule = None if schedule is None else _deterministic(schedule.at(start))
-        has_choices = tiles.like.has_choices or previous.like.has_choices
-        others = batch.outline.at(start), previous.like if has_choices else tiles.like
-        if not all(tiles.like is other or tiles.like.has_same_pairs(other) for other in others):
-            raise _Untiled
-        yield Stretch(slice(start, stop), tiles, tiled_rows(tiles, rule, is_still=start == steps), rewards, earlier)
-
-
-def _deterministic(policy: Policy) -> Policy:
-    if policy.weights is not None:
-        raise _Untiled
-    return policy
+def _schedule(objective: Horizon, task: Task) -> Schedule | None:
+    """The rules to follow, unless the best are wanted or there is nothing to choose."""
+    model, policy, steps = task.batch.outline, task.policy, objective.steps
+    if not task.is_evaluation or (policy is None and not model.has_choices):
+        return None
+    if isinstance(policy, Schedule) and len(policy.steps) not in (steps, objective.n_decisions):
+        raise Untiled  # a draw alone says what is wrong
+    return schedule_for(model, policy, steps, at_end=objective.n_decisions != steps)
 
 
 def _maximised(tiles: Tiles, objective: Discounted | Horizon, sign: float) -> Vector:
