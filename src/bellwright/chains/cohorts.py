@@ -147,7 +147,7 @@ class Cohort(Listed):
 def cohort(model: Model, steps: int, policy: PolicyLike = None, **options: Any) -> Cohort: ...
 @overload
 def cohort(model: Iterable[Model], steps: int, policy: PolicyLike = None, **options: Any) -> BatchCohort: ...
-def cohort(
+def cohort(  # type: ignore[misc]
     model: Any,
     steps: int,
     policy: PolicyLike = None,

@@ -21,10 +21,10 @@ DrawAxes = Literal["draw,state,next", "draw,state,action,next", "draw,action,sta
 
 
 @overload
-def from_arrays(P: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...  # type: ignore[overload-overlap]
+def from_arrays(P: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...
 @overload
 def from_arrays(P: Any, R: Any = None, *, axes: str | None = None, **options: Any) -> Model: ...
-def from_arrays(
+def from_arrays(  # type: ignore[misc]
     P: Any,
     R: Any = None,
     *,

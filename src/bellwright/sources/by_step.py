@@ -20,7 +20,7 @@ KEPT_ENTRIES = 10_000_000  # over all steps, at 12 bytes each: more are made aga
 
 
 @overload
-def by_step(models: Iterable[Model] | Callable[[int], Model], steps: int | None = None) -> ByStep: ...
+def by_step(models: Iterable[Model] | Callable[[int], Model], steps: int | None = None) -> ByStep: ...  # type: ignore[overload-overlap]
 @overload
 def by_step(models: Iterable[Model | Batch] | Callable[[int], Model | Batch], steps: int | None = None) -> Batch: ...
 def by_step(models: Any, steps: int | None = None) -> ByStep | Batch:

@@ -57,7 +57,7 @@ class Input(NamedTuple):
 
 
 def from_draws(
-    read: Callable[..., Model],
+    read: Callable[..., Any],
     shared: dict[str, Any],
     P: Any,
     R: Any,
@@ -165,7 +165,7 @@ def _readings(given: Any, what: str, layout: Layout) -> list[Input]:
 def _starts(start: Any) -> Input:
     start = on_host(start)
     if isinstance(start, list) or is_array(start):
-        first = next(iter(start), None) if getattr(start, "ndim", 1) else None
+        first = next(iter(start), None) if isinstance(start, list) or start.ndim else None
         if isinstance(first, list) or getattr(first, "ndim", 0):
             return _drawn("the start", as_floats(start, "the start"), len(start))
     return Input("the start", start, None)
@@ -289,7 +289,7 @@ class Arrays:
         allowed, misses = clean_miss(longest), survey[:, 0]
         if misses.max() <= allowed and survey[:, 1].min() >= 0:
             return offsets, successors, frozen(tiles), float(misses.max()), ()
-        untidy = positions(~((misses <= allowed) & (survey[:, 1] >= 0)).all(axis=1))
+        untidy = np.flatnonzero(~((misses <= allowed) & (survey[:, 1] >= 0)).all(axis=1))
         blocks = np.array_split(untidy, min(math.ceil(len(untidy) * tiles[0].size / TIDIED_AT_ONCE), len(untidy)))
         rescaled = sum(self._tidy(tiles, block, offsets, allowed) for block in blocks)
         notes = (f"Rows of {counted(rescaled, 'draw')} were rescaled to sum to 1.",) if rescaled else ()
@@ -341,7 +341,7 @@ class Arrays:
     def _all_starts(self) -> Vector | None:
         if self.start.draws is None:
             return None if self.first.start is None else self.first.start[None]
-        starts = self.start.given.copy()
+        starts: Vector = self.start.given.copy()
         with np.errstate(all="ignore"):
             is_plain = (np.abs(starts.sum(axis=1) - 1) <= ROUNDING_MISS) & (starts.min(axis=1) >= 0)
         for draw in positions(~is_plain):

@@ -17,10 +17,10 @@ from bellwright.sources.arrays import DrawAxes, draft_of, has_draws
 
 
 @overload
-def from_rates(rates: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...  # type: ignore[overload-overlap]
+def from_rates(rates: Any, R: Any = None, *, axes: DrawAxes, **options: Any) -> Batch: ...
 @overload
 def from_rates(rates: Any, R: Any = None, *, axes: str | None = None, **options: Any) -> Model: ...
-def from_rates(
+def from_rates(  # type: ignore[misc]
     rates: Any,
     R: Any = None,
     *,

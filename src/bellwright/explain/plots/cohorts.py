@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,8 @@ def cohort(
     returns the `Axes`. Raises `ModelError` if the start or the policy is missing. What `bw.cohort` returns, grouped or
     not, is drawn as it is.
     """
+    if isinstance(model, Sequence):
+        raise TypeError("a picture shows one draw's cohort, and not a Batch's. Pass batch[draw] or result[draw].")
     title = "Where the cohort is"
     if isinstance(model, Solution):
         if model.case is not None and policy is None:

@@ -14,6 +14,7 @@ from bellwright.runtime.extras import require
 from bellwright.runtime.files import PathLike, atomic_write
 from bellwright.runtime.messages import Option
 from bellwright.solvers import solve
+from bellwright.solvers.api import check_types
 
 EXTENSIONS = (".html", ".htm")
 LIMITS = ("max_rounds", "time_limit", "progress")
@@ -55,6 +56,7 @@ def report(
             page.paragraph("Estimated from a log. The figures have sampling error, which their bounds do not cover.")
             source, start = estimated_process(source, objective, options.get("order", 1)), options.get("start")
             source, options = source if start is None else source.starting_at(start), {}
+        check_types(source, objective)
         if policies is None:
             comparison, gloss = naive_comparison(source, objective, options)
         else:

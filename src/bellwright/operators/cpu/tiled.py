@@ -72,7 +72,7 @@ def back_up(
     for state in range(np.uint64(len(rows.first))):
         discount = filled(discounts[np.uint64(time), min(np.uint64(state), np.uint64(last))])
         first = np.uint64(rows.first[state])
-        best, chosen = filled(-np.inf), filled(first)
+        best, chosen = filled(-np.inf), filled(rows.first[state])
         for pair in range(first, np.uint64(rows.stop[state])):
             expected = filled(0.0)
             for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[np.uint64(pair) + ONE])):

@@ -182,7 +182,7 @@ class Solving:
             return Piece.empty(len(chunk), chunk)
         whole = self._whole = self._whole or Piece.empty(len(models), chunk)
         own = slice(self._run.rounds, self._run.rounds + len(chunk))
-        return Piece(Proven(*(array[own] for array in whole.proven)), whole.choices[own], chunk.starts())
+        return Piece(Proven._make(array[own] for array in whole.proven), whole.choices[own], chunk.starts())
 
     def _advance(self, piece: Piece, count: int, before: int) -> None:
         """Progress counts draws as its rounds."""
