@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import sick_sicker
 from scipy import sparse
 
 import bellwright as bw
@@ -97,6 +98,14 @@ class Inputs:
     @cached_property
     def comparison(self) -> object:
         return bw.compare(self.model, DISCOUNTED, {"push": self.policy})
+
+    @cached_property
+    def counted(self) -> bw.Model:
+        return bw.fit(self.log, unknown="drop").model
+
+    @cached_property
+    def uncertain(self) -> object:
+        return sick_sicker.analysed(10_000)
 
     @cached_property
     def swept(self) -> object:

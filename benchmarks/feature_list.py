@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import sick_sicker
 from feature_inputs import DISCOUNTED
 from scipy import sparse
 from scipy.signal import lfilter
@@ -410,6 +411,9 @@ EXPLAINING = [
         "solve_constrained",
         lambda budgeted, objective, budgets: bw.solve_constrained(budgeted, objective, at_most=budgets),
     ),
+    F("cost_effectiveness", lambda budgeted: bw.cost_effectiveness(budgeted, cost=bw.Discounted(0.97), effect=D)),
+    F("sensitivity, a function", lambda: sick_sicker.analysed(10_000), most=100),
+    F("sensitivity, counts", lambda counted: bw.sensitivity(counted, bw.Discounted(0.98), draws=20), most=100_000),
     F("report, a model", lambda model, folder: bw.report(model, D, folder / "out.html")),
     F("report, a log", lambda log, folder: bw.report(log, bw.Discounted(0.9), folder / "out.html")),
     F("plot.bounds", lambda traced: drawn(bw.plot.bounds(traced))),
@@ -420,6 +424,9 @@ EXPLAINING = [
     F("plot.diagram", lambda solution, names: drawn(bw.plot.diagram(solution, states=names[:8]))),
     F("plot.cohort", lambda solution: drawn(bw.plot.cohort(solution, 50))),
     F("plot.comparison", lambda comparison: drawn(bw.plot.comparison(comparison))),
+    F("plot.plane", lambda uncertain: drawn(bw.plot.plane(uncertain)), most=100),
+    F("plot.acceptability", lambda uncertain: drawn(bw.plot.acceptability(uncertain)), most=100),
+    F("plot.tornado", lambda uncertain: drawn(bw.plot.tornado(uncertain, 100_000)), most=100),
     F("plot.sweep", lambda swept: drawn(bw.plot.sweep(swept))),
 ]
 
@@ -439,6 +446,8 @@ COMMANDS = [
     "cohort {model_npz} --policy uniform --steps 50",
     "compare {model_npz} --discount 0.98 --policy uniform",
     "sweep {model_npz} --discount 0.98 --action hold --change add --between 0 1",
+    "cost-effectiveness {model_npz} --discount 0.98 --cost yield --effect 1",
+    "sensitivity {log_csv} --log --discount 0.9 --draws 20",
     "report {model_npz} --discount 0.98 --out {folder}/out.html",
     "simulate {model_npz} --policy uniform --episodes {n} --steps 10 --out {folder}/out.csv",
     "fit {log_csv}",

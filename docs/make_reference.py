@@ -28,6 +28,7 @@ SECTIONS = {
     "q_learning sarsa",
     "What if": "compare sweep worst_case best_case solve_constrained",
     "Gradients": "gradient",
+    "Costs, effects and uncertainty": "cost_effectiveness sensitivity",
     "Pictures": "report plot",
     "Clusters": "read_part part_from_pairs Part gather",
     "Errors": "ModelError ConvergenceError Interrupted InfeasibleError",
@@ -147,7 +148,7 @@ def entry(name: str, thing: Any, known: set[type]) -> Iterator[str]:
 
 def reference() -> str:
     known = {Objective} | {thing for name in bw.__all__ if inspect.isclass(thing := getattr(bw, name))}
-    links = ", ".join(f"[{title}](#{title.lower().replace(' ', '-')})" for title in SECTIONS)
+    links = ", ".join(f"[{title}](#{title.lower().replace(',', '').replace(' ', '-')})" for title in SECTIONS)
     parts = ["# Reference", "`python docs/make_reference.py` makes this page from the docstrings.", links]
     for title, names in SECTIONS.items():
         parts.append(f"## {title}")

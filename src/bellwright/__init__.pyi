@@ -24,7 +24,9 @@ from .experience import td_values as td_values
 from .experience import to_gymnasium as to_gymnasium
 from .explain import best_case as best_case
 from .explain import compare as compare
+from .explain import cost_effectiveness as cost_effectiveness
 from .explain import gradient as gradient
+from .explain import sensitivity as sensitivity
 from .explain import sweep as sweep
 from .explain import worst_case as worst_case
 from .explain.report import report as report

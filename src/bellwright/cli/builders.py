@@ -9,7 +9,7 @@ import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.util import module_from_spec, spec_from_file_location
@@ -37,6 +37,9 @@ class Builder:
         """With these arguments too."""
         return replace(self, settings={**self.settings, **settings})
 
+    def running(self) -> AbstractContextManager[None]:
+        return _running(self.name, self.script)
+
     def __call__(self, **settings: Any) -> bw.Model:
         settings = {**self.settings, **settings}
         signature = inspect.signature(self.function)
@@ -45,7 +48,7 @@ class Builder:
         except TypeError as error:
             known = ", ".join(signature.parameters) or "none"
             raise bw.ModelError(f"{self.name}: {error}. Its arguments, for --set NAME=VALUE, are: {known}.") from None
-        with _running(self.name, self.script):
+        with self.running():
             model = self.function(**settings)
         if not isinstance(model, bw.Model):
             raise bw.ModelError(f"{self.name} must be a Model or return one, not {type(model).__name__}.")

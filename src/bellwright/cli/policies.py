@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -47,9 +46,9 @@ def read_policy(text: str, model: bw.Model, option: str = "--policy") -> bw.Poli
     if text == "uniform" and text not in model.actions:
         return bw.Policy.uniform(model)
     if (action := label_named(model.actions, text)) in model.actions:
-        from bellwright.model.schedule import at_each_step
+        from bellwright.model.schedule import always
 
-        return at_each_step(model, partial(_always, action))
+        return always(model, action)
     if "=" not in text:
         raise bw.ModelError(
             f"{option}: there is no file or action {text!r}.{model.actions.suggestion(text)}\nA policy is {_FORMS}."
@@ -68,14 +67,3 @@ def read_policy(text: str, model: bw.Model, option: str = "--policy") -> bw.Poli
 def _name(text: str) -> str:
     file, sheet = file_and_sheet(text)
     return sheet or (Path(file).stem if os.path.isfile(file) else "given" if "=" in text else text)
-
-
-def _always(label: object, model: bw.Model) -> bw.Policy:
-    """This action, in every state that offers it."""
-    import numpy as np
-
-    from bellwright.model.policy_input import weights_of
-
-    action = model.actions.find(label)
-    states = model.dynamics.pair_state[(model.pair_action == action) & (action >= 0)]
-    return bw.Policy.from_weights(model, weights_of(model, states, np.full(len(states), action), np.ones(len(states))))

@@ -17,10 +17,12 @@ from bellwright.graph.reachability import Graph
 from bellwright.model import NO_ACTION, Draft, Labels, Model, ModelError, Rows, assemble
 from bellwright.model.errors import refuse
 from bellwright.model.stack import Stack, gathered, parse_axes, shape_of
+from bellwright.model.uncertainty import Spread, Uncertainty
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions, sums_by
 from bellwright.sources.layouts.listing import Listing
 
 MOST_CELLS = 50_000_000  # the largest table of all pairs by all states that is written out
+UNKEPT_SPREADS = "fit keeps counts, but not the spreads of rewards. Use read or from_table, which keep both."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,20 +38,23 @@ class Counts:
     successors: Index
     seen: Vector  # how often, for each transition
     rewards: dict[str, Vector]  # the mean, for each transition
+    variances: Vector | None = None  # of a log's one reward, likewise
     costs: frozenset[str] = frozenset()  # the rewards that are costs
     start: Vector | None = None
     notes: tuple[str, ...] = ()
+    is_from_log: bool = False
+    unkept: tuple[str, ...] = ()  # why `sensitivity` would not draw all that the table has
     open_endings: str | None = None  # what the user must say before these counts make a model
 
     @classmethod
     def of(cls, log: Log) -> Counts:
         """The counts of a log, without the states that it names but never visits."""
         found = Transitions.of(log, with_rows=log.weights is not None or log.reward is not None)
-        seen, rewards = found.seen.astype(np.float64), {}
+        seen, rewards, variances = found.seen.astype(np.float64), {}, None
         if len(found.entry):
             weights = None if log.weights is None else np.repeat(log.weights, log.lengths)
             paid = np.zeros(len(log)) if log.reward is None else log.reward
-            seen, means, _ = reward_moments(found.entry, paid, len(seen), weights)
+            seen, means, variances = reward_moments(found.entry, paid, len(seen), weights)
             rewards = {} if log.reward is None else {log.reward_name: means}
         start = start_of_log(log)
         visited = start > 0
@@ -65,9 +70,11 @@ class Counts:
             successors=position[found.successors],
             seen=seen,
             rewards=rewards,
+            variances=variances,
             costs=frozenset(["cost"] if log.is_cost else []),
             start=start[visited],
             notes=log.notes,
+            is_from_log=True,
         )
 
     @cached_property
@@ -108,6 +115,7 @@ class Counts:
             successors=position[self.successors[entries]],
             seen=self.seen[entries],
             rewards={name: means[entries] for name, means in self.rewards.items()},
+            variances=None if self.variances is None else self.variances[entries],
             start=None if self.start is None else self.start[kept] / self.start[kept].sum(),
             notes=(*self.notes, note),
         )
@@ -145,7 +153,22 @@ class Counts:
             sets={"unknown": self.unknown} if len(unknown) else {},
             notes=notes,
         )
-        return assemble(draft)
+        model = assemble(draft)
+        return model.known_to(self._uncertainty(prior).outside(self.terminal | self.unknown, model.dynamics))
+
+    def _uncertainty(self, prior: float) -> Uncertainty:
+        """With a prior, each pair has an entry for every state, and one reward for all of them."""
+        counts, spreads = (self.matrix() + prior).ravel() if prior else self.seen, []
+        for name, means in self.rewards.items() if self.variances is not None else ():
+            assert self.variances is not None
+            errors = np.sqrt(self.variances / np.maximum(self.seen - 1, 1))
+            if prior:
+                pooled = sums_by(self.entry_pair, self.seen * means) / self.visits
+                squares = self.seen * (self.variances + (means - pooled[self.entry_pair]) ** 2)
+                errors = np.sqrt(sums_by(self.entry_pair, squares) / self.visits / np.maximum(self.visits - 1, 1))
+                means, errors = pooled.repeat(len(self.states)), errors.repeat(len(self.states))
+            spreads += [Spread.of_deviations(name, means, errors)] if errors.any() else []
+        return Uncertainty(counts, tuple(spreads), self.is_from_log, self.unkept)
 
 
 def shares(matrix: Vector) -> Vector:
@@ -202,6 +225,7 @@ def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
         costs=frozenset(earning.name for earning in listing.rewards if earning.is_cost),
         start=listing.start,
         notes=listing.notes,
+        unkept=(place + UNKEPT_SPREADS,) if listing.spreads.parts else (),
     )
 
 

@@ -14,9 +14,10 @@ from bellwright.display.text import counted
 from bellwright.experience.arguments import check_confidence
 from bellwright.experience.counts import Counts, checked_shape, given_counts, shares
 from bellwright.experience.logs.derived import recent, with_history
-from bellwright.experience.logs.log import Log, check_log, open_endings
-from bellwright.model import NO_ACTION, Labels, Model, ModelError, Policy
+from bellwright.experience.logs.log import Log, check_endings, check_log, open_endings
+from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, Policy
 from bellwright.model.errors import refuse
+from bellwright.model.per_state import mask_over
 from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.messages import Option
 
@@ -54,6 +55,17 @@ def fit(
         raise ModelError(f'unknown must be "drop" or "stay", not {unknown!r}.')
     counts = _counts_of(log, order, options)
     return Fit(counts.without_unknown() if unknown == "drop" else counts, int(order), float(prior), unknown == "stay")
+
+
+def model_for(log: Log, objective: Objective, order: int = 1) -> Model:
+    """The fitted model. A state that was never left is an end of the objective's, or is left out."""
+    ends = log.terminal
+    for name in ("target", "avoid"):
+        if (states := getattr(objective, name, None)) is not None:
+            ends = ends | mask_over(log.states, states)
+    check_endings(log, ends)
+    log = replace(log, terminal=log.terminal | (ends & log.dead_ends), may_have_ended=None)
+    return fit(log, order=order, unknown="drop").model
 
 
 def _counts_of(log: Any, order: int, options: dict[str, Any]) -> Counts:

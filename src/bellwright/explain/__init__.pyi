@@ -3,8 +3,12 @@ from .comparison import Comparison as Comparison
 from .comparison import compare as compare
 from .gradients import Gradient as Gradient
 from .gradients import gradient as gradient
+from .probabilistic import Sensitivity as Sensitivity
+from .probabilistic import sensitivity as sensitivity
 from .robust import best_case as best_case
 from .robust import worst_case as worst_case
+from .strategies import CostEffectiveness as CostEffectiveness
+from .strategies import cost_effectiveness as cost_effectiveness
 from .sweeps import BreakEven as BreakEven
 from .sweeps import Segment as Segment
 from .sweeps import Sweep as Sweep

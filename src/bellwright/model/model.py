@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
     from bellwright.model.policy import PolicyLike
+    from bellwright.model.uncertainty import Uncertainty
 
 NO_ACTION = -1  # the action of the only pair of a terminal state, or of a state of a chain
 CHANGES_WITH_STEP = (
@@ -82,6 +83,7 @@ class Model:
     notes: tuple[str, ...] = ()
     axes: tuple[str, ...] | None = None  # of the array that it was made from, if any
     source: Source | None = field(default=None, init=False)  # `replace` drops it, as it no longer makes that model
+    uncertainty: Uncertainty | None = field(default=None, init=False)  # and this, which is about those very numbers
 
     @property
     def n_states(self) -> int:
@@ -192,8 +194,12 @@ class Model:
 
     def starting_at(self, start: Any) -> Model:
         """The same model with another start: a state, a dict of probabilities, or one probability per state."""
-        restarted = replace(self, start=distribution_over(self.states, start))
+        restarted = replace(self, start=distribution_over(self.states, start)).known_to(self.uncertainty)
         return restarted.made_by(self.source and self.source.restarted(start))
+
+    def known_to(self, uncertainty: Uncertainty | None) -> Model:
+        object.__setattr__(self, "uncertainty", uncertainty)
+        return self
 
     def made_by(self, source: Source | None) -> Model:
         object.__setattr__(self, "source", source)

@@ -17,6 +17,7 @@ from bellwright.model.by_step import ByStep, made_at, rule_at
 from bellwright.model.errors import ModelError
 from bellwright.model.model import Model
 from bellwright.model.policy import Policy, PolicyLike
+from bellwright.model.policy_input import weights_of
 from bellwright.runtime.arrays import Index, Vector
 
 
@@ -155,6 +156,17 @@ def schedule_for(model: Model, policy: PolicyLike, steps: int, at_end: bool = Fa
 def at_each_step(model: Model, make: Callable[[Model], Policy]) -> Policy:
     """What a function makes of the model, or of each of its steps if they differ."""
     return _scheduled(model, Standing(model, make, model.n_steps)) if isinstance(model, ByStep) else make(model)
+
+
+def always(model: Model, action: object) -> Policy:
+    """This action, in every state that offers it."""
+
+    def rule(now: Model) -> Policy:
+        code = now.actions.find(action)
+        states = now.dynamics.pair_state[(now.pair_action == code) & (code >= 0)]
+        return Policy.from_weights(now, weights_of(now, states, np.full(len(states), code), np.ones(len(states))))
+
+    return at_each_step(model, rule)
 
 
 def reader_of(policy: PolicyLike) -> Callable[[Model], Policy]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, overload
 
 import numpy as np
@@ -160,6 +161,7 @@ def _reordered(model: Model, first: Model, step: int) -> Model:
         outcomes = None if reward.per_entry is None else frozen(reward.per_entry[model.dynamics.rows.entries(pairs)])
         return Reward(frozen(reward.per_pair[pairs]), outcomes, reward.is_cost)
 
+    known = model.uncertainty and model.uncertainty.moved(itemgetter(model.dynamics.pair_rows().entries(pairs)))
     return replace(
         model,
         states=first.states,
@@ -169,7 +171,7 @@ def _reordered(model: Model, first: Model, step: int) -> Model:
         terminal=frozen(model.terminal[order]),
         start=None if model.start is None else frozen(model.start[order]),
         sets={name: frozen(members[order]) for name, members in model.sets.items()},
-    )
+    ).known_to(known)
 
 
 def _kinds(model: Model) -> dict[str, bool]:

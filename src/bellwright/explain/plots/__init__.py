@@ -6,9 +6,23 @@ require("matplotlib", "plot", "Drawing a picture")
 
 from bellwright.explain.plots.cohorts import cohort  # noqa: E402
 from bellwright.explain.plots.diagrams import diagram  # noqa: E402
+from bellwright.explain.plots.economics import acceptability, plane, tornado  # noqa: E402
 from bellwright.explain.plots.grids import grid  # noqa: E402
 from bellwright.explain.plots.lines import line  # noqa: E402
 from bellwright.explain.plots.traces import bounds, gap, rounds  # noqa: E402
 from bellwright.explain.plots.what_if import comparison, sweep  # noqa: E402
 
-__all__ = ["bounds", "cohort", "comparison", "diagram", "gap", "grid", "line", "rounds", "sweep"]
+__all__ = [
+    "acceptability",
+    "bounds",
+    "cohort",
+    "comparison",
+    "diagram",
+    "gap",
+    "grid",
+    "line",
+    "plane",
+    "rounds",
+    "sweep",
+    "tornado",
+]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bellwright.experience import Log
+from bellwright.experience.fitting import model_for
 from bellwright.explain.comparison import compare
 from bellwright.explain.report.naive import naive_comparison
 from bellwright.explain.report.page import Page
@@ -39,10 +40,8 @@ def report(
 
     It needs Matplotlib, and raises what `solve`, `compare` or `recommend` would.
     """
-    if Path(path).suffix.lower() not in EXTENSIONS:
-        raise ModelError(f"{path}: a report is a web page, so its name must end in .html.")
-    require("matplotlib", "plot", "A report")
-    from bellwright.explain.report.of_log import add_log, estimated_process
+    _check_possible(path)
+    from bellwright.explain.report.of_log import add_log
     from bellwright.explain.report.of_model import add_model
 
     page = Page(title)
@@ -54,7 +53,7 @@ def report(
         if isinstance(source, Log):
             # Without actions there is nothing to recommend, but the estimated process has values.
             page.paragraph("Estimated from a log. The figures have sampling error, which their bounds do not cover.")
-            source, start = estimated_process(source, objective, options.get("order", 1)), options.get("start")
+            source, start = model_for(source, objective, options.get("order", 1)), options.get("start")
             source, options = source if start is None else source.starting_at(start), {}
         check_types(source, objective)
         if policies is None:
@@ -63,5 +62,24 @@ def report(
             comparison, gloss = compare(source, objective, policies, **options), None
         best = solve(source, objective, **options) if comparison is None else comparison.best
         add_model(page, best, comparison, gloss, {name: options[name] for name in LIMITS if name in options})
+    _write(page, path)
+
+
+def report_result(result: Any, path: PathLike, title: str) -> None:
+    """The page of what `cost_effectiveness` or `sensitivity` returned."""
+    _check_possible(path)
+    from bellwright.explain.report.of_strategies import add_result
+
+    add_result(page := Page(title), result)
+    _write(page, path)
+
+
+def _check_possible(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in EXTENSIONS:
+        raise ModelError(f"{path}: a report is a web page, so its name must end in .html.")
+    require("matplotlib", "plot", "A report")
+
+
+def _write(page: Page, path: PathLike) -> None:
     with atomic_write(path) as temporary:
         temporary.write_text(page.html(), "utf-8")

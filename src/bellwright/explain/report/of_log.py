@@ -10,14 +10,12 @@ from typing import Any
 from bellwright.display.digits import at_least, number
 from bellwright.display.text import Numerals, TextTable, counted, label_text
 from bellwright.experience import Fit, Log, Recommendation, fit, recommend
-from bellwright.experience.logs.log import check_endings
 from bellwright.explain import plots
 from bellwright.explain.plots.diagrams import MOST_STATES
-from bellwright.explain.report.of_model import COHORT_ENTRIES, COHORT_STEPS, TABLE_ROWS, Drawing
-from bellwright.explain.report.page import Page
+from bellwright.explain.report.of_model import COHORT_ENTRIES, COHORT_STEPS, TABLE_ROWS
+from bellwright.explain.report.page import Drawing, Page
 from bellwright.explain.report.words import MOST_ACTIONS, action_name
 from bellwright.model import Model, Objective
-from bellwright.model.per_state import mask_over
 
 
 def add_log(page: Page, log: Log, objective: Objective, options: dict[str, Any]) -> None:
@@ -57,17 +55,6 @@ def add_log(page: Page, log: Log, objective: Objective, options: dict[str, Any])
             ("Markov test.", advice.markov_test.summary),
         ]
         page.bullets([*points, *(("Note.", note) for note in advice.notes)])
-
-
-def estimated_process(log: Log, objective: Objective, order: int) -> Model:
-    """The model of a log without actions. A state that was never left is an end of the objective's, or is left out."""
-    ends = log.terminal
-    for name in ("target", "avoid"):
-        if (states := getattr(objective, name, None)) is not None:
-            ends = ends | mask_over(log.states, states)
-    check_endings(log, ends)
-    log = replace(log, terminal=log.terminal | (ends & log.dead_ends), may_have_ended=None)
-    return fit(log, order=order, unknown="drop").model
 
 
 def _add_comparison(page: Page, advice: Recommendation, model: Model, objective: Objective) -> None:

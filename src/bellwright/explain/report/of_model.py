@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -18,7 +18,8 @@ from bellwright.explain.plots.diagrams import MOST_STATES
 from bellwright.explain.plots.layouts import directions, find_grid
 from bellwright.explain.plots.lines import telling_bias
 from bellwright.explain.report.certainty import add_certainty
-from bellwright.explain.report.page import Page
+from bellwright.explain.report.of_strategies import add_own_uncertainty
+from bellwright.explain.report.page import Drawing, Page
 from bellwright.explain.report.words import grouped, instructions
 from bellwright.explain.start import start_bounds
 from bellwright.model import ModelError, Schedule
@@ -35,8 +36,6 @@ COHORT_ENTRIES = 2_000_000  # following a cohort through a larger model would ta
 RANKED_INPUTS = 8
 GRADIENT_ENTRIES = 5_000_000  # over all steps: more would take longer than the rest
 STEP_ENTRIES = 1000  # what a step costs however small the model
-
-Drawing = tuple[Callable[..., object], str]
 
 
 def add_model(page: Page, best: Solution, comparison: Comparison | None, gloss: str | None, options: Any) -> None:
@@ -55,6 +54,7 @@ def add_model(page: Page, best: Solution, comparison: Comparison | None, gloss: 
         with page.section("Compared with other policies"):
             _add_comparison(page, comparison)
     _add_inputs(page, best)
+    add_own_uncertainty(page, best, options)
     with page.section("Pictures"):
         page.figures(_pictures(best))
     with page.section("How sure this is"):

@@ -18,6 +18,8 @@ FIGURE_SIZE = (5.6, 3.9)  # inches: small, so that the text is still legible in 
 UNSCROLLED_ROWS = 15  # as many as page.css shows at once
 RASTER_DPI = 150  # of the parts of a picture that are pixels
 
+Drawing = tuple[Callable[..., object], str]  # a function that takes `ax`, and its caption
+
 
 class Page:
     """A page that grows from the top down."""
@@ -53,8 +55,8 @@ class Page:
         if table.n_hidden:
             self.aside(f"{counted(table.n_hidden, 'more row')}: \u201cbellwright {command}\u201d can save them all.")
 
-    def figures(self, drawings: Iterable[tuple[Callable[..., object], str]]) -> None:
-        """Pictures side by side, each from a function that takes `ax`, with its caption."""
+    def figures(self, drawings: Iterable[Drawing]) -> None:
+        """Pictures side by side."""
         self._parts.append('<div class="figures">')
         for draw, caption in drawings:
             image = f'<img alt="{_escaped(caption)}" src="data:image/svg+xml;base64,{_svg(draw)}">'

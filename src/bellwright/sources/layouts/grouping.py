@@ -16,6 +16,7 @@ from bellwright.model.diagnose import NEAR, is_transposed
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.per_state import distribution_over
+from bellwright.model.uncertainty import Uncertainty
 from bellwright.runtime.arrays import Index, Vector, mask_of, positions, sums_by
 from bellwright.runtime.messages import Option, options_in
 from bellwright.runtime.threads import gather
@@ -55,7 +56,8 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         origin=listing.origin,
         locate=lambda entries: listing.locate(entries if order is None else order[entries]),
     )
-    draft = _as_probabilities(draft, listing.are_counts, normalize)
+    written = draft.rows
+    draft, are_counts = _as_probabilities(draft, listing.are_counts, normalize)
     # Cells at fault have been reported, and must not be again.
     rewards = {earning.name: ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
     try:
@@ -67,7 +69,23 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
     except ModelError as error:
         raise _refusal(chain(faults, _with_ways_out(listing, error.problems))) from None
     refuse(faults)
-    return model
+    counts = written.probabilities if are_counts else None
+    if counts is None and listing.seen is not None:
+        counts = _counts_behind(written, _or_zero(ordered(listing.seen)))
+    if counts is None and not listing.spreads.parts:
+        return model
+    spreads = tuple(part.moved(ordered) for part in listing.spreads.parts)
+    # A model keeps the order of the entries, but for zeros and the rows of terminal states.
+    is_kept = (written.probabilities > 0) & ~model.terminal[ordered(listing.state)]
+    known = Uncertainty(counts, spreads, problems=listing.spreads.problems).moved(lambda numbers: numbers[is_kept])
+    return model.known_to(known.outside(model.terminal, model.transitions))
+
+
+def _counts_behind(rows: Rows, seen: Vector) -> Vector | None:
+    """The counts that stand beside probabilities, if those are their shares."""
+    totals, sums = (np.repeat(rows.sums(numbers), np.diff(rows.offsets)) for numbers in (seen, rows.probabilities))
+    expected = rows.probabilities * totals / np.where(sums > 0, sums, 1)
+    return expected if (np.abs(seen - expected) <= NEAR * totals).all() else None
 
 
 def _refusal(problems: Iterable[str]) -> ModelError:
@@ -78,8 +96,8 @@ def _or_zero(numbers: Vector) -> Vector:
     return np.where(missing, 0, numbers) if (missing := np.isnan(numbers)).any() else numbers
 
 
-def _as_probabilities(draft: Draft, are_counts: bool | None, normalize: bool) -> Draft:
-    """Percentages are told by their sums, and a matrix of counts by whole numbers that sum to neither 1 nor 100."""
+def _as_probabilities(draft: Draft, are_counts: bool | None, normalize: bool) -> tuple[Draft, bool]:
+    """And whether they were counts: whole numbers that sum to neither 1 nor, as percentages do, to 100."""
     offsets, successors, given = draft.rows
     weights = _or_zero(given)
     with np.errstate(all="ignore"):
@@ -94,7 +112,7 @@ def _as_probabilities(draft: Draft, are_counts: bool | None, normalize: bool) ->
         if weights is not given and (missing := np.isnan(given)).any():  # stand-ins, so as not to fault the sum too
             shares = np.maximum(1 - sums, 0) / draft.rows.sums(missing.astype(np.float64))
             weights[missing] = np.nan_to_num(np.repeat(shares, lengths)[missing])
-    return replace(draft, rows=Rows.of(offsets, successors, weights))
+    return replace(draft, rows=Rows.of(offsets, successors, weights)), unit is None
 
 
 def _unit(draft: Draft, weights: Vector, sums: Vector, *, may_count: bool, normalize: bool) -> int | None:

@@ -14,6 +14,7 @@ from bellwright.model.diagnose import NEAR
 from bellwright.model.per_state import mask_over
 from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
 from bellwright.sources.layouts.names import Earning
+from bellwright.sources.layouts.spreads import Spreads
 from bellwright.tables import match_labels
 
 
@@ -37,6 +38,8 @@ class Listing:
     weights: Vector  # probabilities, percentages or counts
     are_counts: bool | None  # None where only the numbers can tell
     rewards: dict[Earning, Vector] = field(default_factory=dict)
+    spreads: Spreads = Spreads()  # of the rewards
+    seen: Vector | None = None  # counts that stand beside probabilities
     ends: Mask | None = None  # the transitions after which nothing is earned
     steps: Vector | None = None  # the step or age at which each holds, or NaN for all
     step_name: str = ""
@@ -141,6 +144,11 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
     if any(part.steps is not None for part in parts):
         steps = (np.full(len(part.state), np.nan) if part.steps is None else part.steps for part in parts)
         whole.steps, whole.step_name = np.concatenate(list(steps)), max(part.step_name for part in parts)
+    if all(part.seen is not None for part in parts):
+        whole.seen = np.concatenate([part.seen for part in parts if part.seen is not None])
+    for part, size, end in zip(parts, sizes, ends, strict=True):
+        own = np.arange(ends[-1] if part.spreads.parts else 0) - (end - size)
+        whole.spreads = whole.spreads.plus(part.spreads.taken(np.where((own >= 0) & (own < size), own, -1)))
     for code, part in zip(codes, parts, strict=True):
         whole.complaints += [f if f.states is None else f._replace(states=code[f.states]) for f in part.complaints]
     for earning in dict.fromkeys(earning for part in parts for earning in part.rewards):

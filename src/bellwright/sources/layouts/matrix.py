@@ -20,6 +20,7 @@ from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
+from bellwright.sources.layouts.spreads import columns_in, read_spreads
 from bellwright.sources.layouts.transitions import add_earnings, earning_columns, leave_others, start_in
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, code_labels, filled, is_blank
@@ -166,8 +167,9 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     others = sheet.select([i for i in free if sheet.columns[i] not in own])
     decision = others.find([name for name in names.ACTION if name != "a"], named.action)
     start = others.find(names.START)
-    earnings = earning_columns(others, named, {decision, *"rRcC"})
-    free = [i for i in free if sheet.columns[i] not in (decision, start)]
+    earnings, spreads = earning_columns(others, named, {decision, *"rRcC"})
+    roles = decision, start, *columns_in(spreads)
+    free = [i for i in free if sheet.columns[i] not in roles]
     across = [i for i in free if sheet.columns[i] in own or (i >= (labels or 0) and _holds_numbers(sheet, i))]
     sheet, across = _without_margins(sheet, labels, across, ignored)
     across = _next_states(sheet, across, own, earnings, named)
@@ -200,7 +202,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         start=None if start is None else start_in(sheet, start, state, len(states)),
         has_percent_signs="%" in "".join(spell(sheet.grid.cells[i][0]) for i in across),
         is_matrix=True,
-        unread=leave_others(sheet, [labels, decision, start, *across, *ignored, *earnings.values()]),
+        unread=leave_others(sheet, [labels, *roles, *across, *ignored, *earnings.values()]),
         origin=sheet.origin,
         locate=lambda entries: sheet.lines(row[entries]),
     )
@@ -216,6 +218,8 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     found.append((zeros, state[zeros], np.zeros(len(zeros))))
     row, listing.successor, listing.weights = map(np.concatenate, zip(*found, strict=True))
     listing.state, listing.action = state[row], action[row]
+    by_column = {column: earning.name for earning, column in earnings.items()}
+    listing.spreads = read_spreads(sheet, spreads, by_column).taken(row)
     add_earnings(listing, sheet, earnings, row, ~is_live)
     return listing
 

@@ -35,6 +35,7 @@ SET_PREFIX = "set:"
 REWARD = ("reward", "rewards", "r", "奖励", "收益")
 COST = ("cost", "costs", "c", "成本", "费用")
 _REWARD_WORDS = {"reward", "rewards", "profit", "profits", "payoff", "payoffs", "revenue", "revenues", "utility",
+                 "qaly", "qalys",
                  "奖励", "收益"}  # fmt: skip
 _COST_WORDS = {"cost", "costs", "loss", "expense", "expenses", "penalty", "成本", "费用"}
 EARNING_WORDS = _REWARD_WORDS | _COST_WORDS

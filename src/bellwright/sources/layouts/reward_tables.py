@@ -21,6 +21,7 @@ from bellwright.sources.layouts import names
 from bellwright.sources.layouts.matrix import ROUNDED_TOTAL
 from bellwright.sources.layouts.names import Earning, Named, earning_in, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row
+from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, spread_columns
 from bellwright.sources.layouts.transitions import earning_columns, leave_others
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, filled, is_blank
@@ -80,6 +81,7 @@ class Amounts(NamedTuple):
     columns: list[int]
     codes: dict[str, Index]  # for some of "state", "action" and "successor": what each cell is about
     blank: float = np.nan  # what an empty cell means
+    spreads: SpreadColumns | None = None  # of the table
 
 
 def tables_in(region: Region, states: LabelMatcher, actions: LabelMatcher) -> Iterator[tuple[Region, RewardTable]]:
@@ -178,20 +180,26 @@ def read_amounts(table: RewardTable, states: LabelMatcher, actions: LabelMatcher
     assert earning is not None
 
     found = []
-    if spread := _spread(sheet, free, rows, states, actions):
-        role, columns, heads = spread
+    headings = [sheet.columns[i] for i in free]
+    is_label = (states.find(headings) >= 0) | (actions.find(headings) >= 0)
+    spreads = spread_columns(sheet, headings, compress(headings, ~is_label))
+    free = [i for i in free if sheet.columns[i] not in columns_in(spreads)]
+    if across := _across(sheet, free, rows, states, actions):
+        role, columns, heads = across
         codes = {name: np.tile(coded, len(columns)) for name, coded in rows.items()} | {role: heads.repeat(len(sheet))}
         found.append(Amounts(earning, table, columns, codes, blank=0 if role == "successor" else np.nan))
         free = [i for i in free if i not in columns and not names.is_summary(sheet.columns[i])]
     taken = [name for i, name in enumerate(sheet.columns) if i not in free]
-    for own, name in earning_columns(sheet, Named(), taken).items():
+    for own, name in earning_columns(sheet, Named(), taken)[0].items():
         found.append(Amounts(own, table, [sheet.columns.index(name)], rows))
         free.remove(sheet.columns.index(name))
     if not found:
         numeric = [i for i in free if sheet.has_numbers(i) and not names.time_in(sheet.columns[i])]
         found = [Amounts(earning, table, [_only_column(sheet, numeric or free, earning, actions)], rows)]
-    leave_others(sheet, [*labels.values(), *(column for amounts in found for column in amounts.columns)], _WORK)
-    return found
+    read = [column for amounts in found for column in amounts.columns]
+    spreads = {owner: kinds for owner, kinds in spreads.items() if sheet.columns.index(owner) in read}
+    leave_others(sheet, [*labels.values(), *read, *columns_in(spreads)], _WORK)
+    return [amounts._replace(spreads=spreads) for amounts in found]
 
 
 def _label_columns(sheet: Sheet, states: LabelMatcher, actions: LabelMatcher) -> dict[str, int]:
@@ -248,7 +256,7 @@ def _codes(sheet: Sheet, column: int, known: LabelMatcher) -> Index:
     return found
 
 
-def _spread(
+def _across(
     sheet: Sheet, free: list[int], rows: dict[str, Index], states: LabelMatcher, actions: LabelMatcher
 ) -> tuple[str, list[int], Index] | None:
     """If labels head some of the `free` columns: their role, those columns, and the labels' codes."""

@@ -31,6 +31,7 @@ from bellwright.sources.layouts.reward_tables import (
     read_amounts,
     tables_in,
 )
+from bellwright.sources.layouts.spreads import Spreads, kind_of, read_spreads
 from bellwright.tables import Sheet
 from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
@@ -59,6 +60,8 @@ def add_rewards(listing: Listing, regions: Iterable[RewardRegion], locations: Se
     found = _with_actions(found, actions, locations)
     for earning, terms in _as_rewards(_as_terms(found, listing), listing).items():
         listing.rewards[earning] = np.sum([_looked_up(term, listing) for term in terms], axis=0)
+        for amounts in (amounts for term in terms for amounts in term if amounts.spreads):
+            listing.spreads = listing.spreads.plus(_spreads(amounts, earning, listing))
     listing.notes += tuple(note for amounts in found for note in _never_paid(amounts, listing))
 
 
@@ -69,7 +72,9 @@ def _tables(regions: Iterable[RewardRegion], states: LabelMatcher, actions: Labe
         own = by_sheet[whole.body.origin, kind]
         for region, table in tables_in(whole, states, actions) if len(whole.body) else ():
             has_numbers = any(is_number(cell) for row in table.sheet.grid.head for cell in row)
-            if len(table.sheet.header) > 1 and (has_numbers or any(map(earning_in, table.sheet.columns))):
+            if any(kind_of(title) == "deviation" and earning_in(title) for title in table.titles[:1]) and not kind:
+                region.leave()  # such as "Cost SD", which is no further cost
+            elif len(table.sheet.header) > 1 and (has_numbers or any(map(earning_in, table.sheet.columns))):
                 own.append((region, table._replace(titles=[*table.titles, kind])))
             else:
                 region.leave()  # a legend
@@ -231,6 +236,16 @@ def _looked_up(term: Term, listing: Listing) -> Vector:
 
     listing.complain(np.isnan(earned) & (listing.weights != 0), describe, listing.state)
     return earned
+
+
+def _spreads(amounts: Amounts, earning: Earning, listing: Listing) -> Spreads:
+    """For each transition, from the columns beside those of the amounts."""
+    sheet, spreads = amounts.table.sheet, Spreads()
+    position, row = np.divmod(_cells(amounts, listing), len(sheet))
+    for i, column in enumerate(amounts.columns):
+        own = read_spreads(sheet, amounts.spreads or {}, {sheet.columns[column]: earning.name})
+        spreads = spreads.plus(own.taken(np.where(position == i, row, -1)))
+    return spreads
 
 
 def _cells(amounts: Amounts, listing: Listing) -> Index:

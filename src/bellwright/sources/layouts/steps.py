@@ -99,6 +99,8 @@ def _part(listing: Listing, entries: Index) -> Listing:
         successor=listing.successor[entries],
         weights=listing.weights[entries],
         rewards={earning: numbers[entries] for earning, numbers in listing.rewards.items()},
+        spreads=listing.spreads.taken(entries),
+        seen=None if listing.seen is None else listing.seen[entries],
         ends=None if listing.ends is None else listing.ends[entries],
         steps=None,
         complaints=[],

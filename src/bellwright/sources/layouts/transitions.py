@@ -16,6 +16,7 @@ from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
+from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, read_spreads, spread_columns
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
 from bellwright.tables.cells import Column, code_labels, filled
@@ -60,8 +61,8 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     rows = positions(~dropped) if (dropped := faulty | resting).any() else slice(None)
     body = sheet.take(rows)
 
-    earnings = earning_columns(body, named, {source, target, weight, decision, *sets})
-    read = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values()]
+    earnings, spreads = earning_columns(body, named, {source, target, weight, decision, *sets})
+    read = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values(), *columns_in(spreads)]
     # Under a heading that says nothing, the numbers show what they are.
     are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
     if named.step is None and not are_counts:
@@ -84,10 +85,12 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         sets={name[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(name)], len(states)) for name in sets},
         start=None if start is None else start_in(sheet, start, state, len(states)),
         discount=None if discount is None else _discount(sheet, discount),
+        spreads=read_spreads(body, spreads, {column: earning.name for earning, column in earnings.items()}),
+        seen=body.parse(count).numbers if (count := sheet.find(["count"])) and count != weight else None,
         weight_name=weight,
         has_percent_signs="%" in str(sheet.take(slice(HEAD_ROWS)).values(weight)),
         unread=leave_others(sheet, read),
-        notes=(ESTIMATED,) if are_counts or sheet.find(["count"]) else (),
+        notes=(ESTIMATED,) if are_counts or count else (),
         origin=sheet.origin,
         locate=body.lines,
     )
@@ -163,23 +166,27 @@ def _numbers(listing: Listing, sheet: Sheet, column: str, rows: Taken, is_idle: 
     return numbers[rows]
 
 
-def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> dict[Earning, str]:
-    """The columns of rewards and costs: those that the user named, or else those whose names say so."""
+def earning_columns(sheet: Sheet, named: Named, taken: Collection[Any]) -> tuple[dict[Earning, str], SpreadColumns]:
+    """The columns of rewards and costs, which the user named or whose names say so, and those of their spreads."""
     found = [
         (Earning(column, is_cost), column)
-        for is_cost, given in ((False, named.reward), (True, named.cost))
-        for column in (sheet.require((), name) for name in several(given))
+        for is_cost, wanted in ((False, named.reward), (True, named.cost))
+        for column in (sheet.require((), name) for name in several(wanted))
     ]
+    given = [column for _, column in found]
     if not found:
         found = [(earning, name) for name in sheet.columns if name not in taken and (earning := earning_in(name))]
         found = [(earning, name) for earning, name in found if earning.name != name or _holds_amounts(sheet, name)]
+    free = [name for name in sheet.columns if name not in taken and name not in given]
+    spreads = spread_columns(sheet, [column for _, column in found], free)
+    found = [(earning, column) for earning, column in found if column not in columns_in(spreads)]
     if len({earning.name for earning, _ in found}) < len(found):
         columns = [column for _, column in found]
         raise ModelError(
             f"{sheet.place()}two of the columns {columns} mean the same. "
             "Rename one, or leave an empty column between two tables."
         )
-    return dict(found)
+    return dict(found), spreads
 
 
 def _holds_amounts(sheet: Sheet, column: str) -> bool:
