@@ -19,7 +19,7 @@ from bellwright.operators.protocol import sweep_rounding
 from bellwright.runtime.arrays import Mask, Vector
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.lanes import LANES
-from bellwright.runtime.rounding import SMALLEST_FLOAT
+from bellwright.runtime.rounding import SMALLEST_NORMAL
 
 HEAVIEST = 2.0  # no rule of counting gives one time more weight
 
@@ -80,7 +80,8 @@ def prove_horizon(
             given = counted_error(max(most, -least), most - least if least < 0 < most else 0.0)
         step = Step(terms.discount, Range(least, most), terms.rounding, given)
         size, span = max(extent.high, -extent.low), extent.high - extent.low
-        start_error = Errors(SMALLEST_FLOAT if size else 0.0, 0.0, 0.0)
+        # With some error from the start, every step allows for underflow in its discount.
+        start_error = Errors(SMALLEST_NORMAL if size else 0.0, 0.0, 0.0)
         errors, gap = repeated(start_error, step, Range(-span, span), extent, steps), 0.0
         for state in range(len(terms.is_zero)):
             value = values[tile, state, lane]

@@ -5,15 +5,42 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from bellwright.linear.dense import SMALL_ROUNDS, TIE
-from bellwright.operators.cpu.tiled import TiledRows, back_up, copy_tile
+from bellwright.operators.cpu.tiled import TiledRows, back_up, choose_first, copy_tile
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel
-from bellwright.runtime.lanes import add_product, any_above, filled, larger, load, magnitude, store, where_above
+from bellwright.runtime.lanes import (
+    add_product,
+    any_above,
+    empty_tiles,
+    filled,
+    larger,
+    load,
+    magnitude,
+    store,
+    where_above,
+)
 
-POLICY = 3  # where the policy being evaluated lies in the work space, after the three that a backup uses
+POLICY, ROW = 3, 4  # in the work space, after the three that a backup uses: the policy, and the row being eliminated
+
+
+class Factor(NamedTuple):
+    """Sparse rows that give each state's value from those of later states."""
+
+    offsets: Index
+    columns: Index
+    weights: Vector
+
+
+def work_space(n_states: int) -> tuple[Vector, Factor]:
+    """The last two arguments of `iterate_policies`, for one thread."""
+    most = n_states * (n_states - 1) // 2
+    factor = Factor(np.zeros(n_states + 1, np.int64), np.empty(most, np.int32), empty_tiles(1, most))
+    return empty_tiles(ROW + 1, n_states), factor
 
 
 @kernel
@@ -28,21 +55,19 @@ def iterate_policies(
     image: Vector,
     choice: Vector,
     work: Vector,
-    factor: Vector,
+    factor: Factor,
 ) -> None:
     """Leave each draw's values, their backup and its pairs. Each policy is greedy after so many more `sweeps`."""
-    size = values.shape[1]
-    ends = np.empty(size, np.int64)
+    choose_first(rows, work)
     for tile in range(start, stop):
         own = min(tile, len(rewards) - 1)
-        for state in range(size):
+        for state in range(values.shape[1]):
             store(work, 1, state, filled(0.0))
-            store(work, 2, state, filled(rows.first[state]))
         for _ in range(SMALL_ROUNDS):
             for sweep in range(sweeps):
                 back_up(rows, tile, rewards, own, discounts, 0, work, 1 - sweep % 2)
             copy_tile(work, 2, work, POLICY)
-            _evaluate(rows, tile, rewards, discounts[0, 0], work, factor, ends)
+            _evaluate(rows, tile, rewards, discounts[0, 0], work, factor)
             back_up(rows, tile, rewards, own, discounts, 0, work, 0)
             if not _improves(work):
                 break
@@ -52,53 +77,47 @@ def iterate_policies(
 
 
 @helper
-def _evaluate(
-    rows: TiledRows, tile: int, rewards: Vector, discount: float, work: Vector, factor: Vector, ends: Index
-) -> None:
-    """Solve `v = r + discount * P v` into `work[0]`, a row at a time, which stays in the nearest cache.
-
-    `factor[i]` comes to give `v[i]` from the later values, up to `ends[i]`: that is soon where states only move up by a
-    little.
-    """
-    size, zero = len(ends), filled(0.0)
+def _evaluate(rows: TiledRows, tile: int, rewards: Vector, discount: float, work: Vector, factor: Factor) -> None:
+    """Solve `v = r + discount * P v` into `work[0]`, a row at a time, which stays in the nearest cache."""
+    offsets, columns, weights = factor
+    size, zero, entries = work.shape[1], filled(0.0), 0
     for state in range(size):
-        end, constant = _write_row(rows, tile, rewards, discount, work, factor, state)
+        constant = _write_row(rows, tile, rewards, discount, work, state)
         for earlier in range(state):
-            weight = load(factor, state, earlier)
+            weight = load(work, ROW, earlier)
             if any_above(weight, zero):
-                end, constant = max(end, ends[earlier]), add_product(constant, weight, load(work, 0, earlier))
-                for j in range(earlier + 1, ends[earlier]):
-                    store(factor, state, j, add_product(load(factor, state, j), weight, load(factor, earlier, j)))
-        scale = filled(1.0) / (filled(1.0) - load(factor, state, state))
-        for j in range(state + 1, end):
-            store(factor, state, j, scale * load(factor, state, j))
+                constant = add_product(constant, weight, load(work, 0, earlier))
+                for k in range(np.uint64(offsets[earlier]), np.uint64(offsets[earlier + 1])):
+                    store(work, ROW, columns[k], add_product(load(work, ROW, columns[k]), weight, load(weights, 0, k)))
+        scale = filled(1.0) / (filled(1.0) - load(work, ROW, state))
+        for later in range(state + 1, size):
+            if any_above(load(work, ROW, later), zero):
+                store(weights, 0, entries, scale * load(work, ROW, later))
+                columns[entries], entries = later, entries + 1
         store(work, 0, state, scale * constant)
-        ends[state] = end
+        offsets[state + 1] = entries
     for state in range(size - 1, -1, -1):
         value = load(work, 0, state)
-        for j in range(state + 1, ends[state]):
-            value = add_product(value, load(factor, state, j), load(work, 0, j))
+        for k in range(np.uint64(offsets[state]), np.uint64(offsets[state + 1])):
+            value = add_product(value, load(weights, 0, k), load(work, 0, columns[k]))
         store(work, 0, state, value)
 
 
 @helper
-def _write_row(
-    rows: TiledRows, tile: int, rewards: Vector, discount: float, work: Vector, factor: Vector, state: int
-) -> tuple[int, Vector]:
-    """Set `factor[state]` to the policy's discounted row. It returns where that ends, and the policy's reward."""
-    own, earning, zero = min(tile, len(rows.probabilities) - 1), min(tile, len(rewards) - 1), filled(0.0)
-    for j in range(len(factor)):
-        store(factor, state, j, zero)
-    end, reward = 0, zero
+def _write_row(rows: TiledRows, tile: int, rewards: Vector, discount: float, work: Vector, state: int) -> Vector:
+    """Set `work[ROW]` to the policy's discounted row for this state, and return its reward."""
+    own, earning = min(tile, len(rows.probabilities) - 1), min(tile, len(rewards) - 1)
+    reward = zero = filled(0.0)
+    for j in range(work.shape[1]):
+        store(work, ROW, j, zero)
     for pair in range(rows.first[state], rows.stop[state]):
         is_taken = where_above(magnitude(load(work, POLICY, state) - filled(pair)), zero, zero, filled(1.0))
         if any_above(is_taken, zero):
             reward, weight = add_product(reward, is_taken, load(rewards, earning, pair)), is_taken * filled(discount)
             for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[pair + 1])):
                 j = rows.successors[k]
-                store(factor, state, j, add_product(load(factor, state, j), weight, load(rows.probabilities, own, k)))
-                end = max(end, j + 1)
-    return end, reward
+                store(work, ROW, j, add_product(load(work, ROW, j), weight, load(rows.probabilities, own, k)))
+    return reward
 
 
 @helper

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from itertools import count, islice
 from typing import TYPE_CHECKING, Any, overload
 
@@ -151,7 +151,7 @@ class Stepped(Batch):
 
 def is_batch(given: object) -> bool:
     """Whether this is meant as several models."""
-    if isinstance(given, Batch | Iterator):
+    if isinstance(given, Batch | Iterator | ValuesView):
         return True
     if isinstance(given, list | tuple):
         return not given or isinstance(given[0], Model)

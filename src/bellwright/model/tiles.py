@@ -155,13 +155,13 @@ def tiled(
 ) -> tuple[Vector, Vector]:
     """`numbers[draw, places]` in tiles, with `rest` for the place -1.
 
-    The second array is tiled too. Its items are the most by which one of the `rows` misses 1, which is NaN if one is
-    not finite, and the least entry.
+    Given the offsets of `rows`, the second array has two items for each draw: the most by which a row misses 1, which
+    is NaN if one is not finite, and the least entry.
     """
     places = np.arange(numbers.shape[1]) if places is None else places
     tiles, survey = (empty_tiles(tile_count(len(numbers)), items) for items in (len(places), 2))
     given = frozen(np.ascontiguousarray(numbers)), frozen(places.astype(np.int64)), rest, frozen(rows.astype(np.int32))
-    in_parallel(_tile.for_work(tiles.size), even_blocks(len(tiles), tiles.size), *given, tiles, survey)
+    in_parallel(_tile.for_work(tiles.size), even_blocks(len(tiles), 2 * tiles.size), *given, tiles, survey)
     return tiles, survey
 
 
@@ -218,6 +218,8 @@ def _tile(
             place = np.uint64(places[item])
             for lane in range(LANES):
                 tiles[np.uint64(tile), np.uint64(item), lane] = numbers[np.uint64(min(first + lane, last)), place]
+        if len(rows) == 1:
+            continue
         miss = least = poison = filled(0.0)
         for row in range(len(rows) - 1):
             total = filled(0.0)

@@ -7,7 +7,7 @@ rows; `lane_code` has the machine code. Numba's own vectoriser would keep every 
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from bellwright.runtime.jit import helper
 
 LANES = 16  # more would spill out of the registers, and fewer leave the multipliers waiting for the last sum
 LANE_COST = 3  # of an operation on lanes, in entries of a single sweep or in steps of the interpreter
-CACHE_LINE = 8  # in numbers
+CACHE_LINE, HUGE_PAGE = 8, 2**18  # in numbers
 
 Lanes: TypeAlias = Vector
 
@@ -26,10 +26,15 @@ def tile_count(count: int) -> int:
 
 
 def empty_tiles(tiles: int, items: int) -> Vector:
-    """A tiled array that starts on a cache line, so that no load straddles two."""
+    """A tiled array that starts on a cache line, so that no load straddles two.
+
+    One that would fill half of a huge page gets whole ones, since small pages take longer to fault in than to fill.
+    NumPy asks for them once an array is the size of two, and what is never touched takes no memory.
+    """
     size = tiles * items * LANES
-    room = np.empty(size + CACHE_LINE)
-    first = -(room.ctypes.data // room.itemsize) % CACHE_LINE
+    unit = CACHE_LINE if 2 * size < HUGE_PAGE else HUGE_PAGE
+    room = np.empty(size + 2 * unit)
+    first = -(room.ctypes.data // room.itemsize) % unit
     return room[first : first + size].reshape(tiles, items, LANES)
 
 
@@ -45,12 +50,12 @@ def untiled(tiles: Vector, count: int) -> Vector:
     return tiles.transpose(0, 2, 1).reshape(-1, tiles.shape[1])[:count]
 
 
-def load(tiles: Vector, tile: int, item: int) -> Lanes:
+def load(tiles: Vector, tile: int, item: Any) -> Lanes:
     lanes: Lanes = tiles[tile, item].copy()
     return lanes
 
 
-def store(tiles: Vector, tile: int, item: int, lanes: Lanes) -> None:
+def store(tiles: Vector, tile: int, item: Any, lanes: Lanes) -> None:
     tiles[tile, item] = lanes
 
 

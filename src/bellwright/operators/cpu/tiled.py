@@ -6,7 +6,7 @@ summed in some order, so its rounding is that of `row_rounding`.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -65,25 +65,37 @@ def back_up(
     """Back up `work[source]`, which is 0 or 1, into the other of the two, and write the best pairs in `work[2]`.
 
     The rewards are `rewards[earning]`, and `discounts[time]` has one number or one for each state. It returns the
-    least and the greatest new value.
+    least and the greatest new value. A state with no choice keeps its place in `work[2]`, as `choose_first` left it.
     """
     own, last = min(tile, len(rows.probabilities) - 1), discounts.shape[1] - 1
     low, high = filled(np.inf), filled(-np.inf)
     for state in range(np.uint64(len(rows.first))):
         discount = filled(discounts[np.uint64(time), min(np.uint64(state), np.uint64(last))])
-        first = np.uint64(rows.first[state])
-        best, chosen = filled(-np.inf), filled(rows.first[state])
-        for pair in range(first, np.uint64(rows.stop[state])):
-            expected = filled(0.0)
-            for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[np.uint64(pair) + ONE])):
-                ahead = load(work, source, rows.successors[k])
-                expected = add_product(expected, load(rows.probabilities, own, k), ahead)
-            q = add_product(load(rewards, earning, pair), discount, expected)
-            best, chosen = larger(best, q), where_above(q, best, filled(pair), chosen)
+        first, stop = np.uint64(rows.first[state]), np.uint64(rows.stop[state])
+        best = add_product(load(rewards, earning, first), discount, _expected(rows, own, first, work, source))
+        if stop > first + ONE:
+            chosen = filled(rows.first[state])
+            for pair in range(first + ONE, stop):
+                q = add_product(load(rewards, earning, pair), discount, _expected(rows, own, pair, work, source))
+                best, chosen = larger(best, q), where_above(q, best, filled(pair), chosen)
+            store(work, 2, state, chosen)
         store(work, 1 - source, state, best)
-        store(work, 2, state, chosen)
         low, high = smaller(low, best), larger(high, best)
     return low, high
+
+
+@helper
+def _expected(rows: TiledRows, tile: int, pair: Any, work: Vector, source: int) -> Vector:
+    total = filled(0.0)
+    for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[np.uint64(pair) + ONE])):
+        total = add_product(total, load(rows.probabilities, tile, k), load(work, source, rows.successors[k]))
+    return total
+
+
+@helper
+def choose_first(rows: TiledRows, work: Vector) -> None:
+    for state in range(len(rows.first)):
+        store(work, 2, state, filled(rows.first[state]))
 
 
 @helper
@@ -112,6 +124,7 @@ def back_up_steps(
     A step earns `rewards` times its first weight, and `earlier` times its second. The four items of `extremes` are
     widened to the least and the greatest value, and then reward.
     """
+    choose_first(rows, work)
     for tile in range(start, stop):
         own, before = min(tile, len(rewards) - 1), min(tile, len(earlier) - 1)
         low, high = load(extremes, tile, 2), load(extremes, tile, 3)

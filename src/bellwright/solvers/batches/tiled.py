@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.certify.tiled import Proven, Terms, prove_discounted, prove_horizon
-from bellwright.linear.tiled import POLICY, iterate_policies
+from bellwright.linear.tiled import iterate_policies, work_space
 from bellwright.model import Discounted, Horizon, Objective, Policy, PolicyLike, Schedule
 from bellwright.model.batch import Batch, tiled_entries
 from bellwright.model.discounts import LARGEST_WEIGHT
@@ -61,18 +61,17 @@ def _discounted(objective: Discounted, task: Task) -> Index:
     sign, size, pattern = objective.sign(model), model.n_states, tiles.pattern
     rows, rewards = tiled_rows(tiles, given), _maximised(tiles, objective, sign)
     values, image, choice = (empty_tiles(tile_count(len(batch)), size) for _ in range(3))
-    rounding = row_rounding(pattern.longest_row, pattern.row_error, objective.discount)
-    terms = Terms(objective.discount, rounding, _worthless(tiles, rewards, given), sign, float(task.tol or 0))
+    rounding = row_rounding(pattern.longest_row, pattern.row_error, objective.step_discount)
+    terms = Terms(objective.step_discount, rounding, _worthless(tiles, rewards, given), sign, float(task.tol or 0))
     entries, elimination = len(rows.successors), size**3 // 3
     chooses = given is None and model.has_choices
     sweeps = min(1 + elimination // entries, MOST_SWEEPS) if chooses else 0
     work = LANE_COST * len(values) * (elimination + (sweeps + 2) * entries) * (3 if chooses else 1)
     iterate, prove = iterate_policies.for_work(work), prove_discounted.for_work(_proof_work(task))
-    discounts = frozen(np.full((1, 1), objective.discount))
+    discounts = frozen(np.full((1, 1), objective.step_discount))
 
     def solve(start: int, stop: int) -> None:
-        room = empty_tiles(POLICY + 1, size), empty_tiles(size, size)
-        iterate(start, stop, rows, rewards, discounts, sweeps, values, image, choice, *room)
+        iterate(start, stop, rows, rewards, discounts, sweeps, values, image, choice, *work_space(size))
         prove(start, stop, terms, rewards, values, image, task.proven)
 
     in_parallel(solve, even_blocks(len(values), work + _proof_work(task)))
