@@ -112,6 +112,12 @@ class Inputs:
         return bw.sweep(self.model, DISCOUNTED, (0, 1), action="hold", change="add", points=3, max_break_evens=0)
 
     @cached_property
+    def draws(self) -> tuple[np.ndarray, np.ndarray]:
+        """As many models of four states as the others have states."""
+        rng = np.random.default_rng(4)
+        return rng.dirichlet(np.ones(4), (self.n, 4, 2)), rng.random((self.n, 4, 2))
+
+    @cached_property
     def dense(self) -> tuple[np.ndarray, np.ndarray]:
         """With about as many entries as the fleet."""
         rng, side = np.random.default_rng(4), math.isqrt(2 * self.n)

@@ -69,6 +69,10 @@ def drawn(axes: Any) -> None:
     plt.close(axes.figure)
 
 
+def _batch(P: Any, R: Any) -> bw.Batch:
+    return bw.from_arrays(P, R, axes="draw,state,action,next")
+
+
 def unseen(model: bw.Model) -> bw.Model:
     """The model with its labels not yet looked up."""
     return replace(model, states=Labels(model.states))
@@ -202,6 +206,9 @@ SOLVING = [
     F("gradient", lambda solution, n: bw.gradient(solution, np.ones(n)).rewards),
     F("gradient, ranked", lambda solution, n: bw.gradient(solution, np.ones(n)).ranked()),
     F("by_step and solve", lambda model: bw.solve(bw.by_step([model, replace(model)] * 25), bw.Horizon(50, 0.98))),
+    F("from_arrays and solve, n draws of 4 states", lambda draws, objective: bw.solve(_batch(*draws), objective)),
+    F("from_arrays and evaluate, n draws", lambda draws: bw.evaluate(_batch(*draws), bw.Horizon(50), [0, 1, 0, 1])),
+    F("from_arrays and cohort, n draws", lambda draws: bw.cohort(_batch(*draws), 10, [0, 1, 0, 1], start=0).totals),
     F("cohort", lambda chain: bw.cohort(chain, 50, start=chain.states[0]), "SciPy", _cohort_trace),
     F("solve Horizon, by Simpson's rule", lambda model: bw.solve(model, bw.Horizon(50, 0.98, counting="simpson"))),
     F(

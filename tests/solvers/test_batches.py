@@ -84,11 +84,12 @@ def test_a_long_horizon_carries_its_rounding_along():
 
 
 def test_a_small_value_keeps_its_digits_beside_a_huge_one():
-    batch = bw.from_arrays(np.eye(2), [[1e12, 1e-12], [2e12, 3e-12], [1, 1]], axes=CHAINS)
-    for objective, weight in (bw.Discounted(0.5), 2), (bw.Horizon(4), 4):
+    batch = bw.from_arrays(np.eye(2), [[1e12, 1e-12], [2e12, -3e-12], [1, 1]], axes=CHAINS)
+    for objective, weight in (bw.Discounted(0.5), 2), (bw.Horizon(4), 4), (bw.Horizon(4, counting="simpson"), 4):
         result = bw.evaluate(batch, objective)
         assert_agree(result, [bw.evaluate(model, objective) for model in batch])
-        np.testing.assert_allclose(result.value(1), weight * np.array([1e-12, 3e-12, 1]), rtol=1e-6)
+        np.testing.assert_allclose(result.value(1), weight * np.array([1e-12, -3e-12, 1]), rtol=1e-6)
+        assert ((result.upper - result.lower)[:, 1] <= 1e-6 * np.abs(result.value(1))).all()
 
 
 def test_larger_draws_match_numpy():

@@ -77,7 +77,8 @@ def prove_horizon(
         least, most, given = extremes[tile, 2, lane], extremes[tile, 3, lane], InputError(0.0, 0.0, 0.0, 0.0)
         if is_counted:
             least, most = HEAVIEST * min(least, 0.0), HEAVIEST * max(most, 0.0)
-            given = counted_error(max(most, -least), most - least if least < 0 < most else 0.0)
+            # Two terms that cancel are larger in size than their sum by twice the smaller one.
+            given = counted_error(max(most, -least), 2 * min(most, -least))
         step = Step(terms.discount, Range(least, most), terms.rounding, given)
         size, span = max(extent.high, -extent.low), extent.high - extent.low
         # With some error from the start, every step allows for underflow in its discount.

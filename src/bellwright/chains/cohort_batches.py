@@ -234,7 +234,9 @@ class Following(NamedTuple):
             times, flat = stretch.times, sums.reshape(-1, *sums.shape[3:])
             work = LANE_COST * n_tiles * (times.stop - times.start) * (len(rows.successors) + size * (1 + len(flat)))
             moved = rows, rewards, times.start, times.stop, now, shares, flat
-            in_parallel(partial(_move_on, move_on.for_work(work), size), even_blocks(n_tiles, work), *moved)
+            in_parallel(
+                partial(_move_on, move_on.for_work(work // LANE_COST), size), even_blocks(n_tiles, work), *moved
+            )
             arrivals = int(np.bincount(rows.successors).max())
             errors[times.start + 1 : times.stop + 1] = roundings(arrivals + 1) + padded(pattern.row_error)
         drift, weights = Drift.of(errors, may_underflow=True), counting_weights(self.counting, steps)

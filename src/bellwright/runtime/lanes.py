@@ -15,7 +15,7 @@ from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import helper
 
 LANES = 16  # more would spill out of the registers, and fewer leave the multipliers waiting for the last sum
-LANE_COST = 3  # of an operation on lanes, in entries of a single sweep or in steps of the interpreter
+LANE_COST = 3  # of an operation on lanes, in entries of a single sweep
 CACHE_LINE, HUGE_PAGE = 8, 2**18  # in numbers
 
 Lanes: TypeAlias = Vector

@@ -26,7 +26,7 @@ ELIMINATED_STATES = 300  # beyond this, the factors of a tile fall out of the ca
 MOST_SWEEPS = 8  # between two policies: more seldom save an elimination
 LONGEST_HORIZON = 20_000  # steps: beyond this, a single solve's leap over those that have settled saves more
 TILE_WORK = 500_000_000  # steps times entries: one tile of more would hold up a limit or Ctrl-C for a second
-PROOF_COST = 20  # the same for the bounds of one draw
+PROOF_COST = 20  # of one draw's bounds, in entries of a sweep
 
 
 class Task(NamedTuple):
@@ -67,7 +67,7 @@ def _discounted(objective: Discounted, task: Task) -> Index:
     chooses = given is None and model.has_choices
     sweeps = min(1 + elimination // entries, MOST_SWEEPS) if chooses else 0
     work = LANE_COST * len(values) * (elimination + (sweeps + 2) * entries) * (3 if chooses else 1)
-    iterate, prove = iterate_policies.for_work(work), prove_discounted.for_work(_proof_work(task))
+    iterate, prove = iterate_policies.for_work(work // LANE_COST), prove_discounted.for_work(_proof_work(task))
     discounts = frozen(np.full((1, 1), objective.step_discount))
 
     def solve(start: int, stop: int) -> None:
@@ -93,7 +93,7 @@ def _horizon(objective: Horizon, task: Task) -> Index:
     values, choice = alike(sign * last + 0.0, n_tiles), empty_tiles(n_tiles, size)
     extremes = alike(np.array([(sign * last).min(), (sign * last).max(), np.inf, -np.inf]), n_tiles)
     longest_row, row_error, is_terminal = 1, 0.0, np.ones(size, np.bool_)
-    back_up = back_up_steps.for_work(LANE_COST * n_tiles * decisions * (entries + 3 * size))
+    back_up = back_up_steps.for_work(n_tiles * decisions * (entries + 3 * size))
 
     earned = lru_cache(maxsize=2)(partial(_maximised, objective=objective, sign=sign))
     is_counted = decisions != objective.steps
@@ -104,10 +104,8 @@ def _horizon(objective: Horizon, task: Task) -> Index:
 
     options = {"at_end": is_counted, "with_earlier": is_counted, "is_backwards": True}
     for times, tiles, earlier, rule in stretches(batch, objective.steps, _schedule(objective, task), **options):
-        rows, is_terminal = (
-            tiled_rows(tiles, rule, is_still=times.start == objective.steps),
-            is_terminal & tiles.like.terminal,
-        )
+        rows = tiled_rows(tiles, rule, is_still=times.start == objective.steps)
+        is_terminal &= tiles.like.terminal
         longest_row, row_error = max(longest_row, tiles.pattern.longest_row), max(row_error, tiles.pattern.row_error)
         work = LANE_COST * n_tiles * (times.stop - times.start) * len(rows.successors)
         in_parallel(induce, even_blocks(n_tiles, work), rows, earned(tiles), earned(earlier), times)
