@@ -206,7 +206,7 @@ SOLVING = [
     F("gradient", lambda solution, n: bw.gradient(solution, np.ones(n)).rewards),
     F("gradient, ranked", lambda solution, n: bw.gradient(solution, np.ones(n)).ranked()),
     F("by_step and solve", lambda model: bw.solve(bw.by_step([model, replace(model)] * 25), bw.Horizon(50, 0.98))),
-    F("from_arrays and solve, n draws of 4 states", lambda draws, objective: bw.solve(_batch(*draws), objective)),
+    F("from_arrays and solve, n draws of 4 states", lambda draws: bw.solve(_batch(*draws), bw.Discounted(0.98))),
     F("from_arrays and evaluate, n draws", lambda draws: bw.evaluate(_batch(*draws), bw.Horizon(50), [0, 1, 0, 1])),
     F("from_arrays and cohort, n draws", lambda draws: bw.cohort(_batch(*draws), 10, [0, 1, 0, 1], start=0).totals),
     F("cohort", lambda chain: bw.cohort(chain, 50, start=chain.states[0]), "SciPy", _cohort_trace),

@@ -13,7 +13,7 @@ import numpy as np
 from bellwright.certify.cohorts import Amounts, Drift, running_totals
 from bellwright.chains.cohorts import Cohort, check_shares, discounts_by_reward
 from bellwright.display.text import TextTable, counted, html_paragraph
-from bellwright.model import Labels, Model, ModelError, PolicyLike
+from bellwright.model import Horizon, Labels, Model, ModelError, PolicyLike
 from bellwright.model.batch import Batch, as_draws, chunks, draw_among
 from bellwright.model.counting import counting_weights
 from bellwright.model.errors import placed
@@ -185,7 +185,7 @@ class Following(NamedTuple):
 
     def of(self, models: Any) -> BatchCohort:
         draws, pieces, done, first = as_draws(models), list[_Piece](), 0, None
-        for chunk in chunks(draws, self.steps):
+        for chunk in chunks(draws, Horizon(self.steps)):
             check_shares(
                 self.steps, chunk.outline.n_states, len(draws) if isinstance(draws, Batch) else done + len(chunk)
             )

@@ -15,6 +15,7 @@ from bellwright.model.errors import ModelError, placed
 from bellwright.model.inputs import is_array, is_frame, is_keyed
 from bellwright.model.labels import Labels
 from bellwright.model.model import Model, check_model
+from bellwright.model.objectives import Objective
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.lanes import LANES
 from bellwright.runtime.threads import thread_count
@@ -183,19 +184,26 @@ def tiled_entries(model: Model) -> int | None:
     return entries if (entries := model.dynamics.n_transitions) <= TILED_ENTRIES else None
 
 
-def chunks(models: Batch | Iterable[Model], steps: int | None) -> Iterator[Batch]:
-    """The draws in order, as many at a time as are quickly followed for so many steps, or solved if that is None."""
+def chunks(models: Batch | Iterable[Model], objective: Objective) -> Iterator[Batch]:
+    """The draws in order, as many at a time as are quickly solved for this objective."""
     if isinstance(models, Batch) and models.is_at_hand:
-        check_model(models.outline, steps)
-        size = _chunk_size(models.outline, steps)
+        size = _chunk_size(models.outline, _steps_of(models.outline, objective))
         for start in range(0, len(models), size):
             yield models if size >= len(models) else models.part(start, min(start + size, len(models)))
         return
-    fitting = _fitting(map(models.model, range(len(models))) if isinstance(models, Batch) else iter(models), steps)
-    for first in fitting:
+    each = map(models.model, range(len(models))) if isinstance(models, Batch) else iter(models)
+    for first in (fitting := _fitting(each, objective)):
+        steps = _steps_of(first, objective)
         entries = (tiled_entries(first.at(0)) or HELD_ENTRIES) * max(len(first.turns(steps or 1)), 1)
         size = min(_chunk_size(first, steps), HELD_MODELS, max(HELD_ENTRIES // entries, 1))
         yield Listed([first, *islice(fitting, size - 1)])
+
+
+def _steps_of(model: Model, objective: Objective) -> int | None:
+    """For how many it is followed, once it is known to be a model that has them."""
+    steps = objective.n_steps if getattr(model, "time", None) == "steps" else None
+    check_model(model, steps, timed=True)
+    return steps
 
 
 def _chunk_size(model: Model, steps: int | None) -> int:
@@ -206,13 +214,13 @@ def _chunk_size(model: Model, steps: int | None) -> int:
     return max(min(CHUNK_WORK // work, CHUNK_VALUES // n_states) // least, 1) * least
 
 
-def _fitting(models: Iterator[Any], steps: int | None) -> Iterator[Model]:
+def _fitting(models: Iterator[Any], objective: Objective) -> Iterator[Model]:
     """The models, each checked as it comes. Whatever goes wrong in making one has a note of its draw."""
     states = None
     for draw in count():
         try:
             model = next(models)
-            check_model(model, steps)
+            _steps_of(model, objective)
         except StopIteration:
             if not draw:
                 raise ModelError(

@@ -166,7 +166,7 @@ def _starts(start: Any) -> Input:
     start = on_host(start)
     if isinstance(start, list) or is_array(start):
         first = next(iter(start), None) if isinstance(start, list) or start.ndim else None
-        if isinstance(first, list) or getattr(first, "ndim", 0):
+        if isinstance(first, list) or (is_array(first) and np.ndim(on_host(first)) > 0):
             return _drawn("the start", as_floats(start, "the start"), len(start))
     return Input("the start", start, None)
 

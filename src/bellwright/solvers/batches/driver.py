@@ -15,7 +15,7 @@ from bellwright.certify.tiled import Proven
 from bellwright.display.text import counted
 from bellwright.linear.dense import DENSE_STATES
 from bellwright.linear.elimination.factors import sharing_plans
-from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, Policy
+from bellwright.model import NO_ACTION, Discounted, Labels, Model, ModelError, Objective, Policy
 from bellwright.model.batch import Batch, as_draws, chunks
 from bellwright.model.by_step import recoded
 from bellwright.model.errors import placed
@@ -77,7 +77,7 @@ def solve_batch(solver: Callable[..., Solution], models: Any, args: Any, kwargs:
     draws = as_draws(models)
     solving = Solving(Request(solver, arguments, draws if isinstance(draws, Batch) else None), run)
     with run.interruptible(), sharing_plans():
-        for chunk in chunks(draws, arguments["objective"].n_steps):
+        for chunk in chunks(draws, arguments["objective"]):
             if solving.take(chunk):
                 break
     return solving.result()
@@ -123,7 +123,7 @@ class Solving:
         self._first = self._first or outline
         piece = self._room(chunk)
         proven = piece.proven
-        if self._request.is_plain:
+        if self._request.is_plain and outline.time == "steps":
             task = Task(chunk, "policy" in arguments, arguments.get("policy"), arguments.get("tol"), proven)
             if (pairs := solve_tiled(self._objective, task)) is not None and len(outline.actions):
                 piece.choices[:] = self._codes(outline, pairs)
@@ -196,7 +196,7 @@ class Solving:
         """The general path."""
         place, arguments = f"draw {self._run.rounds}: ", self._request.arguments | limits_within(self._run)
         arguments["trace"] = False  # a draw that is asked for has its trace
-        if self._request.is_plain and self._objective.is_discounted and model.n_states > DENSE_STATES:
+        if self._request.is_plain and isinstance(self._objective, Discounted) and model.n_states > DENSE_STATES:
             arguments["warm_start"] = self._latest
         try:
             solution = best_effort(self._noting_shortfall, place, model, arguments)

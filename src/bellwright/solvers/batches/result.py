@@ -12,7 +12,7 @@ import numpy as np
 from bellwright.certify import Interval, widths
 from bellwright.display.digits import at_most
 from bellwright.display.text import TextTable, counted, html_paragraph
-from bellwright.model import Labels, ModelError, Objective, Policy
+from bellwright.model import Discounted, Labels, ModelError, Objective, Policy
 from bellwright.model.batch import draw_among
 from bellwright.model.by_step import recoded
 from bellwright.runtime.arrays import Index, Vector
@@ -103,7 +103,7 @@ class BatchSolution(Sequence[Solution]):
         if (solution.upper < lower).any() or (upper < solution.lower).any():
             raise ModelError(f"draw {draw} is another model than it was. A lazy sequence must always answer alike.")
         model, policy = solution.model, solution.policy
-        if self.objective.is_discounted and policy.weights is None:
+        if isinstance(self.objective, Discounted) and policy.weights is None:
             codes = recoded(self.choices[draw], self.action_labels, model.actions)
             if (codes != model.pair_action[policy.choice]).any():  # a tie has gone the other way
                 policy = Policy(model, model.find_pairs(np.arange(model.n_states), codes).astype(np.int32))
