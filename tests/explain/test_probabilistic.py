@@ -99,7 +99,7 @@ def test_every_kind_of_distribution_is_drawn_and_has_its_nominal_value():
 
     parameters = {
         "old": stats.gamma(4),
-        "new": stats.Normal(mu=2, sigma=1),
+        "new": stats.Normal(mu=1, sigma=1) + 1,
         "shares": stats.dirichlet([6, 3, 1]),
         "pair": stats.multivariate_normal([0, 5]),
         "count": stats.poisson(2.5),
@@ -154,6 +154,16 @@ def test_a_function_that_means_something_else_by_arrays_is_called_for_each_draw(
     draws = pd.DataFrame({"x": np.append(np.random.default_rng(0).random(60), [0.999, 0.5])})
     result = bw.sensitivity(lambda x: paying(meaning(x)), draws, ONCE)
     assert list(result.draws().value) == pytest.approx([meaning(x) for x in draws.x])
+
+
+def test_arrays_are_checked_on_the_actions_that_the_nominal_policy_does_not_take():
+    def build(x):
+        costs = np.stack([1 + 0 * x, np.max(x) + 0 * x], axis=-1).reshape(-1, 1, 2)
+        return bw.from_arrays(np.ones((1, 2, 1)), costs=costs, start=0, axes="draw,state,action,next")
+
+    result = bw.sensitivity(build, pd.DataFrame({"x": [0.5] * 5 + [3.0] * 15}), ONCE)
+    assert result.regret().value == pytest.approx(0.5 * 5 / 20)
+    assert "other results" in result.notes[0]
 
 
 @pytest.mark.parametrize("takes_arrays", [False, True])

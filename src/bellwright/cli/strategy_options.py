@@ -43,6 +43,14 @@ class EconomicOptions:
         float | None, option(_PANEL, "AMOUNT", "The willingness to pay for one unit of effect.", min=0)
     ] = None
 
+    @property
+    def are_given(self) -> bool:
+        return self != EconomicOptions()
+
+    def apply_to(self, model: bw.Model) -> bool:
+        """Whether there is a cost and an effect to compare."""
+        return len({reward.is_cost for reward in model.rewards.values()}) > (0 if self.are_given else 1)
+
     def keywords(self, objective: ObjectiveOptions, model: bw.Model) -> dict[str, Any]:
         """For `bw.cost_effectiveness` or `bw.sensitivity`. `--minimize` is about the effect."""
         if objective.reward is not None or objective.reach:
@@ -80,14 +88,14 @@ def _only(names: list[str], flag: str, remedy: str) -> str:
     return names[0]
 
 
-def read_strategies(source: ModelOptions, others: list[str] | None, by_sheet: bool) -> Any:
-    """One model, or several by name."""
+def read_strategies(source: ModelOptions, others: list[str] | None, economics: EconomicOptions | None) -> Any:
+    """One model, or several by name. Without `economics`, a workbook is one model, as for any other command."""
     texts = [source.model, *(others or ())]
     if len(texts) > 1:
         names = [sheet or _stem(file) for file, sheet in map(file_and_sheet, texts)]
         names = [name if names.count(name) == 1 else text for name, text in zip(names, texts, strict=True)]
         return {name: _part(source, text).read() for name, text in zip(names, texts, strict=True)}
-    return (by_sheet and _whole_sheets(source)) or _part(source, source.model).read()
+    return (economics and _whole_sheets(source, economics)) or _part(source, source.model).read()
 
 
 def first_model(strategies: Any) -> bw.Model:
@@ -104,8 +112,8 @@ def _part(source: ModelOptions, text: str) -> ModelOptions:
     return replace(source, model=file, sheet=sheet or source.sheet)
 
 
-def _whole_sheets(source: ModelOptions) -> dict[str, bw.Model] | None:
-    """The worksheets of a workbook, if each is a model with rewards and no choices. Otherwise they make one model."""
+def _whole_sheets(source: ModelOptions, economics: EconomicOptions) -> dict[str, bw.Model] | None:
+    """The worksheets of a workbook, if each is a model with a cost, an effect and no choices."""
     path = Path(source.model)
     if path.suffix.lower() not in (".xlsx", ".xlsm") or source.sheet or not path.is_file():
         return None
@@ -116,7 +124,7 @@ def _whole_sheets(source: ModelOptions) -> dict[str, bw.Model] | None:
         names = [name for name in sheets if name not in (source.ignore or ())]
         ignored = [name for name in source.ignore or () if name not in sheets]
         models = {name: bw.read(path, **replace(source, sheet=name, ignore=ignored).file_keywords()) for name in names}
-        if len(models) > 1 and all(model.rewards and not model.has_choices for model in models.values()):
+        if len(models) > 1 and all(economics.apply_to(model) and not model.has_choices for model in models.values()):
             output.notes(dict.fromkeys(note for model in models.values() for note in model.notes))
             return {name: source.started(model) for name, model in models.items()}
     return None

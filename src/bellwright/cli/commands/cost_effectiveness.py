@@ -25,7 +25,7 @@ def cost_effectiveness(
 
     The strategies are several files, the worksheets of a workbook, each --policy, or else the model's actions.
     """
-    strategies = read_strategies(source, others, by_sheet=not policy)
+    strategies = read_strategies(source, others, None if policy else economics)
     policies = read_policies(policy, first_model(strategies)) if policy else None
     keywords = economics.keywords(objective, first_model(strategies))
     with solver.running() as options:

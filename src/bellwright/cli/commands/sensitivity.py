@@ -58,11 +58,10 @@ def sensitivity(
     elif is_log or layout != LogOptions():
         build = sample = _fitted(source, layout, objective, others)
     else:
-        build = sample = read_strategies(source, others, by_sheet=not policy)
+        build = sample = read_strategies(source, others, None if policy else economics)
     model = first_model(sample)
     policies = read_policies(policy, model) if policy else None
-    has_both = len({reward.is_cost for reward in model.rewards.values()}) == 2
-    if economics != EconomicOptions() or (has_both and objective.reward is None and not objective.reach):
+    if economics.are_given or (economics.apply_to(model) and objective.reward is None and not objective.reach):
         keywords = economics.keywords(objective, model)
     else:
         keywords = {"objective": objective.of(model)}
@@ -131,7 +130,6 @@ def _fitted(
         raise bw.ModelError("give one log. To compare several, save each as a model with `bellwright fit --out`.")
     log = layout.read(Path(source.model), source)
     model = model_for(log, objective.of(log_skeleton(log)))
-    output.notes(model.notes[1:])
     return source.started(model)
 
 

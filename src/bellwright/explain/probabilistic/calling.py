@@ -105,7 +105,7 @@ class Called(Study):
         steps = max(objective.n_steps or 1 for own in valuer.objectives.values() for objective in own)
         leaves = [model.at(step) for model in self._shapes.values() for step in model.turns(steps)]
         dense = sum(model.n_pairs * model.n_states for model in leaves)
-        sparse = sum(model.dynamics.n_transitions + model.n_states for model in leaves)
+        sparse = sum(model.transitions.n_transitions + model.n_states for model in leaves)
         at_once = self._takes_arrays and CHUNK_NUMBERS // dense > CHECKED_DRAWS
         for draws in in_parts(parameters.count, CHUNK_NUMBERS // dense if at_once else parameters.count):
             is_worth_it = at_once and self._takes_arrays and len(draws) > CHECKED_DRAWS
@@ -135,7 +135,8 @@ class Called(Study):
             cause = f"it fails on arrays of draws ({cause.splitlines()[0] if cause else type(error).__name__})"
         else:
             checked = _telling(parameters, draws)
-            if _agree(chunk, checked, self._singly(parameters, [draws[i] for i in checked], valuer, place)):
+            single = self._singly(parameters, [draws[i] for i in checked], valuer, place)
+            if _agree(chunk, checked, single) and _agree_at_best(chunk, checked, single, valuer):
                 return chunk
             cause = "on arrays of draws it gives other results than on single ones"
         self._takes_arrays = False
@@ -209,6 +210,19 @@ def _telling(parameters: Parameters, draws: range) -> list[int]:
     extremes = [int(end) for column in columns for end in (column.argmin(), column.argmax())]
     spaced = np.linspace(0, len(draws) - 1, 4).astype(int).tolist()
     return list(dict.fromkeys([*spaced, *np.random.default_rng(0).permutation(extremes).tolist()]))[:CHECKED_DRAWS]
+
+
+def _agree_at_best(whole: Chunk, positions: list[int], single: Chunk, valuer: Valuer) -> bool:
+    """A lone model is solved too, which reads the actions that its nominal policy does not take."""
+    (name, models), *others = whole.models.items()
+    if others or len(valuer.kinds) > 1 or not isinstance(models, Batch) or not models.outline.has_choices:
+        return True
+    sample, optimizing = {name: Batch.of([models[i] for i in positions])}, replace(valuer, optimizes=True)
+    try:
+        ours, theirs = (Chunk.of(optimizing, one, len(positions)) for one in (sample, single.models))
+    except ModelError:
+        return False
+    return _agree(ours, list(range(len(positions))), theirs)
 
 
 def _agree(whole: Chunk, positions: list[int], single: Chunk) -> bool:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.display.text import counted, label_text
+from bellwright.experience.fitting import ESTIMATED
 from bellwright.explain.probabilistic.laws import AmountLaws, RowLaws
 from bellwright.explain.probabilistic.parameters import Array, Range, with_share
 from bellwright.explain.probabilistic.study import CHUNK_NUMBERS, Chunk, Study, in_parts, naming_draws
@@ -75,6 +76,9 @@ class OwnInputs(Study):
         if not self.n_ranges:
             raise ModelError(NOTHING_VARIES)
         self.notes = [*self._rows.notes(), *self._amounts.notes()]
+        for model in (leaf.model for own in self._leaves.values() for leaf in own.values()):
+            if model.uncertainty and model.uncertainty.is_from_log:  # whoever passed a log has not seen these
+                self.notes += [note for note in model.notes if note != ESTIMATED and note not in self.notes]
         if self._n_certain:
             self.notes.append(f"In {counted(self._n_certain, 'row')} only one way on was seen, which is taken as sure.")
 

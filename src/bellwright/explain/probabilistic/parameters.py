@@ -167,6 +167,8 @@ def _drawn(name: str, law: Any, count: int, seed: int, tails: Vector) -> Uncerta
     sampled, mean = _of_sample(name, np.asarray(draws), tails), getattr(law, "mean", None)
     if sampled.draws.dtype.kind != "f":
         return sampled
+    if hasattr(law, "icdf") and ((draws % 1 == 0) & (abs(draws) < 2**31)).all():  # whole numbers come as floats
+        return _of_sample(name, draws.astype(np.int64), tails)
     if quantile is not None:
         sampled = sampled._replace(nominal=quantile(0.5), limits=np.array([quantile(tail) for tail in tails]))
     mean = mean() if callable(mean) else mean

@@ -67,7 +67,7 @@ def _strategy(given: Any) -> Strategy:
         return Strategy(Batch.of(given))
     if type(given).__name__ == "Fit":  # whose package takes time to import
         return Strategy(given.model)
-    check_model(given, 0)
+    check_model(given, 0, timed=True)
     return Strategy(given)
 
 
