@@ -174,3 +174,9 @@ def test_the_inputs_that_matter_most_are_ranked(page):
         "0.25",
         "-3",
     ]
+
+
+def test_a_model_from_counts_has_a_section_on_its_uncertain_inputs(tmp_path):
+    counts = {"state": ["ill", "ill"], "to": ["ill", "dead"], "count": [30, 10], "cost": [5, 5]}
+    bw.report(bw.from_table(counts, terminal="dead", start="ill"), bw.Total(), tmp_path / "page.html")
+    assert "Dirichlet draws for 1 row" in (tmp_path / "page.html").read_text(encoding="utf-8")

@@ -62,3 +62,18 @@ def test_a_table_of_deviations_is_left_out_with_a_note(tmp_path):
     model = read(tmp_path, PLAIN + "\nCost\nstate,amount\na,10\nb,20\n\nCost SD\nstate,amount\na,1\nb,2\n")
     assert np.array_equal(model.reward().per_pair, [10, 20])
     assert model.notes[-1].startswith("Not read")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "state,to,p,cost,sd,profit,sd\na,a,1,50,4,7,2\n",
+        MATRIX.format(",cost,sd,profit,sd", ",50,4,7,2", ",0,,0,"),
+        PLAIN + "\nstate,cost,sd,profit,sd\na,50,4,7,2\nb,0,,0,\n",
+    ],
+)
+def test_each_reward_may_have_a_column_of_the_same_name(text, tmp_path):
+    model = read(tmp_path, text, start="a")
+    assert model.notes == ()
+    table = bw.sensitivity(model, cost=bw.Horizon(1), effect=bw.Horizon(1), draws=3000).table()
+    assert list(table.sd) == pytest.approx([4, 2], rel=0.06)

@@ -11,7 +11,7 @@ from bellwright.experience.arguments import check_confidence
 from bellwright.explain.probabilistic.calling import Called
 from bellwright.explain.probabilistic.parameters import DRAWS, Parameters
 from bellwright.explain.probabilistic.result import Sensitivity
-from bellwright.explain.probabilistic.study import Study
+from bellwright.explain.probabilistic.study import Study, steps_needed
 from bellwright.explain.probabilistic.tally import tally
 from bellwright.explain.strategies.outcomes import check_thresholds
 from bellwright.explain.strategies.valuing import Valuer, named_strategies
@@ -73,7 +73,7 @@ def sensitivity(
         from bellwright.explain.probabilistic.own_inputs import OwnInputs
 
         strategies = named_strategies(_fitted(build, objectives[0]), policies, by_action=by_action)
-        steps = max(one.n_steps or 1 for one in objectives)
+        steps = steps_needed((one.models for one in strategies.values()), objectives)
         study = OwnInputs(strategies, steps, draws or DRAWS, seed, confidence)
     valuer = Valuer.of(study.nominal, objectives, options)
     base_case = valuer({name: one.models for name, one in study.nominal.items()}, 1)

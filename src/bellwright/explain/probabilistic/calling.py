@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.explain.probabilistic.parameters import Array, Parameters, Range
-from bellwright.explain.probabilistic.study import CHUNK_NUMBERS, Chunk, Study, in_parts, naming_draws
+from bellwright.explain.probabilistic.study import CHUNK_NUMBERS, Chunk, Study, in_parts, naming_draws, steps_needed
 from bellwright.explain.strategies.outcomes import Outcomes
 from bellwright.explain.strategies.valuing import Models, Valuer, apart_from_draw, count_draws, named_strategies
 from bellwright.model import Model, ModelError
@@ -102,7 +102,7 @@ class Called(Study):
         return False
 
     def _chunks(self, parameters: Parameters, valuer: Valuer, place: Callable[[int], str]) -> Iterator[Chunk]:
-        steps = max(objective.n_steps or 1 for own in valuer.objectives.values() for objective in own)
+        steps = steps_needed(self._shapes.values(), next(iter(valuer.objectives.values())))
         leaves = [model.at(step) for model in self._shapes.values() for step in model.turns(steps)]
         dense = sum(model.n_pairs * model.n_states for model in leaves)
         sparse = sum(model.transitions.n_transitions + model.n_states for model in leaves)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from bellwright.explain.probabilistic.parameters import Array, Range
 from bellwright.explain.strategies.outcomes import Outcomes
-from bellwright.explain.strategies.valuing import Models, Strategy, Valuer, apart_from_draw
-from bellwright.model import ModelError
+from bellwright.explain.strategies.valuing import Models, Strategy, Valuer, apart_from_draw, outline
+from bellwright.model import ModelError, Objective
 from bellwright.solvers import ConvergenceError, Interrupted
 
 CHUNK_NUMBERS = 10_000_000  # in the models of one chunk: more take more memory, and fewer more calls
@@ -76,6 +76,13 @@ def naming_draws(draws: range, place: Callable[[int], str]) -> Iterator[None]:
         raise ModelError(*map(renamed, error.problems)) from None
     except ConvergenceError as error:
         raise ConvergenceError(renamed(error.args[0]), error.solution) from None
+
+
+def steps_needed(models: Iterable[Models], objectives: Iterable[Objective]) -> int:
+    """How far to follow those of the models that change with the step. The others may not count in steps at all."""
+    if all(outline(model).is_stationary for model in models):
+        return 1
+    return max(objective.n_steps or 1 for objective in objectives)
 
 
 def in_parts(count: int, size: int) -> Iterator[range]:

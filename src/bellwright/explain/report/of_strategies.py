@@ -10,6 +10,7 @@ from bellwright.display.digits import number
 from bellwright.display.text import label_text
 from bellwright.explain import plots
 from bellwright.explain.probabilistic import Sensitivity, sensitivity
+from bellwright.explain.probabilistic.study import steps_needed
 from bellwright.explain.report.page import Drawing, Page
 from bellwright.explain.report.words import grouped
 from bellwright.explain.strategies import CostEffectiveness
@@ -33,8 +34,8 @@ def add_result(page: Page, result: CostEffectiveness | Sensitivity) -> None:
 def add_own_uncertainty(page: Page, best: Solution, options: Any) -> None:
     """A section for a model that came with counts or spreads."""
     model = best.model
-    steps = [model.at(step) for step in model.turns(best.objective.n_steps or 1)]
-    if any(one.uncertainty for one in steps) and sum(one.dynamics.n_transitions for one in steps) <= DRAWN_ENTRIES:
+    steps = [model.at(step) for step in model.turns(steps_needed([model], [best.objective]))]
+    if any(one.uncertainty for one in steps) and sum(one.transitions.n_transitions for one in steps) <= DRAWN_ENTRIES:
         with page.section("Uncertain inputs"):
             try:
                 _add_sensitivity(page, sensitivity(model, best.objective, **options))

@@ -20,7 +20,7 @@ from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
-from bellwright.sources.layouts.spreads import columns_in, read_spreads
+from bellwright.sources.layouts.spreads import positions_in, read_spreads
 from bellwright.sources.layouts.transitions import add_earnings, earning_columns, leave_others, start_in
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, code_labels, filled, is_blank
@@ -168,8 +168,8 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     decision = others.find([name for name in names.ACTION if name != "a"], named.action)
     start = others.find(names.START)
     earnings, spreads = earning_columns(others, named, {decision, *"rRcC"})
-    roles = decision, start, *columns_in(spreads)
-    free = [i for i in free if sheet.columns[i] not in roles]
+    beside = positions_in(sheet, spreads)
+    free = [i for i in free if sheet.columns[i] not in (decision, start) and i not in beside]
     across = [i for i in free if sheet.columns[i] in own or (i >= (labels or 0) and _holds_numbers(sheet, i))]
     sheet, across = _without_margins(sheet, labels, across, ignored)
     across = _next_states(sheet, across, own, earnings, named)
@@ -202,7 +202,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         start=None if start is None else start_in(sheet, start, state, len(states)),
         has_percent_signs="%" in "".join(spell(sheet.grid.cells[i][0]) for i in across),
         is_matrix=True,
-        unread=leave_others(sheet, [labels, *roles, *across, *ignored, *earnings.values()]),
+        unread=leave_others(sheet, [labels, decision, start, *beside, *across, *ignored, *earnings.values()]),
         origin=sheet.origin,
         locate=lambda entries: sheet.lines(row[entries]),
     )

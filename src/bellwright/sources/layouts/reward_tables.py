@@ -21,7 +21,7 @@ from bellwright.sources.layouts import names
 from bellwright.sources.layouts.matrix import ROUNDED_TOTAL
 from bellwright.sources.layouts.names import Earning, Named, earning_in, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row
-from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, spread_columns
+from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, spread_columns
 from bellwright.sources.layouts.transitions import earning_columns, leave_others
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, filled, is_blank
@@ -198,7 +198,7 @@ def read_amounts(table: RewardTable, states: LabelMatcher, actions: LabelMatcher
         found = [Amounts(earning, table, [_only_column(sheet, numeric or free, earning, actions)], rows)]
     read = [column for amounts in found for column in amounts.columns]
     spreads = {owner: kinds for owner, kinds in spreads.items() if sheet.columns.index(owner) in read}
-    leave_others(sheet, [*labels.values(), *read, *columns_in(spreads)], _WORK)
+    leave_others(sheet, [*labels.values(), *read, *positions_in(sheet, spreads)], _WORK)
     return [amounts._replace(spreads=spreads) for amounts in found]
 
 

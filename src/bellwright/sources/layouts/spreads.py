@@ -72,6 +72,16 @@ def columns_in(found: SpreadColumns) -> list[str]:
     return [column for kinds in found.values() for column in kinds.values()]
 
 
+def positions_in(sheet: Sheet, found: SpreadColumns) -> list[int]:
+    return [_position(sheet, heading, owner) for owner, kinds in found.items() for heading in kinds.values()]
+
+
+def _position(sheet: Sheet, heading: str, owner: str) -> int:
+    """Each reward may have its own column "sd", which is then the next one after it."""
+    later = sheet.columns.index(owner)
+    return sheet.columns.index(heading, later if heading in sheet.columns[later:] else 0)
+
+
 def _plain(heading: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200]).casefold()))
 
@@ -104,7 +114,10 @@ def read_spreads(sheet: Sheet, found: SpreadColumns, rewards: Mapping[str, str])
     for column, name in rewards.items():
         if column in found:
             problems: list[str] = []
-            spreads = spreads.plus(Spreads((_spread(sheet, name, column, found[column], problems),), tuple(problems)))
+            own = [sheet.columns.index(column), *positions_in(sheet, {column: found[column]})]
+            spreads = spreads.plus(
+                Spreads((_spread(sheet.select(own), name, column, found[column], problems),), tuple(problems))
+            )
     return spreads
 
 

@@ -16,7 +16,7 @@ from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
-from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, read_spreads, spread_columns
+from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, read_spreads, spread_columns
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
 from bellwright.tables.cells import Column, code_labels, filled
@@ -62,7 +62,18 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     body = sheet.take(rows)
 
     earnings, spreads = earning_columns(body, named, {source, target, weight, decision, *sets})
-    read = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values(), *columns_in(spreads)]
+    read = [
+        source,
+        target,
+        weight,
+        decision,
+        flag,
+        start,
+        discount,
+        *sets,
+        *earnings.values(),
+        *positions_in(sheet, spreads),
+    ]
     # Under a heading that says nothing, the numbers show what they are.
     are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
     if named.step is None and not are_counts:
