@@ -39,6 +39,9 @@ INTERNAL_TYPES = re.compile(
 )
 INTERNAL_METHODS = {
     "unchecked",
+    "in_time",
+    "has_periods",
+    "transitions",
     "action_of",
     "check_steps",
     "part",

@@ -99,7 +99,7 @@ def test_normalize_rescales_a_row(tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("MDP", "CTMC", r"continuous-time Markov chain \(CTMC\)"),
+        ("MDP", "Markov Automaton", "a Markov automaton"),
         ("MDP", "Markov Automaton", "Markov automaton"),
         ("MDP", "POMDP", r"partially observed model \(POMDP\)"),
         ("MDP", "DTMC", "state 0 has several choices, but the model is a chain"),

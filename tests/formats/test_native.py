@@ -129,7 +129,7 @@ def test_pickles_compression_later_versions_and_other_arrays_are_refused(tmp_pat
     path = tmp_path / "model.npz"
     for changes, message in [
         ({"states": np.array([{}], object)}, "'states' is not a one-dimensional"),
-        ({"bellwright": np.frombuffer(json.dumps({"version": 2}).encode(), np.uint8)}, "version 2 .* Upgrade"),
+        ({"bellwright": np.frombuffer(json.dumps({"version": 3}).encode(), np.uint8)}, "version 3 .* Upgrade"),
     ]:
         bw.write(random_model(0), path)
         with pytest.raises(bw.ModelError, match=message):

@@ -63,7 +63,7 @@ def test_the_rewards_of_a_model_with_a_numbered_name_are_left_to_it(tmp_path):
     ("text", "message"),
     [
         ("dtmc\n0 0 1\n", "Storm's older"),
-        ("# Transitions (CTMC)\n1 1\n0 0 1\n", "CTMC"),
+        ("# Transitions (CTMC)\n1 1 1\n0 0 0 1\n", "only a chain's file can hold rates"),
         ("2 2\n0 1 3.5\n1 0 0.2\n", "If these are rates.*CTMC"),
         ("2 2 2 1\n", "POMDP"),
         ("1 1\n0 0 [0.9,1]\n", "interval"),

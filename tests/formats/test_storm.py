@@ -34,7 +34,7 @@ def values(model, formula):
 
 def build(tmp_path, kind):
     (tmp_path / "walk.prism").write_text(PROGRAM.format(kind=kind))
-    program = stormpy.parse_prism_program(tmp_path / "walk.prism")
+    program = stormpy.parse_prism_program(tmp_path / "walk.prism", prism_compatibility=kind == "ctmc")
     return stormpy.build_model(program, options=stormpy.BuilderOptions(build_full=True))
 
 
@@ -81,6 +81,16 @@ def test_each_of_storm_s_exports_gives_the_same_model(kind, tmp_path):
         other = bw.read(tmp_path / "model.umb")
         assert (transitions(other), members(other)) == (transitions(model), members(model))
         assert (rewards(other, "time"), rewards(other, "default")) == (rewards(model, "time"), rewards(model, "reward"))
+
+
+@pytest.mark.parametrize("extension", [".drn", ".umb"])
+def test_a_ctmc_has_storm_s_answers_when_read_and_when_written(extension, tmp_path):
+    theirs, path, query = build(tmp_path, "ctmc"), tmp_path / f"model{extension}", 'R{"time"}=? [C<=2.5]'
+    (stormpy.io.export_to_drn if extension == ".drn" else stormpy.io.export_to_umb)(theirs, path)
+    model = bw.read(path)
+    assert bw.evaluate(model, bw.Horizon(2.5, reward="time")).values == pytest.approx(values(theirs, query), rel=1e-5)
+    bw.write(model, path)
+    assert values(load(path), query) == pytest.approx(values(theirs, query), rel=1e-5)
 
 
 def test_storm_s_continuous_time_and_interval_exports_are_refused_by_name(tmp_path):

@@ -104,7 +104,7 @@ def test_rationals_of_any_size_are_rounded_once(tmp_path, size, scale):
 @pytest.mark.parametrize(
     ("system", "message"),
     [
-        ({"time": "stochastic", "#players": 0}, "CTMC"),
+        ({"time": "stochastic", "#players": 1}, "CTMDP"),
         ({"time": "urgent-stochastic"}, "Markov automaton"),
         ({"#observations": 2}, "POMDP"),
         ({"#players": 2}, "game"),

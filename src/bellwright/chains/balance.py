@@ -59,7 +59,7 @@ def stationary_probabilities(found: Classes, wanted: Mask, run: Run) -> Estimate
         states = found.members(number)
         rows = found.rows if found.is_irreducible else chain.restrict(states).rows
         result.put(states, first_accurate(_attempts(rows, run), Estimate.unknown(len(states), 1), run))
-    return result
+    return found.in_time(result)
 
 
 def _attempts(rows: Rows, limits: Limits) -> Iterator[Estimate | None]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple, overload
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from bellwright.certify.cohorts import Amounts, Drift, running_totals
+from bellwright.chains.continuous import checked_times, followed
 from bellwright.chains.results import SHOWN_DIGITS, Listed
 from bellwright.chains.structure import start_of
 from bellwright.display.text import SHOWN_ROWS, Bounded, TextTable, counted
@@ -18,12 +20,15 @@ from bellwright.model import Horizon, Labels, Model, ModelError, Policy, PolicyL
 from bellwright.model.batch import is_batch
 from bellwright.model.by_step import ByStep, small_steps, unrolled_policy
 from bellwright.model.counting import check_counting, counting_weights, step_rewards
+from bellwright.model.discounts import check_length, check_rate
 from bellwright.model.errors import check_count
 from bellwright.model.inputs import is_keyed
 from bellwright.model.labels import unused_label
 from bellwright.model.mixing import mixing_error
+from bellwright.model.objectives import NEEDS_TIME
 from bellwright.model.per_state import head_count, mask_over
 from bellwright.model.schedule import schedule_for
+from bellwright.model.timed import TimedModel
 from bellwright.operators.cpu.transposed import ROUNDINGS, TransposedChain
 from bellwright.runtime.arrays import Index, Vector, frozen, positions, sums_by
 from bellwright.runtime.rounding import SMALLEST_NORMAL, roundings
@@ -46,6 +51,8 @@ class Cohort(Listed):
     - `rewards[name][step]` is what the whole cohort earns or costs in a step from there, undiscounted.
     - `totals[name][step]` adds up the steps before that, discounted and counted as asked. The last is the grand total.
     - `reward_bounds[name]` and `total_bounds[name]` are pairs of arrays between which those two lie.
+
+    With rates there is a row for each of `times`, and `rewards` are per unit of time.
     """
 
     model: Model
@@ -55,6 +62,7 @@ class Cohort(Listed):
     drift: Drift
     _rewards: Mapping[str, Amounts]
     _totals: Mapping[str, Amounts]
+    times: Vector | None = field(default=None, kw_only=True)
 
     @cached_property
     def lower(self) -> Vector:
@@ -134,6 +142,8 @@ class Cohort(Listed):
         """The states keep their labels, and any other column of the same name gets a prime."""
         by_state, steps = dict(zip(states, counts, strict=True)), np.arange(self.shares.shape[-2])
         before: dict[Hashable, Any] = {unused_label("step", by_state): steps}
+        if self.times is not None:
+            before = {unused_label("time", by_state): self.times}
         if isinstance(self.model, ByStep) and (clock := self.model.clock) is not None:
             before[unused_label(clock.name, before | by_state)] = clock.first + clock.stride * steps
         columns = before | by_state
@@ -144,18 +154,19 @@ class Cohort(Listed):
 
 
 @overload
-def cohort(model: Model, steps: int, policy: PolicyLike = None, **options: Any) -> Cohort: ...
+def cohort(model: Model, steps: Any, policy: PolicyLike = None, **options: Any) -> Cohort: ...
 @overload
 def cohort(model: Iterable[Model], steps: int, policy: PolicyLike = None, **options: Any) -> BatchCohort: ...
 def cohort(  # type: ignore[misc]
     model: Any,
-    steps: int,
+    steps: Any,
     policy: PolicyLike = None,
     *,
     start: Any = None,
     size: float | None = None,
     discount: Any = 1.0,
     counting: str = "start",
+    rate: Any = None,
 ) -> Cohort | BatchCohort:
     """Follow a cohort for `steps` steps: its share in each state, each reward and their totals, with proven bounds.
 
@@ -165,10 +176,19 @@ def cohort(  # type: ignore[misc]
     - `discount` is a number or one for each step, or a dict with either for each reward by its name.
     - `counting` is as for `Horizon`. Both only affect the totals.
 
+    With rates, `steps` is a time, with a row for each whole unit up to it, or a rising list of times. Totals are exact
+    integrals, discounted at the `rate`: a number, or a dict with one for each reward.
+
     A `Batch`, or a list of models, gives a `BatchCohort`.
 
     Raises `ModelError` if the start or a policy is missing, and for more than 500 million shares.
     """
+    if isinstance(model, TimedModel):
+        for one in dict(discount.items()).values() if is_keyed(discount) else [discount]:
+            Horizon(0, one, counting=counting).discount_rate(model)  # which refuses what only steps have
+        return _in_time(model, steps, policy, start, _size(model, start, size), rate or 0.0)
+    if rate is not None:
+        raise ModelError(NEEDS_TIME)
     steps, counting = check_count(steps, "steps", 0), check_counting(counting)
     if is_batch(model):
         from bellwright.chains.cohort_batches import Following
@@ -180,19 +200,38 @@ def cohort(  # type: ignore[misc]
     check_model(model, steps)
     check_shares(steps, model.n_states)
     first, discounts = start_of(model, start).values, discounts_by_reward(model, steps, discount)
-    size = (1.0 if start is None else head_count(model.states, start)) if size is None else size
-    if not (isinstance(size, Real) and 0 < float(size) < np.inf):
-        raise ModelError(f"the size of a cohort must be a number above 0, not {size!r}.")
+    size = _size(model, start, size)
 
     walk = _Walk(model, first, steps, with_earlier=counting != "start")
     for stretch in _stretches(model, schedule_for(model, policy, steps, at_end=True)):
         walk.follow(stretch)
     drift, weights, rewards, totals = walk.drift(), counting_weights(counting, steps), {}, {}
     for name in model.rewards:
-        amounts = partial(drift.amounts, terms=walk.terms, largest=walk.largest[name], scale=float(size))
+        amounts = partial(drift.amounts, terms=walk.terms, largest=walk.largest[name], scale=size)
         rewards[name], earlier = (amounts(*sums) for sums in walk.sums[name])
         totals[name] = running_totals(rewards[name], earlier, weights, discounts[name])
-    return Cohort(model, model.states, float(size), frozen(walk.shares), drift, rewards, totals)
+    return Cohort(model, model.states, size, frozen(walk.shares), drift, rewards, totals)
+
+
+def _size(model: Model, start: Any, size: float | None) -> float:
+    size = (1.0 if start is None else head_count(model.states, start)) if size is None else size
+    if not (isinstance(size, Real) and 0 < float(size) < np.inf):
+        raise ModelError(f"the size of a cohort must be a number above 0, not {size!r}.")
+    return float(size)
+
+
+def _in_time(model: TimedModel, times: Any, policy: PolicyLike, start: Any, size: float, rate: Any) -> Cohort:
+    if not np.ndim(times):
+        check_shares(int(last := check_length(times, "the time")), model.n_states)
+        times = np.append(np.arange(math.ceil(last)), last)
+    if (np.diff(times := checked_times(model, times)) <= 0).any():
+        raise ModelError("the times of a cohort must rise.")
+    rates = dict(rate.items()) if is_keyed(rate) else dict.fromkeys(model.rewards, rate)
+    if rates.keys() != model.rewards.keys():
+        raise ModelError(f"a cohort's dict of rates needs one for each reward, which are {Labels(model.rewards)}.")
+    rates, first = {name: check_rate(one) for name, one in rates.items()}, start_of(model, start).values
+    found = followed(model, times, Policy.of(model, policy), first, rates, size)
+    return Cohort(model, model.states, size, *found, times=frozen(times))
 
 
 def check_shares(steps: int, n_states: int, draws: int = 1) -> None:

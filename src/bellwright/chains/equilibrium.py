@@ -18,7 +18,8 @@ from bellwright.chains.structure import Classes, classes
 from bellwright.chains.transient import check_cells
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.model import Model, ModelError
-from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.model.timed import TimedModel
+from bellwright.runtime.arrays import Index, Vector, owners, positions
 from bellwright.solvers.driver import Run
 
 if TYPE_CHECKING:
@@ -142,11 +143,18 @@ def long_run(
     return _mixed(found, shares, stationary_probabilities(found, shares.upper > 0, run), run)
 
 
-def return_times(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> StateValues:
-    """Find the mean number of steps from each state back to itself, with proven bounds.
+def long_run_from(model: Model, start: Any, run: Run) -> Estimate:
+    """The same, however wide its bounds are."""
+    found = classes(model)
+    shares = _shares(found, start, run)
+    return _mixture(found, shares, stationary_probabilities(found, shares.upper > 0, run))
 
-    It is infinite for a transient state. `time_limit`, `progress` and the errors are those of `stationary`, but a very
-    rare state can also raise `ConvergenceError` here alone.
+
+def return_times(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> StateValues:
+    """Find the mean number of steps, or time, from entering each state to entering it again, with proven bounds.
+
+    It is infinite for a transient state, and with rates for one that is never left. `time_limit`, `progress` and the
+    errors are those of `stationary`, but a very rare state can also raise `ConvergenceError` here alone.
     """
     run = Run.within(time_limit, progress)
     return return_times_of(stationary_of(classes(model), run), run)
@@ -156,10 +164,24 @@ def return_times_of(equilibrium: Stationary, run: Run) -> StateValues:
     within = equilibrium.within_class
     with np.errstate(all="ignore"):
         times = Estimate(1 / within.values, Interval.exact(np.ones(len(within))).over(Estimate.of(within).bounds))
-    times.put(~equilibrium.classes.recurrent_states, np.inf)
     times.put(within.lower == 1, 1.0)
+    if isinstance(model := equilibrium.classes.model, TimedModel):
+        stays = _stays(model)
+        with np.errstate(all="ignore"):
+            times = Estimate(times.values * stays.values, times.bounds.times(stays.bounds))
+        times.put(np.isinf(stays.values), np.inf)
+    times.put(~equilibrium.classes.recurrent_states, np.inf)
     cause = UNBOUNDED if np.isnan(times.values).any() else TOO_RARE
     return checked(StateValues.of("return_time", within.states, times), cause, run)
+
+
+def _stays(model: TimedModel) -> Estimate:
+    """How long a visit to each state lasts. With rates, it goes on through any events that lead back to the state."""
+    times, rows = model.holding_times, model.jumps.rows
+    if model.rates is not None:
+        with np.errstate(divide="ignore"):
+            times = 1 / rows.sums(model.rates * (rows.successors != owners(rows.offsets)))
+    return Estimate(times, Interval.exact(times).rounded(4 * model.jumps.longest_row + 16))
 
 
 def long_run_of(equilibrium: Stationary, endings: Estimate, run: Run) -> StateValues:
@@ -174,8 +196,12 @@ def _shares(found: Classes, start: Any, run: Run) -> Estimate:
     return TransientAnalysis(found, start, run).endings
 
 
-def _mixed(found: Classes, shares: Estimate, within_class: Estimate, run: Run) -> StateValues:
+def _mixture(found: Classes, shares: Estimate, within_class: Estimate) -> Estimate:
     values, bounds = shares.take(found.of_state)
-    mixture = Estimate(within_class.values * values, within_class.bounds.times(bounds).capped())
+    return Estimate(within_class.values * values, within_class.bounds.times(bounds).capped())
+
+
+def _mixed(found: Classes, shares: Estimate, within_class: Estimate, run: Run) -> StateValues:
+    mixture = _mixture(found, shares, within_class)
     cause = TOO_SLOW if np.isnan(shares.values).any() else UNBOUNDED
     return checked(StateValues.of("probability", found.model.states, mixture), cause, run)

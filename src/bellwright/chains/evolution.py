@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -11,8 +12,9 @@ from bellwright.certify import Interval
 from bellwright.certify import transient as certify
 from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.chains.balance import stationary_probabilities
+from bellwright.chains.continuous import Distributions, distributions_at
 from bellwright.chains.results import NEGLIGIBLE, Estimate, Reporter, StateValues, stopped
-from bellwright.chains.structure import Classes, classes, rows_of, start_of
+from bellwright.chains.structure import Classes, check_chain, classes, rows_of, start_of
 from bellwright.model import Model
 from bellwright.model.errors import check_count
 from bellwright.operators.cpu.transposed import TransposedChain
@@ -31,21 +33,45 @@ SQUARED_ROWS = 500  # of a dense power, between two looks at the limits
 FIRST_STEPS = 64  # before the first look whether it has settled
 
 
+@overload
 def distribution(
-    model: Model, steps: int, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
-) -> StateValues:
+    model: Model, steps: float, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
+) -> StateValues: ...
+@overload
+def distribution(
+    model: Model,
+    steps: Iterable[float],
+    start: Any = None,
+    *,
+    time_limit: float | None = None,
+    progress: Reporter | None = None,
+) -> Distributions: ...
+def distribution(
+    model: Model, steps: Any, start: Any = None, *, time_limit: float | None = None, progress: Reporter | None = None
+) -> StateValues | Distributions:
     """Find the probability of each state of a chain after this many `steps`, with proven bounds.
 
     `start` is a state, a dict of probabilities or one probability per state, and by default `model.start`.
     Once the chain has settled, further steps cost nothing, so `steps` may be as large as 1e300.
 
+    With rates, `steps` is a time. It may also be a list of times, which gives a sequence with a result for each.
+
     It raises `ModelError` if the model has actions to choose from or a start is missing, and `ConvergenceError` if
     rounding would swamp the result before the chain settles. `time_limit` and `progress` are as in `stationary`.
     """
-    return distribution_of(model, steps, start, Run.within(time_limit, progress))
+    run = Run.within(time_limit, progress)
+    check_chain(model)
+    if model.time == "rates" and isinstance(steps, Iterable) and getattr(steps, "shape", None) != ():
+        return distributions_at(model, steps, start, run)
+    return distribution_of(model, steps, start, run)
 
 
-def distribution_of(model: Model, steps: int, start: Any, run: Run) -> StateValues:
+def distribution_of(model: Model, steps: float, start: Any, run: Run) -> StateValues:
+    if model.time != "steps":
+        try:
+            return distributions_at(model, [steps], start, run)[0]
+        except ConvergenceError as error:
+            raise type(error)(error.args[0], error.solution[0]) from None
     steps = check_count(steps, "steps", 0, 1e300)
     walk, found = _Walk(model, start, run), None
     with run.interruptible():

@@ -39,11 +39,17 @@ class Overview:
             return wide
 
 
-def overview(model: Model, steps: int | None, run: Run) -> Overview:
-    """What can be said of a chain, from its own start where that matters, and after `steps` steps if given."""
+def overview(model: Model, steps: float | None, run: Run) -> Overview:
+    """What can be said of a chain, from its own start where that matters, and after `steps` steps or time if given."""
     result = Overview(found := classes(model))
     later = (
-        {} if steps is None else {f"after_{steps}": result.attempt(partial(distribution_of, model, steps, None, run))}
+        {}
+        if steps is None
+        else {
+            f"after_{steps:.15g}" if model.time != "steps" else f"after_{steps}": result.attempt(
+                partial(distribution_of, model, steps, None, run)
+            )
+        }
     )
     equilibrium, absorption = stationary_of(found, run), Absorption(found, lambda: run)
     within_class = result.attempt(partial(checked, equilibrium.within_class, UNBOUNDED, run))
@@ -57,9 +63,11 @@ def overview(model: Model, steps: int | None, run: Run) -> Overview:
         result.ends = result.attempt(partial(endings_of, absorption, from_start))
     result.by_state |= later
     if not found.is_recurrent.all():
-        result.absorption["steps"] = result.attempt(lambda: absorption.steps)
+        result.absorption[absorption.unit] = result.attempt(lambda: absorption.steps)
         if from_start is not None:
-            result.absorption["visits"] = result.attempt(partial(visits_of, from_start))
+            result.absorption["visits" if found.has_periods else "time_in_state"] = result.attempt(
+                partial(visits_of, from_start)
+            )
         if 1 < n_ends <= SHOWN_CLASSES:
             result.absorption |= {f"to {end}": result.attempt(partial(absorption.into, end)) for end in absorption.ends}
     return result

@@ -45,12 +45,12 @@ class TransientAnalysis:
             return Estimate.exact(is_possible.astype(np.float64))
         states = positions(found.recurrent_states)
         (values, bounds), number = self._until_settled.take(states), found.of_state[states]
-        return Estimate(sums_by(number, values, len(found)), bounds.sums(number, len(found)).capped())
+        return found.in_time(Estimate(sums_by(number, values, len(found)), bounds.sums(number, len(found)).capped()))
 
     @property
     def visits(self) -> Estimate:
-        """The expected visits to each state."""
-        counts = self._until_settled.copy()
+        """The expected visits to each state, or with rates or durations the time in it."""
+        counts = self.classes.in_time(self._until_settled, are_steps=True).copy()
         counts.put(self._recurring, np.inf)
         return counts
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from bellwright.certify import Interval
+from bellwright.certify.reductions import uniformized, uniformized_roundings
 from bellwright.chains.results import Estimate, Listed
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.components import strong_components
@@ -17,6 +18,7 @@ from bellwright.graph.search import breadth_first, periods_of
 from bellwright.model import Model, ModelError, Rows
 from bellwright.model.model import check_model
 from bellwright.model.per_state import distribution_over
+from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Index, Mask, frozen, offsets_of, positions
 from bellwright.runtime.messages import Option
 
@@ -30,12 +32,12 @@ class CommunicatingClass(NamedTuple):
     """States that can all reach each other.
 
     `states` holds their labels, and `is_recurrent` says whether the chain never leaves them. Every return takes a
-    multiple of `period` steps; it is 0 if there is no way to return.
+    multiple of `period` steps; it is 0 if there is no way to return, and None with rates or durations.
     """
 
     states: list[Any]
     is_recurrent: bool
-    period: int
+    period: int | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +53,8 @@ class Classes(Listed, Sequence[CommunicatingClass]):
     of_state: Index  # the class of each state
     first_state: Index
     is_recurrent: Mask
+    step: float = 1.0  # with rates or durations, the rows are those of uniformised steps that take this long
+    rounding: float = 0.0  # by how many roundings that can change a probability or a time
 
     @property
     def recurrent(self) -> list[CommunicatingClass]:
@@ -70,7 +74,12 @@ class Classes(Listed, Sequence[CommunicatingClass]):
     @property
     def is_aperiodic(self) -> bool:
         """Whether every recurrent class has period 1, so that the distribution settles from any start."""
-        return bool((self.periods[self.is_recurrent] == 1).all())
+        return self.model.time == "rates" or bool((self.periods[self.is_recurrent] == 1).all())
+
+    @property
+    def has_periods(self) -> bool:
+        """Only a chain that moves in steps has."""
+        return self.model.time == "steps"
 
     @cached_property
     def sizes(self) -> Index:
@@ -80,6 +89,7 @@ class Classes(Listed, Sequence[CommunicatingClass]):
     @cached_property
     def periods(self) -> Index:
         """The period of each class, or 0 for a single state that cannot return."""
+        check_model(self.model)
         return frozen(periods_of(self.rows, self.of_state, self.depths, len(self)))
 
     @cached_property
@@ -101,11 +111,21 @@ class Classes(Listed, Sequence[CommunicatingClass]):
         order, offsets = self._grouped
         return order[offsets[number] : offsets[number + 1]]
 
+    def in_time(self, found: Estimate, *, are_steps: bool = False) -> Estimate:
+        """Probabilities or numbers of steps that were found from the rows, for the model's own time."""
+        if not self.rounding:
+            return found
+        scale, (lower, upper) = self.step if are_steps else 1.0, found.bounds
+        scaled = Interval(lower * scale, upper * scale).rounded(self.rounding, upper > 0)
+        is_certain = (lower == upper) & np.isin(lower, (np.inf,) if are_steps else (1,))  # as the graph alone shows
+        bounds = Interval(np.where(is_certain, lower, scaled.lower), np.where(is_certain, upper, scaled.upper))
+        return Estimate(found.values * scale, bounds if are_steps else bounds.capped())
+
     def columns(self) -> dict[str, Any]:
         """The columns of `table`, as arrays by name."""
         states = self.model.states.take(np.arange(self.model.n_states))
-        periods = self.periods[self.of_state]
-        return {"state": states, "class": self.of_state, "recurrent": self.recurrent_states, "period": periods}
+        periods = {"period": self.periods[self.of_state]} if self.has_periods else {}
+        return {"state": states, "class": self.of_state, "recurrent": self.recurrent_states, **periods}
 
     def table(self) -> pd.DataFrame:
         """A DataFrame with a row for each state: its class, whether that is recurrent, and its period."""
@@ -116,6 +136,8 @@ class Classes(Listed, Sequence[CommunicatingClass]):
     @property
     def summary(self) -> str:
         """The classes in a few words, such as "3 classes: 2 recurrent and 1 transient"."""
+        if self.is_irreducible and not self.has_periods:
+            return "one class: irreducible"
         if self.is_irreducible:
             return f"one class: irreducible, {'aperiodic' if self.is_aperiodic else f'of period {self.periods[0]}'}"
         recurrent = int(self.is_recurrent.sum())
@@ -123,7 +145,8 @@ class Classes(Listed, Sequence[CommunicatingClass]):
 
     def listing(self, rows: int = SHOWN_ROWS) -> TextTable:
         kinds = np.array(["transient", "recurrent"], object)[self.is_recurrent.astype(np.intp)]
-        columns = {"kind": kinds, "period": self.periods, "size": self.sizes, "states": _Names(self)}
+        periods = {"period": self.periods} if self.has_periods else {}
+        columns = {"kind": kinds, **periods, "size": self.sizes, "states": _Names(self)}
         return TextTable.of({"class": range(len(self)), **columns}, rows)
 
     @cached_property
@@ -139,7 +162,8 @@ class Classes(Listed, Sequence[CommunicatingClass]):
             return [self[each] for each in range(len(self))[number]]
         number = range(len(self))[number]
         states = self.model.states.take(self.members(number)).tolist()
-        return CommunicatingClass(states, bool(self.is_recurrent[number]), int(self.periods[number]))
+        period = int(self.periods[number]) if self.has_periods else None
+        return CommunicatingClass(states, bool(self.is_recurrent[number]), period)
 
     def __len__(self) -> int:
         return len(self.first_state)
@@ -162,26 +186,36 @@ def classes(model: Model) -> Classes:
 
     `model` is a chain, a reward process or `model.under(policy)`. One with actions to choose from is a `ModelError`.
     """
-    rows = rows_of(model)
-    components = strong_components(model.dynamics)
+    check_chain(model)
+    dynamics, step, rounding = model.dynamics, 1.0, 0.0
+    if isinstance(model, TimedModel):
+        dynamics, times, _ = uniformized(model)
+        step, rounding = float(times[0]), uniformized_roundings(model)
+    components = strong_components(dynamics)
     first = np.minimum.reduceat(components.order, components.offsets[:-1])
     order = np.argsort(first)
     number = np.empty(len(order), np.int32)
     number[order] = np.arange(len(order))
-    arrays = number[components.of_state], first[order], components.is_closed[order]
-    return Classes(model, rows, *map(frozen, arrays))
+    of_state, first, is_recurrent = map(
+        frozen, (number[components.of_state], first[order], components.is_closed[order])
+    )
+    return Classes(model, dynamics.pair_rows(), of_state, first, is_recurrent, step, rounding)
 
 
 def rows_of(model: Model) -> Rows:
-    """The row of each state of a model that has no choices."""
-    check_model(model)
+    """The row of each state of a model in steps that has no choices."""
+    check_chain(model)
+    return model.dynamics.pair_rows()
+
+
+def check_chain(model: Model) -> None:
+    check_model(model, timed=True)
     if model.has_choices:
         raise ModelError(
             "this model has actions to choose from. Fix them first with "
             + Option("policy", python="model.under(policy)")
             + "."
         )
-    return model.dynamics.pair_rows()
 
 
 def start_of(model: Model, start: Any) -> Estimate:

@@ -10,17 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellwright.certify import Interval
+from bellwright.certify.reductions import jump_steps
 from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.certify.transient import until_absorbed
 from bellwright.chains.passage import TOO_SLOW, TransientAnalysis, visits_until
 from bellwright.chains.results import ENDLESS, NEGLIGIBLE, Estimate, Listed, Reporter, StateValues, checked, stopped
-from bellwright.chains.structure import Classes, classes, rows_of, start_of
+from bellwright.chains.structure import Classes, check_chain, classes, rows_of, start_of
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.reachability import Graph
 from bellwright.linear.elimination import Factors, eliminate
-from bellwright.model import Labels, Model, ModelError, Reach, Until
+from bellwright.model import Discounted, Labels, Model, ModelError, Reach, Total, Until
 from bellwright.model.discounts import check_discount
+from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Mask, Vector, positions
+from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import evaluate
 from bellwright.solvers.driver import Run
 from bellwright.solvers.errors import ConvergenceError, Interrupted
@@ -74,10 +77,15 @@ class Absorption(Listed):
 
     @cached_property
     def steps(self) -> StateValues:
-        """From each state, the expected number of steps until the chain is in a recurrent class."""
+        """From each state, the expected number of steps, or time, until the chain is in a recurrent class."""
         transient = ~self.classes.recurrent_states
         known = Interval(np.zeros(len(transient)), np.where(transient, np.inf, 0))
-        return self._solve("steps", transient, Until(~transient, reward=1), known, self._new_run())
+        return self._solve(self.unit, transient, Until(~transient, reward=1), known, self._new_run())
+
+    @property
+    def unit(self) -> str:
+        """What `steps` counts: "steps", or with rates or durations "time"."""
+        return "steps" if self.classes.model.time == "steps" else "time"
 
     def starting_at(self, start: Any = None) -> StateValues:
         """The probability of each of `ends` from `start`: a state, a distribution, or by default `model.start`."""
@@ -88,13 +96,13 @@ class Absorption(Listed):
         import pandas as pd
 
         table = pd.DataFrame(np.asarray(self), columns=[f"to {end}" for end in self.ends])
-        table.insert(0, "steps", self.steps.values)
+        table.insert(0, self.unit, self.steps.values)
         table.insert(0, "state", self.classes.model.states.take(np.arange(len(table))))
         return table
 
     @cached_property
     def _graph(self) -> Graph:
-        return Graph(self.classes.model.dynamics)
+        return Graph(self.classes.model.transitions)
 
     def _factorized(self, run: Run) -> Factors | None:
         if not self._factors:
@@ -116,9 +124,10 @@ class Absorption(Listed):
             if not run.is_over() and (factors := self._factorized(run)):
                 values, bounds = until_absorbed(factors, paid, known)
                 best = Estimate(np.where(bounds.lower > ENDLESS, np.inf, values) if factors.leak else values, bounds)
+                best = self.classes.in_time(best, are_steps=name == self.unit)
                 if factors.leak:
                     return checked(result(best), ENDLESS_PART, run)
-                if bounds.relative_width(NEGLIGIBLE) <= RELATIVE_WIDTH:
+                if best.bounds.relative_width(NEGLIGIBLE) <= RELATIVE_WIDTH:
                     return result(best)
         if not (seconds := run.seconds_left()):
             raise stopped(result(best), run)
@@ -149,7 +158,7 @@ class Absorption(Listed):
     def listing(self, rows: int = SHOWN_ROWS) -> TextTable:
         ends = {f"to {end}": self.into(end).bounded() for end in self.ends[:SHOWN_CLASSES]}
         more = {"...": self.classes.model.n_states * ["..."]} if len(self.ends) > SHOWN_CLASSES else {}
-        return TextTable.of({"state": self.classes.model.states, "steps": self.steps.bounded(), **ends, **more}, rows)
+        return TextTable.of({"state": self.classes.model.states, self.unit: self.steps.bounded(), **ends, **more}, rows)
 
 
 def absorption(model: Model, *, time_limit: float | None = None, progress: Reporter | None = None) -> Absorption:
@@ -168,6 +177,7 @@ def visits(
     start: Any = None,
     *,
     discount: float = 1.0,
+    rate: float | None = None,
     time_limit: float | None = None,
     progress: Reporter | None = None,
 ) -> StateValues:
@@ -177,19 +187,40 @@ def visits(
     With a `discount`, a visit at step `t` counts `discount ** t`. Without one, the number is infinite in each recurrent
     class that can be reached.
 
+    With rates or durations it is the expected time in each state, which may be discounted as by `Discounted`, with a
+    `rate`. For the number of arrivals, pass `model.jump_chain()`.
+
     It raises `ModelError` if the model has actions to choose from or a start is missing, and `ConvergenceError` if some
     number cannot be bounded to three digits. `time_limit` and `progress` are as in `stationary`.
     """
     run, discount = Run.within(time_limit, progress), check_discount(discount)
-    if discount == 1:
+    check_chain(model)
+    objective = Discounted(discount) if rate is None else Discounted(None if discount == 1 else discount, rate=rate)  # type: ignore[arg-type]
+    if isinstance(objective, Total):
         return visits_of(TransientAnalysis(classes(model), start, run))
+    if isinstance(model, TimedModel):
+        times = _discounted_times(model, start_of(model, start), objective.discount_rate(model), run)
+        return checked(StateValues.of("time", model.states, times), TOO_SLOW, run)
+    discount = objective.step_discount
     rows = rows_of(model)
     counts = visits_until(rows, np.zeros(rows.n_rows, np.bool_), start_of(model, start), discount, run)
     return checked(StateValues.of("visits", model.states, counts), TOO_SLOW, run)
 
 
+def _discounted_times(model: TimedModel, start: Estimate, rate: float, run: Run) -> Estimate:
+    """The arrivals before discounting ends the run, times the discounted length of a stay."""
+    (dynamics, times, share), size = jump_steps(model, rate), model.n_states
+    padded_start = Estimate.exact(np.append(start.values, 0.0))
+    arrivals = visits_until(dynamics.rows, np.arange(size + 1) == size, padded_start, 1.0, run).take(np.arange(size))
+    # By the lemma of docs/elimination.md, the error of a row counts about four times for each state.
+    stays = Interval.exact(times).rounded(5 * (size + 1) * share / UNIT_ROUNDOFF)
+    return Estimate(arrivals.values * times, arrivals.bounds.times(stays))
+
+
 def visits_of(analysis: TransientAnalysis) -> StateValues:
-    return checked(StateValues.of("visits", analysis.classes.model.states, analysis.visits), TOO_SLOW, analysis.run)
+    model = analysis.classes.model
+    name = "visits" if model.time == "steps" else "time"
+    return checked(StateValues.of(name, model.states, analysis.visits), TOO_SLOW, analysis.run)
 
 
 def endings_of(absorption: Absorption, analysis: TransientAnalysis) -> StateValues:

@@ -51,6 +51,7 @@ class ModelOptions(TableOptions):
     fully_observed: Annotated[
         bool, flag(_FILES, "--fully-observed", "Read a POMDP as if its state could be seen, which gives only a bound.")
     ] = False
+    rates: Annotated[bool, flag(_FILES, "--rates", "The file holds rates, though it does not say so.")] = False
     memory_map: Annotated[bool, flag(_FILES, "--memory-map", "Leave a .npz file's arrays in the file.")] = False
 
     def read(self) -> bw.Model:
@@ -92,6 +93,7 @@ class ModelOptions(TableOptions):
             skip_sheet=[*(self.skip_sheet or ()), *of_start],
             normalize=self.normalize,
             fully_observed=self.fully_observed,
+            rates=self.rates,
             memory_map=self.memory_map,
             probability=self.probability_column,
             step=self.step_column,

@@ -25,6 +25,8 @@ Counting = Annotated[
     str | None, option(_PANEL, "RULE", "Count each step at its start (the default), end, or by trapezoid or simpson.")
 ]
 
+DiscountRate = Annotated[float | None, option(_PANEL, "R", "With rates or durations: weigh time t by exp(-R t).")]
+
 
 def factor(text: str) -> float:
     try:
@@ -40,15 +42,20 @@ class ObjectiveOptions:
     discount: Annotated[
         float | None, option(_PANEL, "D", f"Weigh step t by D to the power t. {_FOR_INTEREST}", parser=factor)
     ] = None
-    horizon: Annotated[int | None, option(_PANEL, "N", "Add up N steps. May go with --discount.")] = None
+    discount_rate: DiscountRate = None
+    horizon: Annotated[
+        float | None, option(_PANEL, "N", "Add up N steps, or with rates a time of N. May go with a discount.")
+    ] = None
     counting: Counting = None
     total: Annotated[bool, flag(_PANEL, "--total", "Add up all steps, undiscounted.")] = False
-    average: Annotated[bool, flag(_PANEL, "--average", "The reward per step in the long run.")] = False
+    average: Annotated[bool, flag(_PANEL, "--average", "The reward per step, or unit of time, in the long run.")] = (
+        False
+    )
     reach: Annotated[
         list[str] | None, option(_PANEL, "STATE", "The probability of reaching this state or set. Repeatable.")
     ] = None
     avoid: Annotated[list[str] | None, option(_PANEL, "STATE", "With --reach: without entering this first.")] = None
-    within: Annotated[int | None, option(_PANEL, "N", "With --reach: in at most N steps.")] = None
+    within: Annotated[float | None, option(_PANEL, "N", "With --reach: in at most N steps, or a time of N.")] = None
     until: Annotated[
         list[str] | None, option(_PANEL, "STATE", "Add up the steps before this state or set. Repeatable.")
     ] = None
@@ -61,7 +68,8 @@ class ObjectiveOptions:
     def kinds(self) -> list[str]:
         """The options that were given among those that each choose an objective."""
         given = stated(horizon=self.horizon, total=self.total, average=self.average, reach=self.reach, until=self.until)
-        return [*given, *(["discount"] if self.discount is not None and self.horizon is None else [])]
+        discounts = {"discount": self.discount, "discount-rate": self.discount_rate}
+        return [*given, *(name for name, one in discounts.items() if one is not None and self.horizon is None)]
 
     def of(self, model: bw.Model) -> Objective:
         """The objective for this model, whose own discount is the default."""
@@ -81,23 +89,39 @@ class ObjectiveOptions:
             return bw.Until(_states(model, self.until, "--until"), **common)
         if self.total or self.average:
             return bw.Total(**common) if self.total else bw.Average(**common)
-        discount = self._discount(model)
+        if self.discount_rate is not None:
+            if self.discount is not None:
+                raise bw.ModelError("--discount and --discount-rate are two ways to discount. Choose one.")
+            common["rate"] = self.discount_rate
+        discount = self._discount(model) if self.discount_rate is None else None
         if self.horizon is not None:
             common["counting"] = self.counting or "start"
             return bw.Horizon(self.horizon, 1.0 if discount is None else discount, **common)
-        if discount is None:
+        if discount is not None:
+            return bw.Discounted(discount, **common)
+        if self.discount_rate is None:
+            example = "--discount-rate 0.05" if model.time == "rates" else "--discount 0.99"
             raise bw.ModelError(
-                "give an objective: --discount 0.99, --horizon 12, --total, --average, --reach STATE or --until STATE."
+                f"give an objective: {example}, --horizon 12, --total, --average, --reach STATE or --until STATE."
             )
-        return bw.Discounted(discount, **common)
+        return bw.Discounted(**common)
 
     def _discount(self, model: bw.Model) -> float | None:
         if self.discount is None and model.discount is not None:
             output.notes([f"Using the model's own discount, {model.discount:.12g}. --discount sets another."])
             return model.discount
-        if self.discount is not None:
+        if self.discount is not None and model.time != "rates":
             note_if_rate(self.discount)
         return self.discount
+
+
+def steps_or_time(model: bw.Model, steps: int | None, time: float | None) -> float | None:
+    """Whichever of `--steps` and `--time` the model takes."""
+    if model.time == "steps" and time is not None:
+        raise bw.ModelError("--time is for a model with rates, and this one moves in steps. Use --steps.")
+    if model.time != "steps" and steps is not None:
+        raise bw.ModelError(f"--steps is for a model that moves in steps, and this one has {model.time}. Use --time.")
+    return steps if time is None else time
 
 
 def note_if_rate(discount: float) -> None:

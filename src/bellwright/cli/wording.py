@@ -12,6 +12,7 @@ SPELLED_VALUES = 8  # a flag that would have to be repeated more often is named 
 # Any other keyword is its flag, with hyphens for underscores.
 _FLAGS = {
     "states": "--state",
+    "rate": "--discount-rate",
     "day_first": "--day-first or --month-first",
     "match_case": "--match-case or --ignore-case",
 }

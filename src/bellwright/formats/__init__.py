@@ -45,17 +45,18 @@ def read(path: PathLike, **options: Any) -> Model:
     | `.csv` `.tsv` `.txt` `.xlsx` `.xlsm` `.parquet` | a table | those of `from_table` |
     | `.npz` | the native format, as `write` saves it | `memory_map` |
     | `.umb`, `.drn` | the binary format of PRISM and Storm, and Storm's text format | `normalize`, `fully_observed` |
-    | `.tra` | PRISM's explicit files, with the `.lab`, `.sta`, `.srew` and `.trew` beside it | the same |
-    | `.mdp` `.pomdp` | Cassandra's format | the same |
+    | `.tra` | PRISM's explicit files, with the `.lab`, `.sta`, `.srew` and `.trew` beside it | the same, `rates` |
+    | `.mdp` `.pomdp` | Cassandra's format | `normalize`, `fully_observed` |
 
     - `normalize=True` rescales rows that do not sum to 1.
     - `fully_observed=True` reads a POMDP as if its state could be seen, which gives only a bound on its value.
+    - `rates=True` says that a `.tra` file holds rates, where it does not say so itself.
     - `memory_map=True` leaves the arrays in the file, which then must not be overwritten while the model is in use.
 
     A model checker's labels become `model.sets`. `model.notes` lists what the file has and the model does not.
 
     Raises `ModelError`, with the file and where it can the line, if the file is missing, damaged or past a size limit,
-    if its format has no such option, or for a continuous-time, interval or parametric model, a game or a POMDP.
+    if its format has no such option, or for an interval or parametric model, a Markov automaton, a game or a POMDP.
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"read takes the path of a file, not a {type(path).__name__}. For a frame, use from_table.")
@@ -88,7 +89,7 @@ def write(model: Model, path: PathLike) -> None:
         check_model(model)
     if not isinstance(model, Model):
         raise TypeError(f"write takes a model and then a path, but its first argument is a {type(model).__name__}.")
-    check_model(model)
+    check_model(model, timed=True)
     writer_for(path)(model.with_outcomes(), Path(path).expanduser())
 
 

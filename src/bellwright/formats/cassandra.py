@@ -29,7 +29,7 @@ from bellwright.formats.text.file import TextFile, join, line_range
 from bellwright.formats.text.lines import Texts, joined, pick, placed, texts, write_lines
 from bellwright.formats.text.scanner import Syntax
 from bellwright.formats.text.tokens import Tokens, decoded, lines_in
-from bellwright.model import NO_ACTION, Draft, Model, ModelError, Rows, assemble
+from bellwright.model import NO_ACTION, Draft, Model, ModelError, Rows, assemble, check_model
 from bellwright.model.sums import unexplained_misses
 from bellwright.runtime.arrays import Index, Vector, offsets_of, positions
 from bellwright.runtime.files import atomic_write
@@ -143,6 +143,7 @@ def _over_observations(
 
 def write_cassandra(model: Model, path: Path) -> None:
     """Write a model that has at most one reward, and every action in every state that is not terminal."""
+    check_model(model)
     _check_fits(model, path)
     export, reward_kind = Export(model, KEYWORDS), "cost" if _is_cost(model) else "reward"
     is_named = not model.states.are_numbers and model.n_states <= NAMED_STATES

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +27,7 @@ _SYNTAX = Syntax.of("//", separators=":,", marks="[]", within_words=True)
 _SPLIT_NAME = re.compile(rb'((?:^|[\r\n])[ \t]*action[ \t]+)([\d+.$-][^\s"]*[,:][^\s"]*)')
 _VALUATION = re.compile(rb"[\r\n]//\[")
 _SECTIONS = ("@type", "@value_type", "@parameters", "@placeholders", "@reward_models", "@nr_states", "@nr_choices")
-_REWARDS = re.compile(rb"(?:^|[\r\n])[ \t]*(?:state|action) +\S+ +(?:{\d+} +)?\[ *([^]\r\n ][^]\r\n]*)]")
+_REWARDS = re.compile(rb"(?:^|[\r\n])[ \t]*(?:state|action) +\S+ +(?:{\d+} +|!\S+ +)?\[ *([^]\r\n ][^]\r\n]*)]")
 
 
 def read_drn(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
@@ -57,6 +59,7 @@ class _DrnFile(TextFile):
             first_choice=offsets_of(choices),
             rows=Rows(offsets_of(lengths), successors, probabilities),
             is_chain=head.is_chain,
+            has_rates=head.has_rates,
             action_names=actions.names,
             choice_name=actions.which,
             sets=self._sets(labelled, labels),
@@ -107,9 +110,9 @@ class _DrnFile(TextFile):
         states = tokens.indices(first[state_lines] + 1, self.head.n_states, "a state")
 
         after_name = first + 2
-        if self.head.is_pomdp:
-            is_observation = np.array([*(word.startswith("{") for word in tokens.words), False])
-            after_name += (after_name < ends) & is_observation[tokens.codes.take(after_name, mode="clip").clip(-1)]
+        if self.head.is_pomdp or self.head.has_rates:  # an observation, or the sum of the rates
+            is_skipped = np.array([*(word[:1] == ("{" if self.head.is_pomdp else "!") for word in tokens.words), False])
+            after_name += (after_name < ends) & is_skipped[tokens.codes.take(after_name, mode="clip").clip(-1)]
         rewards, rest = self._rewards(tokens, after_name, ends)
         tokens.refuse(is_action & (rest < ends), first, "only [rewards] may follow an action's name.")
         labelled, labels = _labels(tokens, rest[state_lines], ends[state_lines])
@@ -163,7 +166,7 @@ class Header:
         self._sections: dict[str, list[str]] = {}
         self._read_sections(file)
         kind = self._kind()
-        self.is_chain, self.is_pomdp = kind == "DTMC", kind == "POMDP"
+        self.is_chain, self.is_pomdp, self.has_rates = kind in ("DTMC", "CTMC"), kind == "POMDP", kind == "CTMC"
         self.n_states = self._count("@nr_states")
         self.n_choices = self._count("@nr_choices") if "@nr_choices" in self._sections else None
         self.rewards = self._rewards(file.peek())
@@ -199,8 +202,8 @@ class Header:
 
     def _kind(self) -> str:
         if not (kind := self._text("@type")):
-            raise ModelError(f"{self._path}: the header has no @type, which must be DTMC or MDP.")
-        if kind.upper() not in ("DTMC", "MDP", "POMDP"):
+            raise ModelError(f"{self._path}: the header has no @type, which must be DTMC, CTMC or MDP.")
+        if kind.upper() not in ("DTMC", "CTMC", "MDP", "POMDP"):
             raise unsupported(self._path, kind[:40])
         if "interval" in self._text("@value_type").lower():
             raise unsupported(self._path, "interval")
@@ -233,7 +236,7 @@ def write_drn(model: Model, path: Path) -> None:
     export = Export(model)
     header = [
         f"// {export.metadata()}",
-        f"@type: {'DTMC' if export.is_chain else 'MDP'}",
+        f"@type: {'CTMC' if export.has_rates else 'DTMC' if export.is_chain else 'MDP'}",
         "@value_type: double",
         *("@parameters", ""),
         *("@reward_models", " ".join(export.rewards)),
@@ -247,14 +250,24 @@ def write_drn(model: Model, path: Path) -> None:
         span = export.span(start, stop)
         first_pairs = positions(span.choice == 0)
         states = span.state[first_pairs]
-        labels = [where(marks, f" {name}") for name, mask in export.sets.items() if (marks := mask[states]).any()]
+        labels: list[Any] = [
+            where(marks, f" {name}") for name, mask in export.sets.items() if (marks := mask[states]).any()
+        ]
+        if export.has_rates:
+            accruing = (export.of_states(reward)[states] for reward in export.rewards.values())
+            labels[:0] = [" !", export.exit_rates[states], *_listed(accruing)]
         state_lines = placed(joined("state ", states, *labels, "\n"), first_pairs, len(span.state))
 
-        action = span.choice if export.actions is None else pick(names, model.pair_action[span.pairs] + 1)
-        listed = [part for reward in export.rewards.values() for part in (", ", reward.per_pair[span.pairs])]
-        rewards = [" [", *listed[1:], "]"] if listed else []
+        action = span.choice if export.actions is None else pick(names, export.model.pair_action[span.pairs] + 1)
+        rewards = _listed(reward.per_pair[span.pairs] for reward in export.rewards.values())
         openings = placed(joined(state_lines, "\taction ", action, *rewards, "\n"), span.first_entry, stop - start)
         return joined(openings, "\t\t", span.successors, " : ", span.probabilities, "\n")
 
     with atomic_write(path) as temporary:
         write_lines(temporary, header, export.n_entries, lines)
+
+
+def _listed(rewards: Iterable[Vector]) -> list[Any]:
+    """The parts of a list in brackets, unless it is empty."""
+    parts = [part for numbers in rewards for part in (", ", numbers)]
+    return [" [", *parts[1:], "]"] if parts else []

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 from bellwright.formats.metadata import DEADLOCK, INITIAL, Metadata
 from bellwright.model import NO_ACTION, Draft, Labels, ModelError, Rows
 from bellwright.model.labels import compact_labels, unused_label
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, mask_of, positions
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.messages import Option
 
@@ -25,7 +25,6 @@ _FULLY_OBSERVED = (
     "nothing but the observations may do worse, and cannot follow this one."
 )
 _UNSUPPORTED = {
-    "CTMC": "a continuous-time Markov chain (CTMC)",
     "CTMDP": "a continuous-time decision process (CTMDP)",
     "MA": "a Markov automaton (MA), which runs in continuous time",
     "interval": "an interval model, whose probabilities or rewards are ranges",
@@ -41,8 +40,8 @@ def unsupported(path: Path, kind: str) -> ModelError:
     """The refusal of a kind of model, by name."""
     known = _UNSUPPORTED.get(kind) or _UNSUPPORTED.get(_SYNONYMS.get(kind.upper(), kind.upper()))
     return ModelError(
-        f"{path}: this is {known or f'a model of the type {kind!r}'}.\nBellwright solves discrete-time "
-        "chains (DTMC) and decision processes (MDP) with known probabilities."
+        f"{path}: this is {known or f'a model of the type {kind!r}'}.\nBellwright reads chains "
+        "(DTMC or CTMC) and decision processes in discrete time (MDP), with known numbers."
     )
 
 
@@ -65,6 +64,7 @@ class Explicit:
     first_choice: Index  # of each state, and one more
     rows: Rows  # one for each choice
     is_chain: bool
+    has_rates: bool = False  # then the rows hold those, and the rewards of states accrue per unit of time
     action_names: list[Hashable]
     choice_name: Index  # a position in `action_names`, or UNNAMED
     sets: dict[str, Mask] = field(default_factory=dict)
@@ -96,6 +96,7 @@ class Explicit:
             actions, pair_action = Labels(int(most), "action"), position
 
         pair_rewards = {name: rewards.take(pair_state) for name, rewards in self.state_rewards.items()}
+        pair_rewards, time_rewards = ({}, pair_rewards) if self.has_rates else (pair_rewards, {})
         for name, rewards in self.choice_rewards.items():
             with np.errstate(all="ignore"):
                 pair_rewards[name] = pair_rewards.get(name, 0.0) + _joined(rewards, nothing)
@@ -126,8 +127,23 @@ class Explicit:
             notes=tuple(notes),
             origin=str(self.path),
             locate=self.locate,
+            rates=self.has_rates,
+            time_rewards=time_rewards,
         )
+        draft = _without_idle_loops(draft) if self.has_rates else draft
         return metadata.restore(draft) if metadata else draft
+
+
+def _without_idle_loops(draft: Draft) -> Draft:
+    """The model checkers give a state without rates a loop, which means nothing unless it pays."""
+    offsets, successors, rates = draft.rows
+    pairs = positions(np.diff(offsets) == 1)
+    entries = offsets[pairs]
+    is_idle = (successors[entries] == draft.pair_state[pairs]) & (rates[entries] > 0)
+    for places, paid in ((pairs, draft.pair_rewards), (entries, draft.entry_rewards)):
+        for rewards in paid.values():
+            is_idle &= rewards[places] == 0
+    return replace(draft, rows=Rows(offsets, successors, np.where(mask_of(entries[is_idle], len(rates)), 0.0, rates)))
 
 
 def _joined(array: Index, more: Index) -> Index:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellwright.formats.metadata import INITIAL, metadata_of
-from bellwright.model import NO_ACTION, Model, Reward, Rows
+from bellwright.model import NO_ACTION, Labels, Model, ModelError, Reward, Rows
+from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Index, Mask, Vector, offsets_of, owners, positions_within
 
 _underscored = partial(re.compile(r"\W+", re.ASCII).sub, "_")
@@ -32,6 +34,9 @@ class Export:
     """What the writers of DRN, UMB, PRISM's and Cassandra's files share. No name is one of `reserved`."""
 
     def __init__(self, model: Model, reserved: Collection[str] = ()) -> None:
+        self.has_rates = model.time == "rates"
+        if isinstance(model, TimedModel):
+            model = _with_rates_as_rows(model)
         self.model, self.first_pair, self._reserved = model, model.dynamics.first_pair, reserved
         self.is_chain = not model.has_choices and bool((model.pair_action == NO_ACTION).all())
         # An action that is its own position within its state needs no name, since that is how a nameless one is read.
@@ -54,7 +59,8 @@ class Export:
         """The metadata for a model checker's file."""
         model, start = self.model, self._initial / np.count_nonzero(self._initial)
         costs = [name for name, reward in model.rewards.items() if reward.is_cost]
-        more = {"sets": self._set_names, "costs": costs, "discount": model.discount}
+        more: dict[str, Any] = {"sets": self._set_names, "costs": costs, "discount": model.discount}
+        more |= {"time": "rates"} if self.has_rates else {}
         return metadata_of(model, self.actions, list(self.rewards), start, **more)
 
     def entries(self, start: int, stop: int) -> slice | Index:
@@ -70,7 +76,22 @@ class Export:
 
     def probabilities(self, start: int, stop: int) -> Vector:
         """One that rounding took past 1 is 1: pomdp-solve would refuse it, and PRISM would take it for a rate."""
-        return np.minimum(self._rows.probabilities[self.entries(start, stop)], 1)
+        return np.minimum(self._rows.probabilities[self.entries(start, stop)], np.inf if self.has_rates else 1)
+
+    @cached_property
+    def exit_rates(self) -> Vector:
+        """The sum of each state's rates, which `probabilities` gives if it has them."""
+        return self._rows.sums(self._rows.probabilities)
+
+    def of_states(self, reward: Reward) -> Vector:
+        """What a chain's states earn: per unit of time with rates, and else in a step unless the successor matters."""
+        is_by_state = self.is_chain and reward.per_entry is None and not self.has_rates
+        earned = reward.per_pair if is_by_state else reward.per_time
+        return np.zeros(self.model.n_states) if earned is None else earned
+
+    def of_branches(self, reward: Reward) -> Vector | None:
+        """What a chain's transitions earn besides."""
+        return reward.of_outcomes(self._rows) if self.has_rates and reward.per_pair.any() else reward.per_entry
 
     def span(self, start: int, stop: int) -> Span:
         """These entries of the file."""
@@ -110,6 +131,16 @@ def identifiers(labels: Iterable[Any], prefix: str, reserved: Collection[str] = 
     return names
 
 
+def _with_rates_as_rows(model: TimedModel) -> Model:
+    """The model checkers want a loop where a state has no rates."""
+    if model.rates is None or model.has_choices:
+        kind = "a decision process with rates" if model.rates is not None else "a model with durations"
+        raise ModelError(f"this format cannot hold {kind}. Write it as .npz or as a table.")
+    rows = model.jumps.rows._replace(probabilities=np.where(model.rates > 0, model.rates, 1.0))
+    chain = replace(model.jump_chain(), actions=Labels(0, "action"), pair_action=np.full(model.n_states, NO_ACTION))
+    return replace(chain, dynamics=rows.as_chain(), rewards=model.rewards, discount=model.discount, notes=model.notes)
+
+
 def _are_positions(model: Model) -> bool:
     first_pair = model.dynamics.first_pair
     if not (model.actions.are_numbers and len(model.actions) == np.diff(first_pair).max()):
@@ -144,4 +175,4 @@ def _sorted_rows(model: Model) -> tuple[Rows, list[Reward]]:
         return np.add.reduceat(probabilities / sums[np.cumsum(is_first) - 1] * per_entry[order], starts)
 
     rows = Rows.of(offsets_of(is_first.view(np.int8))[offsets], successors[order[starts]], sums)
-    return rows, [Reward(r.per_pair, mean(r.per_entry), r.is_cost) for r in model.rewards.values()]
+    return rows, [replace(r, per_entry=mean(r.per_entry)) for r in model.rewards.values()]

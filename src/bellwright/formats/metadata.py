@@ -66,7 +66,7 @@ class Metadata(Document):
 
     def restore(self, draft: Draft) -> Draft:
         """Give back to the draft of a file what the metadata kept for it."""
-        rewards = self._true_names("rewards", {**draft.pair_rewards, **draft.entry_rewards})
+        rewards = self._true_names("rewards", {**draft.time_rewards, **draft.pair_rewards, **draft.entry_rewards})
         states = self._states(len(draft.states))
         actions, pair_action = self._actions(draft) if "actions" in self.fields else (draft.actions, draft.pair_action)
         if (terminal := _members(self, "terminal", len(draft.states))).any():
@@ -78,6 +78,7 @@ class Metadata(Document):
             actions=actions,
             pair_action=pair_action,
             pair_rewards={rewards[name]: draft.pair_rewards[name] for name in rewards if name in draft.pair_rewards},
+            time_rewards={rewards[name]: draft.time_rewards[name] for name in rewards if name in draft.time_rewards},
             entry_rewards={rewards[name]: numbers for name, numbers in draft.entry_rewards.items()},
             costs=[*self.texts("costs"), *(rewards[name] for name in draft.costs)],
             terminal=terminal if terminal.any() else (),
@@ -166,7 +167,8 @@ def _resting(draft: Draft) -> Mask:
     entry_state = np.repeat(draft.pair_state, np.diff(draft.rows.offsets))
     rests = np.ones(len(draft.states), np.bool_)
     rests[entry_state[entry_state != draft.rows.successors]] = False
-    for state, rewards in ((draft.pair_state, draft.pair_rewards), (entry_state, draft.entry_rewards)):
+    by_pair = [(draft.pair_state, draft.pair_rewards), (draft.pair_state, draft.time_rewards)]
+    for state, rewards in (*by_pair, (entry_state, draft.entry_rewards)):
         for numbers in rewards.values():
             rests[state[numbers != 0]] = False
     return rests

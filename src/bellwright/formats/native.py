@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,20 +16,22 @@ from bellwright.formats.limits import check_size
 from bellwright.formats.npz import Npz, write_npz
 from bellwright.model import NO_ACTION, Draft, Dynamics, Labels, Model, ModelError, Reward, Rows, assemble
 from bellwright.model.discounts import check_discount
+from bellwright.model.dynamics import Time
 from bellwright.model.per_state import distribution_over
 from bellwright.model.sums import ROUNDING_MISS
+from bellwright.model.timed import TimedModel
 from bellwright.model.validate import are_finite, are_offsets, survey_rows
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, offsets_of, owners
 from bellwright.runtime.files import PathLike, atomic_write
 
-VERSION = 1
+VERSION = 2  # adds rates and durations. A model in steps is still written as version 1, which older releases read
 _HEADER = "bellwright"
 
 
 def write_native(model: Model, path: Path) -> None:
     """Write a model as it is stored, so that it reads back bit for bit."""
     header = {
-        "version": VERSION,
+        "version": 1 if model.time == "steps" else VERSION,
         "states": model.n_states,
         "pairs": model.n_pairs,
         "rewards": list(model.rewards),
@@ -38,19 +40,25 @@ def write_native(model: Model, path: Path) -> None:
         "discount": model.discount,
         "notes": model.notes,
     }
+    dynamics = model.transitions
     arrays: dict[str, Any] = {
-        _HEADER: _json(header),
+        _HEADER: _json(header if model.time == "steps" else header | {"time": model.time}),
         "states": _json({"labels": encode_labels(model.states)}),
         "actions": _json({"labels": encode_labels(model.actions)}),
-        "first_pair": model.dynamics.first_pair,
+        "first_pair": dynamics.first_pair,
         "pair_action": model.pair_action,
-        "shared_row": model.dynamics.shared_row,
-        **model.dynamics.rows._asdict(),
+        "shared_row": dynamics.shared_row,
+        **dynamics.rows._asdict(),
         "terminal": model.terminal,
         "start": model.start,
         **{f"set_{i}": members for i, members in enumerate(model.sets.values())},
     }
+    if isinstance(model, TimedModel):
+        arrays |= (
+            {"durations": model.durations} if model.rates is None else {"rates": model.rates, "probabilities": None}
+        )
     for i, reward in enumerate(model.rewards.values()):
+        arrays[f"time_reward_{i}"] = reward.per_time
         arrays |= {f"reward_{i}": reward.per_pair, f"entry_reward_{i}": reward.per_entry}
     with atomic_write(path) as temporary:
         write_npz(temporary, {name: array for name, array in arrays.items() if array is not None})
@@ -82,8 +90,11 @@ class NativeFile:
                 "For arrays of your own, open it with numpy.load and pass them to from_arrays."
             )
         header = self._document(_HEADER)
-        if (version := header.count("version")) != VERSION:
+        if not 1 <= (version := header.count("version")) <= VERSION:
             raise ModelError(f"{path}: the file has version {version} of the format. Upgrade Bellwright to read it.")
+        self.time = header.get("time", str) if version > 1 else "steps"
+        if self.time not in get_args(Time):
+            raise self._unsound()
         self.n_states, self.n_pairs = header.count("states"), header.count("pairs")
         self.reward_names, self.costs = header.texts("rewards"), header.texts("costs")
         self.notes, self._set_names = tuple(header.texts("notes")), header.texts("sets")
@@ -116,8 +127,10 @@ class NativeFile:
         first_pair, pair_action, shared_row, rows = self._structure(load)
         if not are_offsets(frozen(first_pair), self.n_pairs):
             raise self._unsound()
-        pair_rewards, entry_rewards = {}, {}
+        pair_rewards, entry_rewards, time_rewards = {}, {}, {}
         for i, name in enumerate(self.reward_names):
+            if self.time != "steps" and f"time_reward_{i}" in self._npz:
+                time_rewards[name] = load(f"time_reward_{i}", "f8", self.n_pairs)
             if f"entry_reward_{i}" in self._npz:
                 entry_rewards[name] = load(f"entry_reward_{i}", "f8", len(rows.successors))
             else:
@@ -131,6 +144,9 @@ class NativeFile:
             shared_row=shared_row,
             pair_rewards=pair_rewards,
             entry_rewards=entry_rewards,
+            rates=self.time == "rates",
+            durations=load("durations", "f8", len(rows.successors)) if self.time == "durations" else None,
+            time_rewards=time_rewards,
             costs=self.costs,
             terminal=_mask(load("terminal", "b1", self.n_states)),
             start=self.start,
@@ -158,6 +174,8 @@ class NativeFile:
 
     def block(self, start: int, stop: int) -> StoredBlock:
         """A copy of the states from `start` to before `stop`, with every index checked. The rest is not read."""
+        if self.time != "steps":
+            raise ModelError(f"{self.path}: a model with {self.time} cannot be read in parts. Use read.")
         if not 0 <= start <= stop <= self.n_states:
             raise ModelError(f"{self.path}: there are no states {start} to {stop} among {self.n_states}.")
         first_pair, pair_action, shared_row, rows = self._structure(self._npz.map)
@@ -190,7 +208,9 @@ class NativeFile:
         shared_row = get("shared_row", "i4", self.n_pairs) if "shared_row" in self._npz else None
         offsets = get("offsets", "i4 i8", self.n_pairs + 1 if shared_row is None else None)
         successors = get("successors", "i4")
-        rows = Rows(offsets, successors, get("probabilities", "f8", len(successors)))
+        rows = Rows(
+            offsets, successors, get("rates" if self.time == "rates" else "probabilities", "f8", len(successors))
+        )
         return get("first_pair", "i4", self.n_states + 1), get("pair_action", "i4", self.n_pairs), shared_row, rows
 
     def _cut(self, offsets: Index, total: int) -> tuple[Index, slice]:

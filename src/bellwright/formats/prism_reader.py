@@ -19,6 +19,7 @@ from bellwright.formats.text.tokens import NameColumn, Tokens, decoded, line_err
 from bellwright.model import Labels, Model, ModelError, Rows, assemble
 from bellwright.model.labels import compact_labels
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, offsets_of, owners, positions
+from bellwright.runtime.messages import Option
 
 UNMENTIONED_STATES = 100_000  # a header may count so many more states than the transitions could name
 RATE_MISS = 0.1  # a chain with a row that misses 1 by more than this may be one of rates
@@ -30,7 +31,7 @@ _ONE_ACTION_EARNS = (
 _LISTS = Syntax.of("#", separators=":(,)")
 
 
-def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = False) -> Model:
+def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = False, rates: bool = False) -> Model:
     """Read a chain or a decision process from a .tra file and those of the same name beside it."""
     file, beside = PrismFile(path), SideFiles.of(path)
     _check_kind(file)
@@ -43,7 +44,9 @@ def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = Fa
     explicit.unread += [unread.name for unread in beside.unread]
     for number, files in beside.rewards().items():
         _read_rewards(explicit, number, files)
-    draft = explicit.draft(_metadata(file, beside.get(METADATA_SUFFIX)))
+    metadata = _metadata(file, beside.get(METADATA_SUFFIX))
+    explicit.has_rates = _has_rates(file, metadata, rates)
+    draft = explicit.draft(metadata)
     if states := beside.get(".sta"):
         draft = replace(draft, states=_read_states(states, n_states))
     try:
@@ -51,12 +54,24 @@ def read_prism(path: Path, *, normalize: bool = False, fully_observed: bool = Fa
     except ModelError as error:
         with np.errstate(all="ignore"):
             may_be_rates = (abs(explicit.rows.sums(explicit.rows.probabilities) - 1) > RATE_MISS).any()
-        if not (explicit.is_chain and may_be_rates):
+        if explicit.has_rates or not (explicit.is_chain and may_be_rates):
             raise
         # Rescaling rates would give another chain, so the remedies are left off.
         first, *others = (problem.partition("\n")[0] for problem in error.problems)
-        hint = " If these are rates, the model is a continuous-time chain (CTMC), which Bellwright does not solve."
+        hint = " If these are rates, the model is a continuous-time chain (CTMC): pass " + Option("rates", True) + "."
         raise ModelError(first + hint, *others) from None
+
+
+def _has_rates(file: PrismFile, metadata: Metadata | None, is_asked: bool) -> bool:
+    """The numbers cannot tell, so either a comment or the metadata does, or the user."""
+    kind = file.comment(_KIND).upper()
+    if metadata is not None:
+        kind = "CTMC" if metadata.fields.get("time") == "rates" else "DTMC"
+    if is_asked and kind not in ("", "CTMC"):
+        raise ModelError(f"{file.path}: the files say that these are probabilities. Leave out " + Option("rates") + ".")
+    if (is_asked or kind == "CTMC") and len(file.counts) != 2:
+        raise ModelError(f"{file.path}: only a chain's file can hold rates, and this header counts choices too.")
+    return is_asked or kind == "CTMC"
 
 
 def _metadata(transitions: PrismFile, path: Path | None) -> Metadata | None:
@@ -123,7 +138,7 @@ def _check_kind(file: PrismFile) -> None:
             "Have Storm export the model as DRN or UMB."
         )
     kind = file.comment(_KIND)
-    if kind.upper() not in ("", "DTMC", "MDP", "POMDP"):
+    if kind.upper() not in ("", "DTMC", "CTMC", "MDP", "POMDP"):
         raise unsupported(file.path, kind)
     if kind.upper() == "POMDP":
         file.check_counts((4,), "the numbers of states, choices, transitions and observations")

@@ -92,10 +92,11 @@ def _write_transitions(export: Export, path: Path) -> None:
 
 def _write_state_rewards(export: Export, name: str, reward: Reward, path: Path) -> None:
     """Only a chain has them, unless its reward depends on the successor."""
-    states = np.flatnonzero(reward.per_pair if export.is_chain and reward.per_entry is None else [])
+    earned = export.of_states(reward)
+    states = np.flatnonzero(earned)
 
     def lines(start: int, stop: int) -> Texts:
-        return joined(states[start:stop], " ", reward.per_pair[states[start:stop]], "\n")
+        return joined(states[start:stop], " ", earned[states[start:stop]], "\n")
 
     header = [f'# Reward structure "{name}"', "# State rewards", f"{export.model.n_states} {len(states)}"]
     write_lines(path, header, len(states), lines)
@@ -103,11 +104,12 @@ def _write_state_rewards(export: Export, name: str, reward: Reward, path: Path) 
 
 def _write_transition_rewards(export: Export, name: str, reward: Reward, path: Path) -> None:
     """PRISM refuses a choice whose transitions earn differently, so a decision process gets their mean."""
+    by_entry = export.of_branches(reward)
 
     def chain_lines(start: int, stop: int) -> Texts:
-        assert reward.per_entry is not None
-        span, given = export.span(start, stop), np.flatnonzero(reward.per_entry[start:stop])
-        state, earned = span.state[span.entry_pair[given]], reward.per_entry[start + given]
+        assert by_entry is not None
+        span, given = export.span(start, stop), np.flatnonzero(by_entry[start:stop])
+        state, earned = span.state[span.entry_pair[given]], by_entry[start + given]
         return joined(state, " ", span.successors[given], " ", earned, "\n")
 
     def choice_lines(start: int, stop: int) -> Texts:
@@ -117,7 +119,7 @@ def _write_transition_rewards(export: Export, name: str, reward: Reward, path: P
         return joined(pick(_sources(export, span), pair), span.successors[given], pick(endings, pair))
 
     if export.is_chain:
-        count, lines = 0 if reward.per_entry is None else np.count_nonzero(reward.per_entry), chain_lines
+        count, lines = 0 if by_entry is None else np.count_nonzero(by_entry), chain_lines
     else:
         count, lines = np.diff(export.offsets).sum(where=reward.per_pair != 0), choice_lines
     header = [f'# Reward structure "{name}"', "# Transition rewards", _counts(export, int(count))]

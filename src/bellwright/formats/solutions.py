@@ -16,16 +16,18 @@ from bellwright.formats.document import Document
 from bellwright.model import Average, Discounted, Horizon, Model, ModelError, Objective, Policy, Reach, Total, Until
 from bellwright.model.by_step import ByStep
 from bellwright.model.discounts import discount_table
+from bellwright.model.objectives import DiscountedAtRate
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.model.spelling import spellings
+from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, positions
 from bellwright.solvers import Solution
 from bellwright.solvers.cluster.outline import Outline
-from bellwright.solvers.fingerprint import Fingerprint, fingerprint
+from bellwright.solvers.fingerprint import Fingerprint, fingerprint, numbers_hash
 from bellwright.solvers.lookahead import Lookahead
 
 VERSION = 2
-_OBJECTIVES = {kind.__name__: kind for kind in (Discounted, Horizon, Total, Average, Reach, Until)}
+_OBJECTIVES = {kind.__name__: kind for kind in (Discounted, DiscountedAtRate, Horizon, Total, Average, Reach, Until)}
 _VERSION_1_VARIANTS = ("corner iteration", "column generation")  # the methods of a worst case and of budgets
 _ROUNDING = 1e-9  # far more than a sum of Q-values loses, and far less than a mix-up that matters
 _SETS, _BOUNDS = ("target", "avoid"), ("lower", "upper")
@@ -121,11 +123,24 @@ def _fingerprint(model: Model) -> Fingerprint:
         runs = [(step, one) for i, (step, one) in enumerate(each) if not i or one != each[i - 1][1]]
         halves = (json.dumps([model.n_steps, *((step, one[half]) for step, one in runs)]) for half in (0, 1))
         return Fingerprint(*(hashlib.sha256(half.encode()).hexdigest()[:32] for half in halves))
+    if isinstance(model, TimedModel):
+        return _timed_fingerprint(model)
     rewards = sorted(model.rewards.items())
     terminal = model.terminal[model.dynamics.pair_state].astype(np.float64)
     numbers, labels = fingerprint(model, [terminal, *(reward.per_pair + 0.0 for _, reward in rewards)])
     names = json.dumps([(name, bool(reward.is_cost)) for name, reward in rewards])
     return Fingerprint(f"{numbers}{zlib.crc32(names.encode()):08x}", labels)
+
+
+def _timed_fingerprint(model: TimedModel) -> Fingerprint:
+    """That of its jump chain, with a hash of its times and of what accrues."""
+    rows, chain = model.jumps.rows, dataclasses.replace(model.jump_chain(), rewards=model.rewards)
+    rewards = [reward for _, reward in sorted(model.rewards.items())]
+    accruing = [np.zeros(model.n_pairs) if one.per_time is None else one.per_time + 0.0 for one in rewards]
+    times = rows._replace(probabilities=model.durations if model.rates is None else model.rates)  # type: ignore[arg-type]
+    timing = numbers_hash(dataclasses.replace(chain, dynamics=dataclasses.replace(model.jumps, rows=times)), accruing)
+    numbers, labels = _fingerprint(chain)
+    return Fingerprint(f"{numbers} {model.time} {timing}", labels)
 
 
 def _matches(document: Document, model: Model) -> tuple[bool, bool]:
@@ -220,4 +235,8 @@ def _decode_lookahead(fields: Any, model: Model) -> Lookahead:
     ended = _mask(fields["ended"], model.n_states) if "ended" in fields else None
     discount = fields["discount"]
     discount = _vector(discount, model.n_states) if isinstance(discount, list) else float(discount)
-    return Lookahead(reward, discount, lower, upper, bool(fields["minimize"]), ended)
+    ahead = Lookahead(reward, discount, lower, upper, bool(fields["minimize"]), ended)
+    if model.time == "steps":
+        return ahead
+    errors = _vector(fields["reward_error"], model.n_pairs) if "reward_error" in fields else None
+    return ahead._replace(reward=_vector(reward, model.n_pairs), rate=float(fields["rate"]), reward_error=errors)

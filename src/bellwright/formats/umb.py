@@ -16,7 +16,8 @@ from bellwright.formats.limits import check_size
 from bellwright.formats.metadata import INITIAL, Metadata
 from bellwright.formats.umb_archive import Archive, Member, pack
 from bellwright.model import NO_ACTION, Model, ModelError, Rows, assemble
-from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.model.sums import ROUNDING_MISS
+from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.files import atomic_write
 
 VERSION = 1
@@ -50,6 +51,9 @@ def read_umb(path: Path, *, normalize: bool = False, fully_observed: bool = Fals
         archive.array("branch-to-target.bin", "<i8", n_branches),
         archive.numbers("branch-to-probability.bin", system.part("branch-probability-type"), n_branches),
     )
+    has_rates = system.get("time", str) == "stochastic"
+    if has_rates:
+        rows = _as_rates(archive, system, rows, normalize)
     names, choice_name = _action_names(archive, system.count("#choice-actions", 0), n_choices)
     initial, rewards = _initial_states(archive, n_states, system.count("#initial-states")), _rewards(archive, counts)
     explicit = Explicit(
@@ -57,6 +61,7 @@ def read_umb(path: Path, *, normalize: bool = False, fully_observed: bool = Fals
         first_choice=archive.offsets("state-to-choices.bin", n_states, n_choices),
         rows=rows,
         is_chain=system.count("#players") == 0,
+        has_rates=has_rates,
         action_names=names,
         choice_name=choice_name,
         initial=initial,
@@ -77,15 +82,33 @@ def _described(member: str) -> str:
 
 def _check_kind(path: Path, system: Document) -> None:
     time, players = system.get("time", str), system.count("#players")
-    if time != "discrete":
-        stochastic = "CTMDP" if players else "CTMC"
-        raise unsupported(path, {"stochastic": stochastic, "urgent-stochastic": "MA"}.get(time, time))
+    if time != "discrete" and (time != "stochastic" or players):
+        raise unsupported(path, {"stochastic": "CTMDP", "urgent-stochastic": "MA"}.get(time, time))
     if players > 1:
         raise unsupported(path, "game")
     if "branch-probability-type" not in system.fields:
         raise unsupported(path, "LTS")
     if system.part("branch-probability-type").get("type", str).endswith("interval"):
         raise unsupported(path, "interval")
+
+
+def _as_rates(archive: Archive, system: Document, rows: Rows, normalize: bool) -> Rows:
+    """The file has each state's exit rate, and the probabilities of where it goes."""
+    path, kind, n_states = archive.path, system.part("exit-rate-type"), system.count("#states")
+    if "state-to-exit-rate.bin" not in archive:
+        raise ModelError(f"{path}: the archive has no state-to-exit-rate.bin, which a CTMC needs.")
+    if kind.get("type", str).endswith("interval"):
+        raise unsupported(path, "interval")
+    states = owners(archive.offsets("state-to-choices.bin", n_states, rows.n_rows))
+    exits = archive.numbers("state-to-exit-rate.bin", kind, n_states)[states]
+    with np.errstate(all="ignore"):
+        sums = rows.sums(rows.probabilities)
+        is_wrong = (exits != 0) & ~((sums > 0) if normalize else (np.abs(sums - 1) <= ROUNDING_MISS))
+        if is_wrong.any():
+            row = is_wrong.argmax()
+            raise ModelError(f"{path}: the probabilities of state {states[row]} sum to {sums[row]:.7g}, not 1.")
+        scales = np.where(exits == 0, 0.0, exits / sums)
+        return rows._replace(probabilities=rows.probabilities * np.repeat(scales, np.diff(rows.offsets)))
 
 
 def _action_names(archive: Archive, n_actions: int, n_choices: int) -> tuple[list[Hashable], Index]:
@@ -153,6 +176,10 @@ def write_umb(model: Model, path: Path) -> None:
         "branch-to-target.bin": Member(export.n_entries, "<u8", export.successors),
         "branch-to-probability.bin": Member(export.n_entries, "<f8", export.probabilities),
     }
+    if export.has_rates:
+        chances = export.probabilities(0, export.n_entries) / np.repeat(export.exit_rates, np.diff(export.offsets))
+        members["branch-to-probability.bin"] = Member.of(chances, "<f8")
+        members["state-to-exit-rate.bin"] = Member.of(export.exit_rates, "<f8")
     actions = [] if export.is_chain or export.actions is None else export.actions
     if actions:
         codes = model.pair_action
@@ -175,11 +202,13 @@ def write_umb(model: Model, path: Path) -> None:
             annotate("aps", name, "states", _BOOL, _bits(mask))
     # PRISM takes the rewards of a chain's choices, and those of a decision process's branches, for zeros.
     for name, reward in export.rewards.items():
-        if export.is_chain and reward.per_entry is not None:
-            annotate("rewards", name, "branches", _DOUBLE, Member.of(reward.per_entry, "<f8"))
+        if export.has_rates:  # and Storm those of a CTMC's branches, so what its transitions pay has to accrue
+            entity, earned = "states", export.exit_rates * reward.per_pair + export.of_states(reward)
+        elif export.is_chain and reward.per_entry is not None:
+            entity, earned = "branches", reward.per_entry
         else:
-            entity = "states" if export.is_chain else "choices"
-            annotate("rewards", name, entity, _DOUBLE, Member.of(reward.per_pair, "<f8"))
+            entity, earned = "states" if export.is_chain else "choices", reward.per_pair
+        annotate("rewards", name, entity, _DOUBLE, Member.of(earned, "<f8"))
 
     index = {
         "format-version": VERSION,
@@ -187,7 +216,7 @@ def write_umb(model: Model, path: Path) -> None:
         "model-data": {"comment": export.metadata()},
         "file-data": {"tool": "Bellwright"},
         "transition-system": {
-            "time": "discrete",
+            "time": "stochastic" if export.has_rates else "discrete",
             "#players": int(not export.is_chain),
             "#states": model.n_states,
             "#initial-states": int(np.count_nonzero(export.sets[INITIAL])),
@@ -197,6 +226,7 @@ def write_umb(model: Model, path: Path) -> None:
             "#branch-actions": 0,
             "#observations": 0,
             "branch-probability-type": _DOUBLE,
+            **({"exit-rate-type": _DOUBLE} if export.has_rates else {}),
         },
         **({"annotations": annotations} if annotations else {}),
     }

@@ -19,7 +19,7 @@ from bellwright.model.timed import TimedModel, jump_rows
 from bellwright.runtime.arrays import Mask, Vector, frozen, owners, positions
 from bellwright.runtime.messages import Option
 
-LARGEST = 1e100  # rate or duration: products of a few of them must not overflow
+SMALLEST, LARGEST = 1e-200, 1e100  # rate or duration: no quotient of two may underflow
 # By what share a generator's diagonal may miss the sum of its row: unnoticed, as seven digits do, and as typed.
 EXACT_MISS, ROUNDED_MISS, TYPED_MISS = 1e-12, 3e-7, 0.02
 # Numbers travel through `assemble` as rewards, which it sorts along with their pairs. No user's name starts like these.
@@ -97,9 +97,9 @@ def _of_durations(draft: Draft, live: Mask) -> tuple[Draft, Vector]:
 
 
 def _range_problems(draft: Draft, numbers: Vector, what: str) -> Iterator[str]:
-    for entry in positions(~((numbers == 0) | ((numbers >= 1 / LARGEST) & (numbers <= LARGEST)))):
+    for entry in positions(~((numbers == 0) | ((numbers >= SMALLEST) & (numbers <= LARGEST)))):
         pair = int(draft.rows.offsets.searchsorted(entry, "right")) - 1
-        needed = f"0, or from {1 / LARGEST:g} to {LARGEST:g}" if 0 < numbers[entry] < np.inf else "a number from 0 up"
+        needed = f"0, or from {SMALLEST:g} to {LARGEST:g}" if 0 < numbers[entry] < np.inf else "a number from 0 up"
         place = draft.place(np.array([entry]))
         yield f"{place}{draft.name(pair)} has the {what} {numbers[entry]}, which must be {needed}."
 

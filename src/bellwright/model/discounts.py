@@ -16,6 +16,8 @@ from bellwright.model.per_state import numbers_over
 from bellwright.runtime.arrays import Vector, frozen
 
 LARGEST_DISCOUNT = 2.0  # of a horizon: a larger one is more likely a percentage than a rate of growth
+SMALLEST_RATE, LARGEST_RATE = 1e-50, 1e50  # of discounting, so that products with a model's numbers stay in range
+LONGEST_TIME = 1e100
 LARGEST_WEIGHT = 1e250  # of a horizon's last step
 
 
@@ -29,7 +31,26 @@ def check_discount(discount: object, most: float = 1.0) -> float:
     return float(discount)
 
 
-def checked_discounts(given: Any, steps: int) -> float | dict[Any, float] | Vector:
+def check_rate(rate: object) -> float:
+    """A rate of discounting per unit of time, as a float."""
+    if not isinstance(rate, float | Real) or not (rate == 0 or SMALLEST_RATE <= float(rate) <= LARGEST_RATE):
+        raise ModelError(
+            f"the rate of discounting must be 0, or a number from {SMALLEST_RATE:g} to {LARGEST_RATE:g}, not {rate!r}."
+        )
+    return float(rate)
+
+
+def check_length(length: Any, what: str) -> float:
+    """A number of steps or a time, which only the model can tell apart. It is an int if it could be either."""
+    is_number = isinstance(length, float | Real)
+    if not (is_number and 0 <= length < math.inf):
+        raise ModelError(f"{what} must be a whole number, 0 or more, or with rates a time, not {length!r}.")
+    if length > LONGEST_TIME:
+        raise ModelError(f"{what} can be at most {LONGEST_TIME:g}.")
+    return int(length) if length == int(length) and length <= 1e18 else float(length)
+
+
+def checked_discounts(given: Any, steps: float) -> float | dict[Any, float] | Vector:
     """A horizon's discount in a copy of its own: a float, a dict by state, or an array by step and perhaps state."""
     if isinstance(given, str) or not hasattr(given, "__len__") or getattr(given, "shape", None) == ():
         discount = check_discount(given, LARGEST_DISCOUNT)
@@ -41,7 +62,7 @@ def checked_discounts(given: Any, steps: int) -> float | dict[Any, float] | Vect
     table = np.array(as_floats(given, "the discounts"))
     if table.ndim > 2 or (len(table) != steps and table.shape[:-1] != (1,)):
         raise ModelError(
-            f"a list of discounts needs one for each of {counted(steps, 'step')}, not shape {table.shape}. "
+            f"a list of discounts needs one for each of {counted(int(steps), 'step')}, not shape {table.shape}. "
             "For one by state, give a dict, or a matrix with one row."
         )
     for extreme in table.min(initial=1), table.max(initial=1):

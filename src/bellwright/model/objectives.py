@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import KW_ONLY, MISSING, dataclass, fields, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from bellwright.display.text import counted, label_text
 from bellwright.model.counting import check_counting, counting_weights
-from bellwright.model.discounts import check_discount, checked_discounts, discount_table
+from bellwright.model.discounts import (
+    LARGEST_RATE,
+    check_discount,
+    check_length,
+    check_rate,
+    checked_discounts,
+    discount_table,
+)
 from bellwright.model.errors import ModelError, check_count
 from bellwright.model.inputs import is_keyed, on_host
 from bellwright.model.model import Model
@@ -19,6 +27,10 @@ from bellwright.model.rewards import Reward, RewardLike, checked_weights
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.messages import Option
 
+NEEDS_TIME = (
+    "a rate of discounting needs a model with rates or durations, and this one moves in steps. "
+    "For a rate r per step, use the discount exp(-r), or 1 / (1 + r) for interest."
+)
 NAMED_STATES = 3  # of a target: more are only counted
 COUNTED = {
     "start": "",
@@ -53,6 +65,15 @@ class Objective:
     def step_discount(self) -> float:
         """The weight of each step against the one before."""
         return 1.0
+
+    @property
+    def time_bound(self) -> float | None:
+        """At what time it ends in a model with rates, if it does."""
+        return None
+
+    def discount_rate(self, model: Model) -> float:
+        """In a model with rates or durations, time `t` has the weight `exp(-rate * t)`. A misfit is a `ModelError`."""
+        return 0.0
 
     @property
     def is_stationary(self) -> bool:
@@ -137,13 +158,15 @@ class Objective:
 
     def __repr__(self) -> str:
         """As it would be typed."""
+        return f"{type(self).__name__}({', '.join(self._arguments())})"
+
+    def _arguments(self) -> list[str]:
         given = [(one, getattr(self, one.name)) for one in sorted(fields(self), key=lambda one: one.kw_only is True)]
-        shown = [
+        return [
             repr(value) if field.default is MISSING else f"{field.name}={value!r}"
             for field, value in given
             if value is not field.default and not (isinstance(value, float | str) and value == field.default)
         ]
-        return f"{type(self).__name__}({', '.join(shown)})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -152,7 +175,7 @@ class RewardObjective(Objective):
 
     `reward` is the name of one of the model's rewards or costs, and may be left out if there is only one. A dict of
     names to weights, such as `{"revenue": 1, "cost": -1}`, adds several up: that is a cost if those with a positive
-    weight are. `reward=1` counts the steps until a terminal state.
+    weight are. `reward=1` counts the steps until a terminal state, or with rates or durations the time.
     """
 
     _: KW_ONLY
@@ -177,7 +200,7 @@ class RewardObjective(Objective):
 
     def value_name(self, model: Model) -> str:
         if not self.adds_rewards:
-            return "steps"
+            return "steps" if model.time == "steps" else "time"
         return "cost" if self.reward_in(model).is_cost else "value"
 
     def _reward_text(self, model: Model) -> str:
@@ -206,16 +229,36 @@ class Total(RewardObjective):
 
 @dataclass(frozen=True, repr=False)
 class Discounted(RewardObjective):
-    """The expected sum of rewards, each weighted by `discount` to the power of its step. At 1 this is `Total()`."""
+    """The expected sum of rewards, each weighted by `discount` to the power of its step. At 1 this is `Total()`.
+
+    A model with rates takes `Discounted(rate=0.05)` instead, which weighs time `t` by `exp(-rate * t)`. One with
+    durations takes either, and raises `discount` to the power of the time.
+    """
 
     discount: float
 
-    def __new__(cls, discount: float = 0.0, **options: Any) -> Any:
-        return Total(**options) if check_discount(discount) == 1 else super().__new__(cls)
+    def __new__(cls, discount: float | None = None, **options: Any) -> Any:
+        if "rate" not in options:
+            return Total(**options) if discount is not None and check_discount(discount) == 1 else super().__new__(cls)
+        if discount is not None:
+            raise ModelError("give a discount per step or a rate per unit of time, not both.")
+        rate = check_rate(options.pop("rate"))
+        return DiscountedAtRate(rate=rate, **options) if rate else Total(**options)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self, discount: float = ..., *, rate: float = ..., reward: RewardLike = None, minimize: bool | None = None
+        ) -> None: ...
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "discount", float(self.discount))
+        object.__setattr__(self, "discount", check_discount(self.discount))
+
+    def discount_rate(self, model: Model) -> float:
+        if model.time == "rates":
+            raise _per_step_error(self.discount)
+        return -math.log(self.discount) if self.discount else LARGEST_RATE**4  # which leaves nothing after any time
 
     @property
     def step_discount(self) -> float:
@@ -232,6 +275,30 @@ class Discounted(RewardObjective):
         return f"expected {self._reward_text(model)} at discount {self.discount:.15g}"
 
 
+@dataclass(frozen=True, repr=False, kw_only=True)
+class DiscountedAtRate(RewardObjective):
+    """What `Discounted(rate=...)` gives. It is no `Discounted`, so that nothing can take it for one by steps."""
+
+    rate: float
+
+    @property
+    def n_steps(self) -> int | None:
+        raise ModelError(NEEDS_TIME)
+
+    @property
+    def step_discount(self) -> float:
+        raise ModelError(NEEDS_TIME)
+
+    def discount_rate(self, model: Model) -> float:
+        return self.rate
+
+    def describe(self, model: Model) -> str:
+        return f"expected {self._reward_text(model)} at discount rate {self.rate:.15g}"
+
+    def __repr__(self) -> str:
+        return f"Discounted(rate={self.rate!r}{''.join(', ' + part for part in self._arguments()[:-1])})"
+
+
 @dataclass(frozen=True, repr=False)
 class Horizon(RewardObjective):
     """The expected sum of the rewards of `steps` steps, each weighted by `discount` to the power of its step.
@@ -243,28 +310,47 @@ class Horizon(RewardObjective):
     `counting` says in which state a step's reward is counted: that at its "start", that at its "end", half in each
     ("trapezoid", the half-cycle correction), or by Simpson's rule ("simpson"). All but the first count a reward at the
     very end too, so their schedule has one more rule. Terminal values come on top, in full.
+
+    For a chain with rates, `steps` is a time, and `rate` discounts time `t` by `exp(-rate * t)`.
     """
 
-    steps: int
+    steps: Any  # an int, unless it can only be a time
     discount: Any = 1.0
     terminal_values: Any = None
     _: KW_ONLY
     counting: str = "start"
+    rate: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "steps", check_count(self.steps, "the horizon", 0))
+        object.__setattr__(self, "steps", check_length(self.steps, "the horizon"))
+        object.__setattr__(self, "rate", None if self.rate is None else check_rate(self.rate))
         object.__setattr__(self, "discount", checked_discounts(self.discount, self.steps))
         check_counting(self.counting)
         self._keep_own("terminal_values")
 
     @property
     def n_steps(self) -> int:
-        return self.steps
+        if self.rate is not None:
+            raise ModelError(NEEDS_TIME)
+        return check_count(self.steps, "in a model that moves in steps, the horizon", 0)
+
+    @property
+    def time_bound(self) -> float:
+        return float(self.steps)
+
+    def discount_rate(self, model: Model) -> float:
+        if self.counting != "start":
+            raise ModelError("with rates, rewards are counted as they accrue. Leave out " + Option("counting") + ".")
+        if not isinstance(self.discount, float) or self.discount != 1:
+            raise _per_step_error(self.discount)
+        return self.rate or 0.0
 
     @property
     def step_discount(self) -> float:
         """Whatever knows of only one weight for all steps gets an error, and no false answer."""
+        if self.rate is not None:
+            raise ModelError(NEEDS_TIME)
         if self.counting != "start":
             raise ModelError("this counts each step at its start. Leave out " + Option("counting") + ".")
         if not isinstance(self.discount, float):
@@ -277,7 +363,7 @@ class Horizon(RewardObjective):
 
     @property
     def n_decisions(self) -> int:
-        return self.steps if self.counting == "start" or not self.steps else self.steps + 1
+        return self.n_steps + (self.counting != "start" and self.steps > 0)
 
     def discounts(self, model: Model, times: Index) -> Vector:
         table = discount_table(self.discount, model.states)
@@ -292,7 +378,7 @@ class Horizon(RewardObjective):
         return True
 
     def for_reward(self, name: str) -> Objective:
-        return Horizon(self.steps, self.discount, reward=name, minimize=False, counting=self.counting)
+        return replace(self, terminal_values=None, reward=name, minimize=False)
 
     def with_discount(self, discount: float) -> Objective:
         return replace(self, discount=discount)
@@ -301,7 +387,9 @@ class Horizon(RewardObjective):
         return replace(self, steps=steps)
 
     def describe(self, model: Model) -> str:
-        text = f"expected {self._reward_text(model)} over {counted(self.steps, 'step')}"
+        text = f"expected {self._reward_text(model)} over {_length_text(model, self.steps)}"
+        if self.rate:
+            text += f" at discount rate {self.rate:.15g}"
         if not isinstance(self.discount, float):
             text += " at varying discounts"
         elif self.discount != 1:
@@ -321,40 +409,45 @@ class Horizon(RewardObjective):
 
 @dataclass(frozen=True, repr=False)
 class Average(RewardObjective):
-    """The reward per step in the long run, also called the gain. The solution has a `bias` too."""
+    """The reward per step, or unit of time, in the long run, also called the gain. The solution has a `bias` too."""
 
     is_per_step: ClassVar[bool] = True
 
     def describe(self, model: Model) -> str:
-        return f"average {self._reward_text(model)} per step"
+        return f"average {self._reward_text(model)} per {_unit(model)}"
 
     def value_name(self, model: Model) -> str:
-        return f"{super().value_name(model).replace('value', 'reward')} per step"
+        return f"{super().value_name(model).replace('value', 'reward')} per {_unit(model)}"
 
 
 @dataclass(frozen=True, repr=False)
 class Reach(Objective):
     """The probability of reaching `target` without entering `avoid` first, in at most `within` steps if given.
 
-    Each of the two is the name of one of the model's sets, a mask, a state or a list of states.
+    Each of the two is the name of one of the model's sets, a mask, a state or a list of states. For a chain with
+    rates, `within` is a time.
     """
 
     target: Any
     avoid: Any = None
-    within: int | None = None
+    within: float | None = None
 
     def __post_init__(self) -> None:
         if self.within is not None:
-            object.__setattr__(self, "within", check_count(self.within, "within", 0))
+            object.__setattr__(self, "within", check_length(self.within, "within"))
         self._keep_own("target", "avoid")
 
     @property
     def n_steps(self) -> int | None:
-        return self.within
+        return None if self.within is None else check_count(self.within, "in a model that moves in steps, within", 0)
+
+    @property
+    def time_bound(self) -> float | None:
+        return None if self.within is None else float(self.within)
 
     def describe(self, model: Model) -> str:
         avoiding = "" if self.avoid is None else f" before {_states_text(model, self.avoid)}"
-        within = "" if self.within is None else f" within {counted(self.within, 'step')}"
+        within = "" if self.within is None else f" within {_length_text(model, self.within)}"
         return f"probability of reaching {_states_text(model, self.target)}{avoiding}{within}"
 
     def value_name(self, model: Model) -> str:
@@ -388,6 +481,21 @@ class Until(RewardObjective):
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         target = mask_over(model.states, self.target, model.sets)
         return target, target
+
+
+def _unit(model: Model) -> str:
+    return "step" if model.time == "steps" else "unit of time"
+
+
+def _length_text(model: Model, length: float) -> str:
+    return counted(int(length), "step") if model.time == "steps" else f"a time of {length:,.15g}"
+
+
+def _per_step_error(discount: Any) -> ModelError:
+    rate = float(f"{-math.log(discount):.10g}") if isinstance(discount, float) and 0 < discount < 1 else None
+    remedy = "Give a rate per unit of time with " if rate is None else f"For {discount:g} per unit of time, use "
+    option = Option("rate") if rate is None else Option("rate", rate)
+    return ModelError("this model has rates, so it has no steps to discount. " + remedy + option + " instead.")
 
 
 def _states_text(model: Model, given: Any) -> str:

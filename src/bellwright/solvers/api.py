@@ -94,7 +94,7 @@ def solve(
     It raises `ModelError` if the problem is ill-posed, and `ConvergenceError` if a limit, Ctrl-C or rounding leaves
     the bounds too wide.
     """
-    check_types(model, objective)
+    _check_call(model, objective, temperature=temperature, comm=comm, checkpoint=checkpoint)
     seen_as = _seen_at(temperature, comm is not None or model.is_part, checkpoint)
     if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
@@ -128,7 +128,7 @@ def evaluate(
     when it is first read, by solving the model. With a `temperature`, each step also earns that times the entropy of
     the policy's choice.
     """
-    check_types(model, objective)
+    _check_call(model, objective, temperature=temperature, comm=comm, checkpoint=checkpoint)
     seen_as = _seen_at(temperature, comm is not None or model.is_part, checkpoint)
     if comm is not None or model.is_part:
         saving = {"checkpoint": checkpoint, "checkpoint_every": checkpoint_every}
@@ -181,7 +181,7 @@ def problem_for(
 def follow(problem: Problem, policy: PolicyLike) -> None:
     """Turn it into the problem of evaluating this policy."""
     model, objective = problem.model, problem.objective
-    steps, decisions = objective.n_steps, objective.n_decisions
+    steps, decisions = (objective.n_steps, objective.n_decisions) if model.time == "steps" else (None, None)
     # One for all the steps of a model serves any horizon, as the model does.
     lengths = steps, decisions, getattr(model, "n_steps", None)
     if isinstance(policy, Schedule) and steps is not None and len(policy.steps) not in lengths:
@@ -198,7 +198,7 @@ def follow(problem: Problem, policy: PolicyLike) -> None:
 def solution_of(problem: Problem) -> Solution:
     """Have the objective answer it, and give that in the user's terms, or raise the error that carries it."""
     model, objective, run, given = problem.model, problem.objective, problem.run, problem.given
-    answer = answer_to(objective, problem)
+    answer = problem.process.answer(problem, answer_to)
     interval, trace = answer.interval.signed(problem.sign), run.trace or ()
     loss: float | PolicyLoss = answer.loss if model.has_choices else 0.0
     if given is not None:
@@ -292,7 +292,18 @@ def check_options(names: Iterable[str]) -> None:
             raise TypeError(f"there is no option {name!r}. The options are {', '.join(Options.__annotations__)}.")
 
 
+def _check_call(model: Model, objective: Objective, **only_in_steps: Any) -> None:
+    if not isinstance(model, Model) or model.time == "steps":
+        return check_types(model, objective)
+    for name, given in only_in_steps.items():
+        if given is not None and given != 0:
+            raise ModelError(f"a model with {model.time} cannot be solved with a {name}. Leave that out.")
+    return check_objective(objective)
+
+
 def check_types(model: Model, objective: Objective) -> None:
+    """Refuse all but a model in steps, and an objective that fits it."""
+    check_model(model, 0)
     check_model(model, objective.n_steps if isinstance(objective, Objective) else 0)
     check_objective(objective)
 

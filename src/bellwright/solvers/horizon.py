@@ -44,7 +44,7 @@ def solve_within(objective: Reach, problem: Problem) -> Answer:
         graph = Graph(problem.process.model.dynamics)
         search = graph.forced_towards if problem.sign < 0 and process.has_choices else graph.reaching
         attractor = search(target, graph.pairs_at(~ended))
-        in_reach = attractor.states & (attractor.steps <= objective.within)
+        in_reach = attractor.states & (attractor.steps <= objective.n_steps)
     else:
         in_reach = target | ~(ended | problem.model.terminal)
     possible = Interval(target.astype(np.float64), in_reach.astype(np.float64))

@@ -41,6 +41,9 @@ class Lookahead(NamedTuple):
     upper: Vector
     minimize: bool
     ended: Mask | None = None  # states where the objective is over, so that every action is worth the state's value
+    # With rates or durations `reward` is what each pair earns until its next transition, whose time is discounted:
+    rate: float | None = None
+    reward_error: Vector | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -137,6 +140,11 @@ class QValues(Mapping[Any, dict[Any, float]]):
 def looked_ahead(model: Model, ahead: Lookahead, pairs: Index | None = None) -> tuple[Vector, Vector]:
     """The Q-values of these pairs, or of all, and a bound on how far each may be off."""
     rewards = ahead.reward if isinstance(ahead.reward, np.ndarray) else model.reward(ahead.reward).per_pair
+    if ahead.rate is not None:
+        from bellwright.solvers.timed.process import looked_ahead_in_time
+
+        q, error = looked_ahead_in_time(model, ahead)
+        return (q, error) if pairs is None else (q[pairs], error[pairs])
     dynamics, discount = model.at(0).dynamics, ahead.discount
     if isinstance(discount, np.ndarray):
         discount = discount[dynamics.pair_state if pairs is None else dynamics.pair_state[pairs]]

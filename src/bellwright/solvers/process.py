@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, singledispatch
 from typing import TYPE_CHECKING, Any
@@ -30,6 +30,7 @@ from bellwright.solvers.solution import Solution
 if TYPE_CHECKING:
     from bellwright.certify.horizon import Step
     from bellwright.operators.cpu.stepwise import Stack
+    from bellwright.solvers.problem import Answer, Problem
 
 
 class Process(ABC):
@@ -75,6 +76,10 @@ class Process(ABC):
         """The same, but for these states, which stay put."""
         process = self.stored(needed_by)
         return replace(process, model=replace(process.model, dynamics=process.dynamics.resting_in(states)))
+
+    def answer(self, problem: Problem, in_steps: Callable[[Objective, Problem], Answer]) -> Answer:
+        """That of the objective's own reduction, unless its time has to be reduced to steps first."""
+        return in_steps(problem.objective, problem)
 
     def solution(self, **fields: Any) -> Solution:
         """The kind of solution that it has."""

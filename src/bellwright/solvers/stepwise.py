@@ -116,6 +116,10 @@ def _by_step(model: Model, objective: Objective, device: str = "cpu", ranks: Ran
 
 def process_for(model: Model, objective: Objective, device: str = "cpu", ranks: Ranks = ALONE) -> Process:
     """The model's own process, unless the objective weighs its steps or states differently."""
+    if model.time != "steps":
+        from bellwright.solvers.timed.process import TimedProcess  # a solve in steps starts sooner without it
+
+        return TimedProcess.of(model, objective, device)
     return (process_of if objective.is_stationary else _by_step)(model, objective, device, ranks)
 
 

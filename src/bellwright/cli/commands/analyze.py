@@ -8,6 +8,7 @@ import typer
 
 from bellwright.cli import output
 from bellwright.cli.model_options import ModelOptions
+from bellwright.cli.objective_options import steps_or_time
 from bellwright.cli.policies import PolicyName, required_policy
 from bellwright.cli.progress import solving
 from bellwright.cli.result_options import ResultOptions
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from bellwright.chains.results import StateValues
 
 Steps = Annotated[int | None, typer.Option(metavar="N", min=0, help="Also give the distribution after N steps.")]
+Time = Annotated[float | None, typer.Option(metavar="T", min=0, help="With rates: also give the distribution at T.")]
 TimeLimit = Annotated[float | None, typer.Option(metavar="SECONDS", help="Stop then, with the bounds so far.")]
 
 
@@ -25,6 +27,7 @@ def analyze(
     *,
     policy: PolicyName = None,
     steps: Steps = None,
+    time: Time = None,
     time_limit: TimeLimit = None,
     result: ResultOptions,
     source: ModelOptions,
@@ -34,9 +37,9 @@ def analyze(
     from bellwright.solvers.driver import Run
 
     model = source.read()
-    given = required_policy(policy, model)
+    given, length = required_policy(policy, model), steps_or_time(model, steps, time)
     with solving(doing="Analysing") as progress:
-        found = overview(model.under(given), steps, Run.within(time_limit, progress))
+        found = overview(model.under(given), length, Run.within(time_limit, progress))
     result.deliver(text=partial(_print, found), json=partial(_fields, found), file=partial(_save, found))
     if found.failures:
         raise found.failures[0]
@@ -49,7 +52,8 @@ def _save(overview: "Overview", out: Path) -> None:
 
 def _fields(overview: "Overview") -> dict[str, Any]:
     found, columns = overview.classes, overview.by_state | overview.absorption
-    classes = {"recurrent": found.is_recurrent, "period": found.periods, "size": found.sizes}
+    periods = {"period": found.periods} if found.has_periods else {}
+    classes = {"recurrent": found.is_recurrent, **periods, "size": found.sizes}
     fields = {"states": found.model.states, "class": found.of_state, "classes": classes}
     ends = {} if overview.ends is None else {"ends": {"states": overview.ends.states, **_in_full(overview.ends)}}
     return fields | {name: _in_full(column) for name, column in columns.items()} | ends
@@ -64,7 +68,8 @@ def _print(overview: "Overview", rows: int) -> None:
     output.say(f"{counted(len(states), 'state')} in {found.summary}.")
     output.heading("Classes")
     output.table(found.listing(rows))
-    output.heading("Long run, within each recurrent class" if found.is_recurrent.sum() > 1 else "Long run")
+    title = "Long run" if found.has_periods else "Long-run shares of time"
+    output.heading(f"{title}, within each recurrent class" if found.is_recurrent.sum() > 1 else title)
     columns = {name: column.bounded() for name, column in overview.by_state.items()}
     output.table({"state": states, **({} if found.is_irreducible else {"class": found.of_state}), **columns}, rows)
     if overview.absorption:

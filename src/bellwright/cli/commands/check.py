@@ -29,7 +29,7 @@ def check(source: ModelOptions, as_json: Json = False) -> None:
     if as_json:
         sizes = {"n_states": model.n_states, "n_actions": len(model.actions), "n_pairs": model.n_pairs}
         named = {"rewards": list(model.rewards), "sets": list(model.sets), "notes": list(model.notes)}
-        output.json({"valid": True, "problems": [], **sizes, **named, "discount": model.discount})
+        output.json({"valid": True, "problems": [], **sizes, **named, "discount": model.discount, "time": model.time})
         return
     output.say(f"{source.model} has no problems.", "bold")
     for name, fact in facts(model).items():

@@ -8,7 +8,7 @@ import typer
 import bellwright as bw
 from bellwright.cli import output
 from bellwright.cli.model_options import ModelOptions
-from bellwright.cli.objective_options import Counting, factor, note_if_rate
+from bellwright.cli.objective_options import Counting, DiscountRate, factor, note_if_rate, steps_or_time
 from bellwright.cli.options import flag, option
 from bellwright.cli.policies import PolicyName, required_policy
 from bellwright.cli.progress import working
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Steps = Annotated[
     int | None, option(None, "N", "Follow it for N steps. Default: all of a model that has steps.", min=0)
 ]
+Time = Annotated[float | None, option(None, "T", "With rates: follow it up to the time T, a row for each unit.", min=0)]
 Size = Annotated[float | None, option(None, "N", "The head count. Default: the sum of a --start table, or 1.")]
 Discounts = Annotated[
     list[str] | None, option("Objective", "[NAME=]D", "Weigh step t by D to the power t. Repeatable, by reward.")
@@ -32,9 +33,11 @@ BySets = Annotated[bool, flag("Output", "--by-sets", "Group the states by the mo
 def cohort(
     *,
     steps: Steps = None,
+    time: Time = None,
     policy: PolicyName = None,
     size: Size = None,
     discount: Discounts = None,
+    discount_rate: DiscountRate = None,
     counting: Counting = None,
     by: Part = None,
     by_sets: BySets = False,
@@ -45,13 +48,17 @@ def cohort(
     if by is not None and by_sets:
         raise bw.ModelError("--by and --by-sets are different groupings. Choose one.")
     model = source.read()
-    if (steps := getattr(model, "n_steps", None) if steps is None else steps) is None:
-        raise bw.ModelError("say for how long to follow the cohort, as in --steps 20.")
+    length = steps_or_time(model, steps, time)
+    if (length := getattr(model, "n_steps", None) if length is None else length) is None:
+        example = "--steps 20" if model.time == "steps" else "--time 20"
+        raise bw.ModelError(f"say for how long to follow the cohort, as in {example}.")
     given, discounts = required_policy(policy, model), _discounts(discount or [], model)
     if size is None and source.start is not None:
         size = head_count_named(model, source.start)
     with working("Following the cohort"):
-        found = bw.cohort(model, steps, given, size=size, discount=discounts, counting=counting or "start")
+        found = bw.cohort(
+            model, length, given, size=size, discount=discounts, counting=counting or "start", rate=discount_rate
+        )
         if by is not None or by_sets:
             found = found.grouped(int(by) if by and by.isdecimal() else by)
     result.deliver(
@@ -83,6 +90,7 @@ def _fields(found: "Cohort") -> dict[str, Any]:
     return {
         "states": found.states,
         "size": found.size,
+        **({} if found.times is None else {"times": found.times}),
         "shares": in_full(list(found.shares), (list(found.lower), list(found.upper))),
         "rewards": {name: in_full(values, found.reward_bounds[name]) for name, values in found.rewards.items()},
         "totals": {name: in_full(values, found.total_bounds[name]) for name, values in found.totals.items()},

@@ -1,0 +1,1 @@
+"""Models with rates or durations, as reductions to steps. docs/continuous-methods.md has the arguments."""
