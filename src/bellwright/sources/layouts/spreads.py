@@ -115,9 +115,8 @@ def read_spreads(sheet: Sheet, found: SpreadColumns, rewards: Mapping[str, str])
         if column in found:
             problems: list[str] = []
             own = [sheet.columns.index(column), *positions_in(sheet, {column: found[column]})]
-            spreads = spreads.plus(
-                Spreads((_spread(sheet.select(own), name, column, found[column], problems),), tuple(problems))
-            )
+            spread = _spread(sheet.select(own), name, column, found[column], problems)
+            spreads = spreads.plus(Spreads((spread,), tuple(problems)))
     return spreads
 
 

@@ -62,18 +62,8 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     body = sheet.take(rows)
 
     earnings, spreads = earning_columns(body, named, {source, target, weight, decision, *sets})
-    read = [
-        source,
-        target,
-        weight,
-        decision,
-        flag,
-        start,
-        discount,
-        *sets,
-        *earnings.values(),
-        *positions_in(sheet, spreads),
-    ]
+    read: list[Any] = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values()]
+    read += positions_in(sheet, spreads)
     # Under a heading that says nothing, the numbers show what they are.
     are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
     if named.step is None and not are_counts:
