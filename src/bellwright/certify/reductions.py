@@ -6,19 +6,21 @@ Each number is a sum or a quotient of the user's numbers with no subtraction, so
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.certify.equation import InputError
 from bellwright.certify.tolerance import check_size
 from bellwright.model import Dynamics, Reward, Rows
 from bellwright.model.timed import TimedModel
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, owners
+from bellwright.runtime.arrays import Index, Vector, frozen
+from bellwright.runtime.jit import kernel
 from bellwright.runtime.rounding import SMALLEST_FLOAT, SMALLEST_NORMAL, UNIT_ROUNDOFF, padded, roundings
 
 EXP_ROUNDINGS = 8  # allowed for exp, expm1 and log, whose implementations promise 2 at most
 LAST_EXPONENT = 746.0  # exp(-x) is 0 beyond it
+HEADROOM = 1 / 16  # of a discounted step's rate over the fastest: more slows the methods, less costs staying its digits
 
 
 class Stepped(NamedTuple):
@@ -27,101 +29,122 @@ class Stepped(NamedTuple):
     dynamics: Dynamics
     times: Vector  # that each pair's step stands for, on average and discounted
     share: float  # of itself, by which each probability or time may be off
-
-    def error(self, reward_errors: Vector | None) -> InputError:
-        return InputError.of_pairs(self.share, reward_errors)
+    discount: float = 1.0
 
 
-def jump_steps(model: TimedModel, rate: float = 0.0) -> Stepped:
-    """A step for each transition, however long that takes. What is never left stays put for a unit of time.
+class Pace(NamedTuple):
+    """A timed model, discounted at a `rate`, as the rates `rows * scales` that give it the same values.
 
-    Discounting at a `rate` becomes the chance of going to one added state, the last, whose one pair stays put.
+    Those of durations are `probability / mean duration`, both discounted, which is Schweitzer's transformation.
     """
-    jumps, share = model.jumps, _share(model)
-    if not rate:
-        return Stepped(jumps, np.where(np.isinf(model.holding_times), 1.0, model.holding_times), share)
-    rows, lengths = jumps.rows, np.diff(jumps.rows.offsets)
-    if model.rates is not None:
-        times = 1 / (model.exit_rates + rate)
-        going, ending = model.rates * np.repeat(times, lengths), rate * times
-    else:
-        assert model.durations is not None
-        exponents = rate * model.durations
-        going, ending = rows.probabilities * np.exp(-exponents), rows.sums(rows.probabilities * -np.expm1(-exponents))
-        # An error in an exponent is one in the result, and the rate may be a rounded logarithm.
-        share += roundings((EXP_ROUNDINGS + 2) * (2 + min(float(exponents.max()), LAST_EXPONENT)))
-        times = ending / rate
-    is_kept = np.ones(len(going), np.bool_) if model.rates is None else model.rates > 0
-    rows = _with_last(rows._replace(probabilities=going), is_kept, np.full(model.n_pairs, model.n_states), ending)
-    rows = Rows.of(*rows.with_loops(np.array([model.n_states])))
-    first_pair = frozen(np.append(jumps.first_pair, model.n_pairs + 1).astype(np.int32))
-    return Stepped(_dynamics(first_pair, rows), times, share)
 
+    model: TimedModel
+    rate: float
+    rows: Rows
+    scales: Vector  # for each pair
+    exits: Vector  # the sum of each pair's rates
+    share: float  # of itself, by which each of these may be off
 
-def jump_rewards(model: TimedModel, reward: Reward, steps: Stepped) -> tuple[Vector, Vector | None]:
-    """What each pair earns in its step of `jump_steps`, and the error of that."""
-    if model.rates is not None:
-        gains, losses = reward_rates(model, reward)
-        return _net(gains * steps.times, losses * steps.times, 2 * steps.share, (gains > 0) | (losses > 0))
-    if reward.per_time is None:
-        return reward.per_pair, None
-    gains, losses = _parts(reward.per_pair)
-    more, less = _parts(reward.per_time)
-    earns = (reward.per_pair != 0) | (reward.per_time != 0)
-    return _net(gains + more * steps.times, losses + less * steps.times, 2 * steps.share, earns)
+    @classmethod
+    def of(cls, model: TimedModel, rate: float = 0.0) -> Pace:
+        rows, share = model.jumps.rows, _share(model)
+        if model.durations is None:
+            return cls(model, rate, model.rate_rows(), np.ones(model.n_pairs), model.exit_rates, share)
+        times = model.holding_times
+        if rate:
+            with np.errstate(over="ignore"):
+                exponents = rate * model.durations
+            times = rows.sums(rows.probabilities * -np.expm1(-exponents)) / rate
+            rows = rows._replace(
+                probabilities=frozen(np.maximum(rows.probabilities * np.exp(-exponents), SMALLEST_FLOAT))
+            )
+            # An error in an exponent is one in the result, and the rate may be a rounded logarithm.
+            share += roundings((EXP_ROUNDINGS + 2) * (2 + min(float(exponents.max()), LAST_EXPONENT)))
+        return cls(model, rate, rows, 1 / times, rows.sums(rows.probabilities) / times, 2 * share)
 
+    @property
+    def times(self) -> Vector:
+        """Until each pair's next transition, discounted. What is never left stays put for a unit of time."""
+        if self.model.rates is None:
+            return 1 / self.scales
+        speeds = self.exits + self.rate
+        return 1 / np.where(speeds > 0, speeds, 1.0)
 
-def uniformized(model: TimedModel) -> Stepped:
-    """Steps of one length, a power of 2, with the same shares of time in the long run: the rest of a step is waiting.
+    def jumps(self) -> Stepped:
+        """A step for each transition, however long that takes.
 
-    Durations become the rates `probability / mean duration`, which is Schweitzer's transformation.
-    """
-    jumps, rows = model.jumps, model.jumps.rows
-    entry_pair = owners(rows.offsets)
-    rates = rows.probabilities / model.holding_times[entry_pair] if model.rates is None else model.rates
-    moves = (rows.successors != jumps.pair_state[entry_pair]) & (rows.probabilities > 0)
-    leaving = rows.sums(np.where(moves, rates, 0.0))
-    # Staying has a chance of a half or more, so that it has all its digits.
-    step = math.ldexp(1.0, -1 - math.frexp(float(leaving.max()))[1])
-    rows = _with_last(rows._replace(probabilities=rates * step), moves, jumps.pair_state, 1 - leaving * step)
-    return Stepped(_dynamics(jumps.first_pair, rows), np.full(model.n_pairs, step), _share(model))
+        Discounting becomes the chance of going to one added state, the last, whose one pair stays put.
+        """
+        model, times, share = self.model, self.times, 2 * self.share
+        if not self.rate:
+            return Stepped(model.jumps, times, share)
+        sink = np.full(model.n_pairs, model.n_states, np.int32)
+        steps = self._steps(self.scales * times, sink, self.rate * times)
+        first_pair = frozen(np.append(steps.first_pair, model.n_pairs + 1).astype(np.int32))
+        rows = Rows.of(*steps.rows.with_loops(sink[:1]))
+        return Stepped(replace(steps, first_pair=first_pair, rows=rows), times, share)
+
+    def uniformized(self) -> Stepped:
+        """Steps of one length, of which each state waits for what it does not need."""
+        fastest, discount, share = float(self.exits.max()), 1.0, 2 * self.share
+        if self.rate:
+            # The discount is what is exact, and the step is whatever gives it.
+            speed = (1 + HEADROOM) * max(fastest, HEADROOM * self.rate)
+            discount, share = speed / (speed + self.rate), share / HEADROOM
+            step, time = (1 - discount) / (discount * self.rate), (1 - discount) / self.rate
+        else:
+            # A power of 2 scales exactly, and staying has a chance of a half or more, so that it has all its digits.
+            step = time = math.ldexp(1.0, -1 - math.frexp(fastest)[1])
+        steps = self._steps(self.scales * step, self.model.jumps.pair_state, np.empty(0))
+        return Stepped(steps, np.full(len(self.exits), time), share, discount)
+
+    def reward_rates(self, reward: Reward) -> tuple[Vector, Vector]:
+        """What each pair gains per unit of time, and what it loses. Neither is negative, nor 0 unless exactly so."""
+        rows, has_rates, sides = self.rows, self.model.rates is not None, []
+        accruing = np.zeros(len(self.exits)) if reward.per_time is None else reward.per_time
+        by_entry, frequencies = has_rates and reward.per_entry is not None, self.exits if has_rates else self.scales
+        paid = reward.of_outcomes(rows) if by_entry else reward.per_pair
+        for per_time, once in zip(_parts(accruing), _parts(paid), strict=True):
+            if once.any():
+                with np.errstate(over="ignore"):
+                    terms = _product(once, rows.probabilities if by_entry else frequencies)
+                    per_time += rows.sums(terms) if by_entry else terms
+            check_size(float(per_time.max()))
+            sides.append(per_time)
+        return sides[0], sides[1]
+
+    def rewards(self, reward: Reward, times: Vector | None = None) -> tuple[Vector, Vector | None]:
+        """What each pair earns in these times, or else per unit of time, and the error of that if it has any."""
+        if times is None and reward.per_entry is None and not reward.per_pair.any():
+            return reward.per_pair if reward.per_time is None else reward.per_time, None
+        gains, losses = self.reward_rates(reward)
+        if times is not None:
+            with np.errstate(over="ignore"):
+                gains, losses = _product(gains, times), _product(losses, times)
+        sizes = gains + losses
+        check_size(float(sizes.max()))
+        return frozen(gains - losses), np.where(sizes > 0, 3 * self.share * sizes + SMALLEST_NORMAL, 0.0)
+
+    def jump_rewards(self, reward: Reward) -> tuple[Vector, Vector | None]:
+        """The same until each pair's next transition."""
+        if self.model.rates is None and reward.per_time is None:
+            return reward.per_pair, None
+        return self.rewards(reward, self.times)
+
+    def _steps(self, scales: Vector, last: Index, chances: Vector) -> Dynamics:
+        jumps = self.model.jumps
+        offsets, successors, probabilities, miss = _scaled(self.rows, frozen(scales), frozen(last), frozen(chances))
+        rows = Rows.of(offsets, successors, probabilities)
+        return Dynamics(jumps.first_pair, rows, None, jumps.longest_row + 1, miss + UNIT_ROUNDOFF)
 
 
 def uniformized_roundings(model: TimedModel) -> float:
-    """Those by which `uniformized` can change a probability or an expected time that has no time limit.
+    """Those by which undiscounted uniformisation can change a probability or an expected time that has no time limit.
 
     An error that a whole row shares only scales the time in its state. Rates have no other, since the step is a power
     of 2. With durations each entry has one rounding of its own, which the lemma of docs/elimination.md covers.
     """
     return 4 * _share(model) / UNIT_ROUNDOFF + (0 if model.rates is not None else 5 * model.n_states)
-
-
-def uniform_rewards(model: TimedModel, reward: Reward) -> tuple[Vector, Vector | None]:
-    """What each pair earns per unit of time, on average, and the error of that."""
-    if reward.per_entry is None and not reward.per_pair.any():
-        return reward.per_pair if reward.per_time is None else reward.per_time, None
-    gains, losses = reward_rates(model, reward)
-    return _net(gains, losses, 2 * _share(model), (gains > 0) | (losses > 0))
-
-
-def reward_rates(model: TimedModel, reward: Reward) -> tuple[Vector, Vector]:
-    """What each pair gains per unit of time, and what it loses. Neither is negative, nor 0 unless it is exactly 0."""
-    rows, sides = model.jumps.rows, []
-    accruing = np.zeros(model.n_pairs) if reward.per_time is None else reward.per_time
-    by_entry = model.rates is not None and reward.per_entry is not None
-    for per_time, once in zip(
-        _parts(accruing), _parts(reward.of_outcomes(rows) if by_entry else reward.per_pair), strict=True
-    ):
-        with np.errstate(over="ignore"):
-            if model.rates is None:
-                paid, pays = once / model.holding_times, once > 0
-            elif by_entry:
-                paid, pays = rows.sums(model.rates * once), rows.sums(once * (model.rates > 0)) > 0
-            else:
-                paid, pays = model.exit_rates * once, (once > 0) & (model.exit_rates > 0)
-            sides.append(per_time + np.where(pays, np.maximum(paid, SMALLEST_FLOAT), 0.0))
-        check_size(float(sides[-1].max()))
-    return sides[0], sides[1]
 
 
 def _share(model: TimedModel) -> float:
@@ -133,20 +156,29 @@ def _parts(numbers: Vector) -> tuple[Vector, Vector]:
     return np.maximum(numbers, 0), np.maximum(-numbers, 0)
 
 
-def _net(gains: Vector, losses: Vector, share: float, earns: Mask) -> tuple[Vector, Vector]:
-    sizes = gains + losses
-    check_size(float(sizes.max()))
-    return frozen(gains - losses), np.where(earns, share * sizes + SMALLEST_NORMAL, 0.0)
+def _product(one: Vector, other: Vector) -> Vector:
+    """Of numbers that are not negative. What underflows stays positive."""
+    return np.where((one > 0) & (other > 0), np.maximum(one * other, SMALLEST_FLOAT), 0.0)
 
 
-def _with_last(rows: Rows, is_kept: Mask, successors: Index, probabilities: Vector) -> Rows:
-    """The kept entries of each row, and then one more. What underflows stays positive, or an edge would be lost."""
-    kept = np.flatnonzero(is_kept)
-    ends = kept.searchsorted(rows.offsets)
-    numbers = np.maximum(np.insert(rows.probabilities[kept], ends[1:], probabilities), SMALLEST_FLOAT)
-    return Rows.of(ends + np.arange(len(ends)), np.insert(rows.successors[kept], ends[1:], successors), numbers)
+@kernel
+def _scaled(rows: Rows, scales: Vector, last: Index, chances: Vector) -> tuple[Index, Index, Vector, float]:
+    """Each row times its scale, ending in one entry that leads to its `last`, and by how much any misses 1.
 
-
-def _dynamics(first_pair: Index, rows: Rows) -> Dynamics:
-    miss = float(np.abs(rows.sums(rows.probabilities) - 1).max())
-    return Dynamics(first_pair, rows, None, int(np.diff(rows.offsets).max()), miss + roundings(1))
+    That entry has its given chance, or without `chances` the rest of the row. What underflows stays positive.
+    """
+    room = len(rows.successors) + len(scales)
+    offsets, successors, probabilities = np.zeros(len(scales) + 1, np.int64), np.empty(room, np.int32), np.empty(room)
+    size, miss = 0, 0.0
+    for row in range(len(scales)):
+        total = 0.0
+        for k in range(np.uint64(rows.offsets[row]), np.uint64(rows.offsets[row + 1])):
+            if rows.probabilities[k] > 0 and rows.successors[k] != last[row]:
+                chance = max(rows.probabilities[k] * scales[row], SMALLEST_FLOAT)
+                successors[np.uint64(size)], probabilities[np.uint64(size)] = rows.successors[k], chance
+                total, size = total + chance, size + 1
+        chance = max(chances[row], SMALLEST_FLOAT) if len(chances) else 1 - total
+        successors[size], probabilities[size] = last[row], chance
+        miss, size = max(miss, abs(total + chance - 1)), size + 1
+        offsets[row + 1] = size
+    return offsets, successors[:size], probabilities[:size], miss

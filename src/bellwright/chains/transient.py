@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellwright.certify import Interval
-from bellwright.certify.reductions import jump_steps
+from bellwright.certify.reductions import Pace
 from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.certify.transient import until_absorbed
 from bellwright.chains.passage import TOO_SLOW, TransientAnalysis, visits_until
@@ -209,7 +209,7 @@ def visits(
 
 def _discounted_times(model: TimedModel, start: Estimate, rate: float, run: Run) -> Estimate:
     """The arrivals before discounting ends the run, times the discounted length of a stay."""
-    (dynamics, times, share), size = jump_steps(model, rate), model.n_states
+    (dynamics, times, share, _), size = Pace.of(model, rate).jumps(), model.n_states
     padded_start = Estimate.exact(np.append(start.values, 0.0))
     arrivals = visits_until(dynamics.rows, np.arange(size + 1) == size, padded_start, 1.0, run).take(np.arange(size))
     # By the lemma of docs/elimination.md, the error of a row counts about four times for each state.

@@ -63,7 +63,7 @@ def check_solving_and_evaluating(model, objective, value_of, rng):
 def test_bounds_hold_on_stiff_rates(kind):
     for seed in range(25):
         rng = np.random.default_rng(seed)
-        rates, rate = stiff_rates(rng, SIZE, ACTIONS), 10 ** rng.uniform(-8, 1)
+        rates, rate = stiff_rates(rng, SIZE, ACTIONS), 10 ** rng.uniform(-8, 3)
         per_time, once = rng.random((SIZE, ACTIONS)), rng.random(rates.shape) * (seed % 2)
         model = bw.from_rates(rates, per_time, once=once, axes="action,state,next")
 
@@ -85,7 +85,7 @@ def test_bounds_hold_with_durations_that_depend_on_the_successor(kind):
     for seed in range(15):
         rng = np.random.default_rng(seed)
         chances = rng.multinomial(60, np.ones(SIZE) / SIZE, (ACTIONS, SIZE)) / 64 + 1 / 64
-        durations, discount = 10 ** rng.uniform(-3, 3, chances.shape), 1 - 10 ** rng.uniform(-7, -0.5)
+        durations, discount = 10 ** rng.uniform(-3, 3, chances.shape), 1 - 10 ** rng.uniform(-9, -0.5)
         once, per_time = rng.random((SIZE, ACTIONS)), rng.random((SIZE, 1)).repeat(ACTIONS, 1) * (seed % 2)
         model = with_durations(chances, durations, once, per_time if seed % 2 else None)
         rate = -Decimal(discount).ln() * (kind == "discounted")

@@ -8,7 +8,7 @@ import numpy as np
 
 from bellwright.certify import Interval, Tolerance
 from bellwright.certify.poisson import Enclosure
-from bellwright.certify.reductions import reward_rates
+from bellwright.certify.reductions import Pace
 from bellwright.certify.tolerance import check_size
 from bellwright.graph.search import breadth_first
 from bellwright.model import ModelError, Policy, Reward, Rows
@@ -46,7 +46,7 @@ class RateChain:
 
     def reward_rates(self, reward: Reward) -> list[Vector]:
         """What each state gains per unit of time, and what it loses."""
-        sides = (side[self._pairs] for side in reward_rates(self.model, reward))
+        sides = (side[self._pairs] for side in Pace.of(self.model).reward_rates(reward))
         terms = (np.where(side > 0, np.maximum(side * self._weights, SMALLEST_FLOAT), 0.0) for side in sides)
         return [sums_by(self._states, side) for side in terms]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from bellwright.certify import EXACT, Equation, InputError, Interval
-from bellwright.certify.reductions import Stepped, jump_rewards, jump_steps, uniform_rewards, uniformized
-from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, Policy, Reward, Total
+from bellwright.certify.reductions import Pace, Stepped
+from bellwright.model import NO_ACTION, Discounted, Labels, Model, ModelError, Objective, Policy, Reward, Total
 from bellwright.model.model import needs_steps
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.timed import TimedModel
@@ -22,6 +22,10 @@ from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.process import Process, StoredProcess
 from bellwright.solvers.solution import Round
 from bellwright.solvers.timed.bounded import solve_up_to_time
+
+# Discounting is uniformised up to so many steps in the time `1 / rate`, and so many for an average transition.
+# Its methods are quicker then. Beyond, the jump chain takes fewer rounds and keeps more digits.
+MOST_STEPS, MOST_WAITING = 1e5, 10
 
 InSteps: TypeAlias = Callable[[Objective, Problem], Answer]
 
@@ -54,29 +58,25 @@ class TimedProcess(Process):
     def answer(self, problem: Problem, in_steps: InSteps) -> Answer:
         if problem.objective.time_bound is not None:
             return solve_up_to_time(problem, self.model, self.given)
-        return (self._per_time if problem.objective.is_per_step else self._by_jumps)(problem, in_steps)
+        pace = Pace.of(self.model, problem.objective.discount_rate(self.model))
+        return (self._per_time if problem.objective.is_per_step else self._summed)(problem, in_steps, pace)
 
-    def _by_jumps(self, problem: Problem, in_steps: InSteps) -> Answer:
-        """A sum over all time is one over the transitions, so no rate's size costs anything."""
-        model, objective, rate = self.model, problem.objective, problem.objective.discount_rate(self.model)
-        steps = jump_steps(model, rate)
-        rewards, errors = jump_rewards(model, objective.reward_in(model), steps)
-        error = steps.error(errors)
-        if model.rates is None and not rate:  # the probabilities are the user's own
-            error = EXACT if errors is None else InputError.of_pairs(0.0, errors)
-        # With rates, a policy's shares of the time are other shares of the transitions.
-        scales = None if model.rates is None else 1 / steps.times
-        found = self._answer(problem, in_steps, _Posed(Total() if rate else objective, steps, rewards, error, scales))
-        (lower, upper), ended = found.interval.signed(problem.sign), objective.ends(model)[1]
-        return found._replace(lookahead=Lookahead(rewards, 1.0, lower, upper, problem.sign < 0, ended, rate, errors))
+    def _summed(self, problem: Problem, in_steps: InSteps, pace: Pace) -> Answer:
+        objective, reward = problem.objective, problem.objective.reward_in(self.model)
+        posed = _uniformly(pace, reward, objective) if _is_mild(pace) else _by_jumps(pace, reward, objective)
+        found = self._answer(problem, in_steps, posed)
 
-    def _per_time(self, problem: Problem, in_steps: InSteps) -> Answer:
+        def lookahead() -> Lookahead:
+            (rewards, errors), (lower, upper) = pace.jump_rewards(reward), found.interval.signed(problem.sign)
+            ended = objective.ends(self.model)[1]
+            return Lookahead(rewards, 1.0, lower, upper, problem.sign < 0, ended, pace.rate, errors)
+
+        return found._replace(lookahead=lookahead)
+
+    def _per_time(self, problem: Problem, in_steps: InSteps, pace: Pace) -> Answer:
         """Each uniformised step earns what a unit of time does, so the gain is the same, and the bias is scaled."""
-        model, reward = self.model, problem.objective.reward_in(self.model)
-        steps, (rewards, errors) = uniformized(model), uniform_rewards(model, reward)
-        # With durations, a policy's shares of the transitions are other shares of the time.
-        scales = model.holding_times if model.rates is None else None
-        found = self._answer(problem, in_steps, _Posed(problem.objective, steps, rewards, steps.error(errors), scales))
+        model, posed = self.model, _uniformly(pace, problem.objective.reward_in(self.model), problem.objective)
+        found, (_, steps, rewards, error, _) = self._answer(problem, in_steps, posed), posed
         extras, step = found.extras or {}, float(steps.times[0])
 
         def bias_bounds() -> tuple[Vector, Vector]:
@@ -84,13 +84,13 @@ class TimedProcess(Process):
             return lower * step, upper * step
 
         def lookahead() -> Lookahead:
-            jumps, gain = jump_steps(model), found.interval.signed(problem.sign).take(model.jumps.pair_state)
+            times, gain = pace.times, found.interval.signed(problem.sign).take(model.jumps.pair_state)
             excess = rewards - gain.middle
-            off = gain.abs_error + 2 * jumps.share * np.abs(excess) + (0.0 if errors is None else errors)
+            off = gain.abs_error + steps.share * np.abs(excess) + (0.0 if error.per_pair is None else error.per_pair)
             # What is never left earns its excess for ever.
             is_endless = np.isinf(model.holding_times) & (np.abs(excess) > off)
-            excess = np.where(is_endless, np.copysign(np.inf, excess), excess * jumps.times)
-            return Lookahead(excess, 1.0, *bias_bounds(), problem.sign < 0, None, 0.0, padded(off * jumps.times))
+            excess = np.where(is_endless, np.copysign(np.inf, excess), excess * times)
+            return Lookahead(excess, 1.0, *bias_bounds(), problem.sign < 0, None, 0.0, padded(off * times))
 
         own = {"bias": lambda: extras["bias"]() * step, "bias_bounds": bias_bounds}
         return found._replace(extras=own, lookahead=lookahead)
@@ -122,8 +122,7 @@ class TimedProcess(Process):
         return found._replace(interval=interval, policy=policy(found.policy))
 
 
-@dataclass
-class _Posed:
+class _Posed(NamedTuple):
     """A problem in steps. A random policy's weights are multiplied by `scales`, if there are any."""
 
     objective: Objective
@@ -159,6 +158,29 @@ class _Posed:
         return process.under(Policy(model, _with_added(given.choice, timed, added), weights))
 
 
+def _is_mild(pace: Pace) -> bool:
+    """Whether it is discounted, and so evenly that uniformising loses neither time nor digits."""
+    fastest, usual = float(pace.exits.max()) + pace.rate, float(pace.exits.mean()) + pace.rate
+    return fastest <= min(MOST_STEPS * pace.rate, MOST_WAITING * usual) and pace.rate > 0
+
+
+def _uniformly(pace: Pace, reward: Reward, objective: Objective) -> _Posed:
+    steps = pace.uniformized()
+    rewards, errors = pace.rewards(reward, steps.times if pace.rate else None)
+    # With durations, a policy's shares of the transitions are other shares of the time.
+    scales = pace.times if pace.model.rates is None else None
+    objective = Discounted(steps.discount) if pace.rate else objective
+    return _Posed(objective, steps, rewards, InputError.of_pairs(steps.share, errors), scales)
+
+
+def _by_jumps(pace: Pace, reward: Reward, objective: Objective) -> _Posed:
+    """A sum over all time is one over the transitions, so no rate's size costs anything."""
+    steps, (rewards, errors), has_rates = pace.jumps(), pace.jump_rewards(reward), pace.model.rates is not None
+    error = InputError.of_pairs(steps.share if has_rates or pace.rate else 0.0, errors)
+    # With rates, a policy's shares of the time are other shares of the transitions.
+    return _Posed(Total() if pace.rate else objective, steps, rewards, error, 1 / steps.times if has_rates else None)
+
+
 def _with_added(choice: Any, model: Model, added: int) -> Any:
     return np.append(choice, np.full(added, model.n_pairs)).astype(np.int32)
 
@@ -167,7 +189,7 @@ def looked_ahead_in_time(model: Model, ahead: Lookahead) -> tuple[Vector, Vector
     """What each pair is worth if it is kept until its next transition, and a bound on how far that may be off."""
     assert isinstance(model, TimedModel)
     assert isinstance(ahead.reward, np.ndarray)
-    steps = jump_steps(model, ahead.rate or 0.0)
+    steps = Pace.of(model, ahead.rate or 0.0).jumps()
     added = steps.dynamics.n_states - model.n_states
     rewards, lower, upper = (np.pad(numbers, (0, added)) for numbers in (ahead.reward, ahead.lower, ahead.upper))
     # An error in a probability is one in the value that it multiplies.
