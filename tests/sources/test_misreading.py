@@ -161,20 +161,14 @@ def test_counts_of_several_years_are_added_only_on_request(read, refusal):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("from,to,rate\na,b,2\nb,a,3\n", "'rate' stands for rates"),
-        ("from,to,Failure intensity (1/h)\na,b,2\nb,a,3\n", "stands for rates"),
         (with_column(LIST, "rate", 2, 2, 3), "'rate' stands for rates"),
-        (with_column(LIST, "Mean sojourn time (days)", 2, 2, 3), "stands for durations"),
-        (with_column(MATRIX, "duration", 2, 3), "'duration' stands for durations"),
         (with_column(",a,b\na,3,1\nb,7,0", "days", 2, 3), "'days' stands for durations"),
         (MATRIX + "holding time,2,3\n", "stands for durations"),
         (MATRIX + "\nstate,cost,duration\na,1,2\nb,1,3\n", "stands for durations"),
         (MATRIX + "\nstate,duration\na,2\nb,3\n", "stands for durations"),
         ("Counts\n,a,b\na,3,1\nb,7,0\nDurations\n,a,b\na,2,5\nb,4,4\n", "'Durations' stands for durations"),
-        ("rate per year" + RATES, "'rate per year' stands for rates"),
-        ("Failures and repairs per hour\n\n" + RATES, "stands for rates"),
+        ("Failures and repairs per hour\n\n" + RATES, "suggests rates"),
         (RATES.replace("52", "5.2"), "Rates are no probabilities"),
-        (",a,b\na,-2,2\nb,3,-3\n", "matrix of rates"),
         ("from,to,p\na,b,0.2\nb,c,0.5\nc,a,0.05\n", "chance of staying was left out"),
         ("from,to,p\na,a,1\na,b,1\nb,b,0.5\nb,a,0.5\nb,a,1\n", "merged"),
         ("from,action,season,to,p\na,go,wet,a,1\na,go,dry,a,1\n", "'season' tells a state's rows apart"),
@@ -191,7 +185,7 @@ def test_counts_of_several_years_are_added_only_on_request(read, refusal):
         (with_column(LIST, "repair cost", *["#DIV/0!"] * 3), "#DIV/0!"),
         (with_column(LIST, "cost per visit", "2.5k", "3k", "1k"), "'2.5k', which is not a number"),
         (",a,b\na,30,10\n,5\nb,7,0\n", "is empty"),
-        (with_column(LIST, "duration", "2 h", "2 h", "3 h"), "stands for durations"),
+        (with_column(LIST, "duration", "2 h", "2 h", "3 h"), "not a number"),
         (with_column(LIST, "episode end", "no", "yes", "no"), "may say where the process ends"),
         (",a,Reward\na,0.9,0.1\n", "'Reward' appears only as a destination"),
         (with_column(MATRIX, "c2", "#REF!", "#REF!"), "#REF!"),
@@ -204,7 +198,7 @@ def test_what_is_something_else_is_refused_and_rescaling_is_neither_offered_nor_
 
 
 def test_rates_are_not_read_as_counts_when_their_column_is_named(refusal):
-    assert "stands for rates" in str(refusal("from,to,lambda\na,b,2\nb,a,3\n", probability="lambda"))
+    assert "suggests rates" in str(refusal("from,to,lambda\na,b,2\nb,a,3\n", probability="lambda"))
 
 
 def test_counts_under_another_heading_need_only_be_named(read, refusal):

@@ -39,6 +39,11 @@ class ModelOptions(TableOptions):
         list[str] | None, option(None, "NAME=VALUE", "An argument of an example or function. Repeatable.", "--set")
     ] = None
     probability_column: Annotated[str | None, option(PANEL, "NAME", "The column of probabilities.")] = None
+    rate_column: Annotated[str | None, option(PANEL, "NAME", "The column of rates, in their place.")] = None
+    duration_column: Annotated[str | None, option(PANEL, "NAME", "The column of durations.")] = None
+    rates: Annotated[bool | None, flag(PANEL, "--rates/--no-rates", "Whether a table or .tra file holds rates.")] = None
+    paid: Annotated[str | None, option(PANEL, "WHEN", "When rewards are paid: once or 'per time'.")] = None
+    spread: Annotated[list[str] | None, option(PANEL, "STATE", "Share out a state such as NR. Repeatable.")] = None
     step_column: Annotated[str | None, option(PANEL, "NAME", "The column of steps or ages.")] = None
     first_step: Annotated[float | None, option(PANEL, "AGE", "The value of that column to begin at.")] = None
     step_size: Annotated[float | None, option(PANEL, "N", "By how much one step advances that column.")] = None
@@ -51,7 +56,6 @@ class ModelOptions(TableOptions):
     fully_observed: Annotated[
         bool, flag(_FILES, "--fully-observed", "Read a POMDP as if its state could be seen, which gives only a bound.")
     ] = False
-    rates: Annotated[bool, flag(_FILES, "--rates", "The file holds rates, though it does not say so.")] = False
     memory_map: Annotated[bool, flag(_FILES, "--memory-map", "Leave a .npz file's arrays in the file.")] = False
 
     def read(self) -> bw.Model:
@@ -89,16 +93,20 @@ class ModelOptions(TableOptions):
         """For `bw.read`. The sheet that holds the start is no part of the model."""
         file, sheet = file_and_sheet(self.start or "")
         of_start = [sheet] if sheet and is_same_file(file, self.model) else []
-        return self.table_keywords() | stated(
+        given = stated(
             skip_sheet=[*(self.skip_sheet or ()), *of_start],
             normalize=self.normalize,
             fully_observed=self.fully_observed,
-            rates=self.rates,
             memory_map=self.memory_map,
             probability=self.probability_column,
+            rate=self.rate_column,
+            duration=self.duration_column,
+            paid=self.paid,
+            spread=self.spread,
             step=self.step_column,
             first_step=self.first_step,
             step_size=self.step_size,
             reward_table=self.reward_table,
             cost_table=self.cost_table,
         )
+        return self.table_keywords() | given | ({} if self.rates is None else {"rates": self.rates})

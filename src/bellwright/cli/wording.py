@@ -35,6 +35,8 @@ def flag_for(option: Option) -> str:
         if option.value is False:
             return f"--ignore {name}"
         name += "-column"
+    if option.value is False:
+        return f"--no-{name}"
     flag = _FLAGS.get(name.replace("-", "_"), f"--{name}")
     values = _values(option.value)
     if not 0 < len(values) <= SPELLED_VALUES:

@@ -197,6 +197,8 @@ def given_counts(source: Any, *, terminal: Any = (), **options: Any) -> Counts:
         if is_table == (name in ("states", "actions", "axes")):
             raise ModelError(f"counts in {'a table' if is_table else 'an array'} have no use for {name}=.")
     listing = read_listing(source, terminal=terminal, **options) if is_table else _listed(source, **options)
+    if listing.is_timed:
+        raise ModelError(f"{listing.place()}this table has rates or durations, not just counts. Read it as a model.")
     ends, weights = listing.terminal_states(terminal), listing.weights
     refuse(listing.problems(ends))
     place, live = f"{listing.origin}: " if listing.origin else "", ~ends[listing.state]

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.model import Model, ModelError
-from bellwright.runtime.arrays import Index, Mask, owners
+from bellwright.model import Model, ModelError, Reward, Rows
+from bellwright.model.timed import TimedModel
+from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.files import PathLike
 from bellwright.sources.layouts import names
+from bellwright.sources.layouts.timing import may_be_shares
 from bellwright.sources.table import from_table
 from bellwright.tables import Coded, write_sheet
 from bellwright.tables.spelling import tidy
@@ -21,7 +23,12 @@ read_table = from_table
 
 def write_table(model: Model, path: PathLike) -> None:
     """Write a row for each transition, with further columns for whatever else the model has."""
-    dynamics = model.dynamics
+    write_sheet(columns_of(model, path), path)
+
+
+def columns_of(model: Model, path: PathLike) -> dict[str, Any]:
+    """The columns of a model's table."""
+    dynamics = model.transitions
     if (count := dynamics.n_transitions) > MOST_ROWS:
         raise ModelError(f"{path}: this would be {count:,} rows, past the limit of {MOST_ROWS:,}. Write .npz instead.")
     rows = dynamics.pair_rows()
@@ -33,11 +40,12 @@ def write_table(model: Model, path: PathLike) -> None:
     if (model.pair_action >= 0).any():
         columns["action"] = Coded(model.pair_action[pair], model.actions)
     columns["next_state"] = Coded(np.where(rests, -1, rows.successors), model.states)
-    columns["probability"] = np.where(rests, np.nan, rows.probabilities)
+    numbers = _weights(model, rows, pair, rows.successors == state)
     for name, reward in model.rewards.items():
         kind = "cost" if reward.is_cost else "reward"
-        earned = reward.of_outcomes(rows)
-        columns[kind if name == kind else _prefixed(f"{kind}:", name, path)] = np.where(rests, np.nan, earned)
+        heading = kind if name == kind else _prefixed(f"{kind}:", name, path)
+        numbers |= {heading: reward.of_outcomes(rows)} if model.time == "steps" else _parts(heading, reward, rows, pair)
+    columns |= {heading: np.where(rests, np.nan, column) for heading, column in numbers.items()}
 
     first_rows = rows.offsets[dynamics.first_pair[:-1]]
     if model.terminal.any():
@@ -49,7 +57,22 @@ def write_table(model: Model, path: PathLike) -> None:
         columns[_prefixed(names.SET_PREFIX, name, path)] = _flags(members, first_rows, count)
     if model.discount is not None:
         columns[names.DISCOUNT[0]] = np.append(model.discount, np.full(count - 1, np.nan))
-    write_sheet(columns, path)
+    return columns
+
+
+def _weights(model: Model, rows: Rows, pair: Index, is_own: Mask) -> dict[str, Vector]:
+    if isinstance(model, TimedModel) and model.rates is not None:
+        return {"intensity" if may_be_shares(pair, is_own, model.rates) else "rate": model.rates}
+    if isinstance(model, TimedModel) and model.durations is not None:
+        return {"probability": rows.probabilities, "duration": model.durations}
+    return {"probability": rows.probabilities}
+
+
+def _parts(heading: str, reward: Reward, rows: Rows, pair: Index) -> dict[str, Vector]:
+    """What accrues and what is paid once, under headings that say so."""
+    once = reward.of_outcomes(rows)
+    parts = {} if reward.per_time is None else {f"{heading} {names.PER_TIME}": reward.per_time[pair]}
+    return parts | {f"{heading} {names.ONCE}": once} if once.any() or not parts else parts
 
 
 def _prefixed(prefix: str, name: str, path: PathLike) -> str:

@@ -26,13 +26,13 @@ class Misreading(NamedTuple):
 
 
 _SWAPPED = Misreading("The columns sum alike, so rows and columns seem to be swapped. Transpose the matrix.", True)
-_GENERATOR = "The diagonal is negative, as in a matrix of rates. Make the model with from_rates."
+_GENERATOR = "The diagonal is negative, as in a matrix of rates. Use from_rates, or head their column 'rate'."
 _PERCENTAGES = Misreading("If these are percentages, divide them by 100.")
 _COUNTS = Misreading("If these are counts, estimate the model with `fit`, or head their column 'count'.")
 _MERGED = "Several actions or groups seem to be merged. Give each an action of its own, or keep only one."
 _NO_STAYING = (
-    "No state leads to itself. If the chance of staying was left out, add it. Rates are no probabilities, and cannot "
-    "be read. If these are weights, divide each row by its sum."
+    "No state leads to itself. If the chance of staying was left out, add it. If these are weights, divide each row by "
+    "its sum. Rates are no probabilities: "
 )
 _OTHER_SCALE = Misreading("Most rows are far from that. Add any missing outcomes, or divide weights by their sum.")
 
@@ -165,7 +165,8 @@ def _misreading(draft: Draft, row_pair: Index, sums: Vector, misses: Mask) -> Mi
     if np.allclose(sums[misses], 100, NEAR, 0):
         return _PERCENTAGES
     if are_far and not _diagonal(draft, row_pair)[live & (misses | (np.diff(draft.rows.offsets) > 1))].any():
-        return Misreading(_NO_STAYING, is_table)
+        remedy = "for those, pass " + Option("rates", True) + "." if is_table else "for those, use from_rates."
+        return Misreading(_NO_STAYING + remedy, is_table)
     if (given == np.rint(given)).all():
         return _COUNTS
     return _OTHER_SCALE if are_far else None

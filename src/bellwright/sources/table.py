@@ -7,20 +7,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from bellwright.model import Model, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.inputs import is_keyed
-from bellwright.runtime.messages import ColumnOption
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts.grouping import listed_model, lookalikes
 from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.names import ROLES, Named, earning_in
+from bellwright.sources.layouts.names import ONCE, PER_TIME, ROLES, WEIGHT_KEYS, Named, earning_in
 from bellwright.sources.layouts.recognize import read_grids
 from bellwright.sources.layouts.regions import cut
 from bellwright.sources.layouts.rewards import RewardRegion
+from bellwright.sources.layouts.timing import has_both_parts
+from bellwright.sources.layouts.withdrawals import spread_over_others
 from bellwright.tables import Account, open_grids
 from bellwright.tables.account import several
+from bellwright.tables.spelling import key
 
 
 def from_table(
@@ -29,12 +32,17 @@ def from_table(
     terminal: Any = (),
     start: Any = None,
     normalize: bool = False,
+    spread: Any = None,
     state: str | None = None,
     action: str | None = None,
     next_state: str | None = None,
     probability: str | None = None,
     reward: str | list[str] | None = None,
     cost: str | list[str] | None = None,
+    rate: str | None = None,
+    duration: str | None = None,
+    rates: bool | None = None,
+    paid: Literal["once", "per time"] | None = None,
     step: str | None = None,
     first_step: float | None = None,
     step_size: float | None = None,
@@ -55,12 +63,19 @@ def from_table(
     or column. Each column or table of them becomes one of `model.rewards`, except that a table of costs by state and
     one by action add up. `model.notes` says what was assumed or not read.
 
+    A column `rate` in place of `probability`, a generator, or a matrix titled "rates" makes a model in continuous
+    time. A column `duration` beside the probabilities makes a semi-Markov one.
+
     - `terminal`: the states in which the process ends.
     - `start`: a state, or a dict of probabilities or head counts.
     - `normalize`: rescale rows that miss 1 by more than their rounding explains. Rows that look like rates, merged
       actions or a transposed matrix are refused even so.
-    - `state`, `action`, `next_state`, `probability`, `reward`, `cost`: the name of that column, if it is not a common
-      synonym. The last two may be lists.
+    - `spread`: a state such as "NR" for those lost from sight. Its share of each row goes to the others in proportion.
+    - `state`, `action`, `next_state`, `probability`, `rate`, `duration`, `reward`, `cost`: the name of that column, if
+      it is not a common synonym. The last two may be lists.
+    - `rates`: whether the numbers are rates in continuous time, where the table leaves that in doubt.
+    - `paid`: with rates or durations, whether a reward is paid `"once"` for each transition or accrues `"per time"`,
+      unless its heading says so, as "cost per hour" and "cost per failure" do.
     - `step`: the column of steps or ages in a list of transitions, which makes a model as `by_step` does. One called
       `step`, `cycle`, `age`, `year` or the like is found by itself. A row that leaves it empty holds at every step.
     - `first_step`: the value of that column at step 0, by default its least.
@@ -81,9 +96,18 @@ def from_table(
     columns = {"state": state, "action": action, "next_state": next_state, "probability": probability, "step": step}
     amounts = {"reward": reward, "cost": cost, "reward_table": reward_table, "cost_table": cost_table}
     dialect = {"encoding": encoding, "delimiter": delimiter, "decimal": decimal}
-    listing = read_listing(
-        frame, terminal=terminal, ignore=ignore, sheet=sheet, skip_sheet=skip_sheet, **columns, **amounts, **dialect
-    )
+    left_out = {"ignore": ignore, "sheet": sheet, "skip_sheet": skip_sheet}
+    if rate is not None and (probability is not None or rates is False):
+        raise ModelError(ColumnOption("rate") + " names a column of rates, which takes the place of probabilities.")
+    if paid not in (None, ONCE, PER_TIME):
+        raise ModelError(Option("paid") + f' must be "{ONCE}" or "{PER_TIME}", not {paid!r}.')
+    times = {"duration": duration} | ({"rates": rates} if rate is None else {"rates": True, "probability": rate})
+    rowless = terminal if spread is None else [*several(terminal), *several(spread)]
+    listing = read_listing(frame, terminal=rowless, **columns | times, **amounts, **left_out, **dialect)
+    if spread is not None:
+        listing = spread_over_others(listing, spread, terminal)
+    if paid is not None and not listing.is_timed:
+        raise ModelError(f"{listing.place()}there are no rates or durations, so " + Option("paid") + " has no use.")
     if listing.steps is not None:
         from bellwright.sources.layouts.steps import stepwise_model
 
@@ -96,15 +120,15 @@ def from_table(
             + ColumnOption("step")
             + "."
         )
-    return listed_model(listing, terminal, start, normalize)
+    return listed_model(listing, terminal, start, normalize, paid)
 
 
 def read_listing(source: Any, **options: Any) -> Listing:
     """The transitions of a table as they are written, such as its raw counts. The caller reports its `problems`.
 
-    The options are those of `from_table`, but for `start`, `normalize` and those of steps.
+    The options are those of `from_table`, but for `start`, `normalize`, `spread`, `rate`, `paid` and those of steps.
     """
-    columns = {role: options.pop(role, None) for role in (*ROLES, "reward", "cost")}
+    columns = {role: options.pop(role, None) for role in (*ROLES, "reward", "cost", "duration", "rates")}
     named = Named(**columns, step=options.pop("step", False), terminal=several(options.pop("terminal", None)))
     account, skipped = Account(options.pop("ignore", None)), several(options.pop("skip_sheet", None))
     shared = {"account": account, "encoding": options.get("encoding"), "decimal": options.get("decimal")}
@@ -119,6 +143,15 @@ def read_listing(source: Any, **options: Any) -> Listing:
     listing = read_grids(grids, named, rewards)
     account.check_ignored(grids[0].place())
     refuse(lookalikes(listing))
+    if rival := listing.are_rates and next((name for name in listing.unread if key(name) in WEIGHT_KEYS), None):
+        raise ModelError(
+            f"{listing.place()}there is a column {rival!r} beside the rates. If it says where each event leads, "
+            "multiply the two. If the rates are whole without it, pass " + Option("ignore", rival) + "."
+        )
+    # Steps that all take 1 are what a model has anyway.
+    is_unasked = named.duration is None and not has_both_parts(listing)
+    if listing.durations is not None and is_unasked and (listing.durations == 1).all():
+        listing.durations = None
     left_out = account.notes()
     if listing.unread and not listing.rewards:
         remedy = (

@@ -13,7 +13,7 @@ import numpy as np
 from bellwright.model import Grid, Model, ModelError
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.runtime.arrays import Vector
-from bellwright.sources.function.functions import Functions
+from bellwright.sources.function.functions import UNNAMED, Functions
 from bellwright.sources.function.interpreter import UNHASHABLE, is_hashable
 from bellwright.sources.function.recipe import Recipe, snapshot
 
@@ -27,6 +27,8 @@ def from_function(
     *,
     after: Callable[..., tuple[Any, Any]] | None = None,
     vectorized: bool = False,
+    rates: bool = False,
+    per_time: Callable[..., float] | Mapping[str, Callable[..., float]] | None = None,
     costs: bool | str | Collection[str] = False,
     sets: Mapping[str, Any] | None = None,
     parameters: Any = None,
@@ -47,6 +49,10 @@ def from_function(
     For a large model, `after(state, action)` returns `(state after the decision, reward)`, and `step` then takes only
     that state. Its outcomes are stored once, however many pairs lead there. With `vectorized=True`, `after` gets all of
     a state's actions as one array, and returns arrays.
+
+    With `rates=True` the model is in continuous time: `step` yields `(rate, next state, reward)`, whose reward is paid
+    once whenever that happens. `per_time(state, action)` gives what accrues per unit of time, or is a dict of such
+    functions by name. In a chain it takes no action.
 
     `sets` names lists of states or tests of a state, such as `{"empty": lambda stock: stock == 0}`. `normalize` takes
     the probabilities as weights. Repeated outcomes add up, and one of probability 0 is ignored. A copy of any
@@ -70,6 +76,11 @@ def from_function(
         raise ModelError("vectorized=True applies to after=, the function that gives the state after the decision.")
     if after is not None and actions is None:
         raise ModelError("after= gives the state after a decision, so it needs actions.")
+    if rates and (after is not None or normalize):
+        raise ModelError("rates=True goes with neither after= nor normalize=True, which are for probabilities.")
+    accruals = dict(per_time) if isinstance(per_time, Mapping) else {} if per_time is None else {UNNAMED: per_time}
+    if accruals and not (rates and all(map(callable, accruals.values()))):
+        raise ModelError("per_time must be a function or a dict of functions, and needs rates=True.")
     if not callable(step):
         raise ModelError(f"step must be a function that yields (probability, next state, reward), not {step!r}.")
     if not isinstance(sets, Mapping | None):
@@ -84,6 +95,7 @@ def from_function(
         grid=start if isinstance(start, Grid) else None,
         vectorized=vectorized,
         normalize=normalize,
+        rates=bool(rates),
     )
     first, weights = (start, None) if isinstance(start, Grid) else _weighted(start)
     recipe = Recipe(
@@ -92,6 +104,7 @@ def from_function(
         weights=weights,
         costs=(costs,) if isinstance(costs, str) else tuple(costs) if isinstance(costs, Iterable) else bool(costs),
         sets={name: list(given) if isinstance(given, Iterator) else given for name, given in (sets or {}).items()},
+        per_time=accruals,
         max_states=max_states,
         compile=compile,
     )

@@ -28,10 +28,11 @@ class Functions:
     grid: Grid | None
     vectorized: bool
     normalize: bool
+    rates: bool = False  # whether they stand in place of the probabilities
 
     @property
     def largest_probability(self) -> float:
-        return float(np.finfo(float).max) if self.normalize else 1 + ROUNDING_MISS
+        return float(np.finfo(float).max) if self.normalize or self.rates else 1 + ROUNDING_MISS
 
 
 class Outcomes(NamedTuple):

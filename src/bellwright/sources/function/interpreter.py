@@ -208,6 +208,7 @@ class Interpreter:
             raise ModelError(
                 f"{describe('step', *arguments)} gave no outcomes. Where the process ends or an action is not allowed, "
                 "leave the action out: make actions a function of the state."
+                + (" Where nothing ever happens, yield a rate of 0." if self.functions.rates else "")
             )
 
     def _fault(self, outcome: Any) -> str:
@@ -216,6 +217,8 @@ class Interpreter:
         if isinstance(outcome[0], np.ndarray | list):
             return f" as one outcome. {FORM}. {ONE_BY_ONE}"
         if not (isinstance(outcome[0], Real) and 0 <= float(outcome[0]) <= self._largest_probability):
+            if self.functions.rates:
+                return ", whose rate is not a number from 0 up. Each outcome is (rate, next state, reward)"
             return f", whose probability is not a number from 0 to 1. {FORM}"
         if not is_hashable(outcome[1]):
             return f", whose next state {UNHASHABLE}"

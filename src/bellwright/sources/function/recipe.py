@@ -15,11 +15,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from bellwright.model import Labels, Model, ModelError
+from bellwright.model import Labels, Model, ModelError, Reward
 from bellwright.model.per_state import distribution_over, mask_over
-from bellwright.runtime.arrays import Mask, Vector
+from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.interrupts import HeldSignals
-from bellwright.sources.function.functions import Functions, Obstacle, Search
+from bellwright.sources.function.accrual import accruing
+from bellwright.sources.function.functions import UNNAMED, Functions, Obstacle, Search
 from bellwright.sources.function.search import InterpretedSearch, not_deterministic
 from bellwright.sources.function.store import Store, with_outcomes
 
@@ -45,6 +46,7 @@ class Recipe:
     weights: Vector | None  # their probabilities, unless they are equal
     costs: bool | tuple[str, ...]
     sets: Mapping[str, Any]
+    per_time: Mapping[str, Any]  # functions, by the name of their reward
     max_states: int
     compile: bool | None
     start: Any = None  # one that was given later
@@ -53,7 +55,7 @@ class Recipe:
 
     def build(self) -> Model:
         store, program = self._explore()
-        model = self._model(store)
+        model = self._model(store, program)
         weights = np.zeros(model.n_states)
         weights[: len(self.first)] = 1 / len(self.first) if self.weights is None else self.weights
         start = distribution_over(model.states, weights if self.start is None else self.start)
@@ -151,13 +153,17 @@ class Recipe:
                 progress.show(store)
         return store
 
-    def _model(self, store: Store) -> Model:
-        if isinstance(self.costs, bool):
-            return store.model("cost", None) if self.costs else store.model("reward", ())
-        model = store.model("reward", self.costs)
-        if unknown := [name for name in self.costs if name not in model.rewards]:
-            raise ModelError(f"costs names {unknown[0]!r}, but the functions give only {list(model.rewards)}.")
-        return model
+    def _model(self, store: Store, program: Program | None) -> Model:
+        unnamed, costs = ("cost", None) if self.costs is True else ("reward", self.costs or ())
+        model = store.model(unnamed, costs)
+        rewards = dict(model.rewards)
+        for given, function in self.per_time.items():
+            name = unnamed if given == UNNAMED else given
+            once = rewards.get(name) or Reward(frozen(np.zeros(model.n_pairs)), None, costs is None or name in costs)
+            rewards[name] = replace(once, per_time=accruing(function, model, self.functions, program))
+        if unknown := [name for name in costs or () if name not in rewards]:
+            raise ModelError(f"costs names {unknown[0]!r}, but the functions give only {list(rewards)}.")
+        return replace(model, rewards=rewards)
 
     def _members(self, name: str, states: Labels, program: Program | None) -> Mask:
         given: Any = self.sets[name]

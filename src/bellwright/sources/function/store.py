@@ -51,14 +51,14 @@ class Store:
     """Takes the blocks of a search in order.
 
     A small model goes through `assemble` whole. A large one is checked and merged block by block, and keeps only the
-    mean of each pair's reward.
+    mean of each pair's reward. One with rates is merged block by block, and then goes through `assemble`.
     """
 
     def __init__(self, functions: Functions, search: Search) -> None:
         self.search, self.explored, self.n_pairs = search, 0, 0
         self.has_dropped_outcomes = False
         self._has_decisions, self._normalize = functions.after is not None, functions.normalize
-        self._sorts_actions = functions.vectorized
+        self._sorts_actions, self._has_rates = functions.vectorized, functions.rates
         self._held: list[Outcomes] | None = []  # until the model proves large
         self._outcomes = self._rescaled = self._checked_bytes = 0
         self._ends: list[Index] = [np.empty(0, np.int64)]
@@ -79,6 +79,10 @@ class Store:
             earned = [{name: one.reward(name) for name in one.rewards} for one in decisions]
             self._decision_rewards.extend(earned, [len(one.records) for one in decisions])
         rows = [block.rows if self._has_decisions else block.outcomes for block in blocks]
+        if self._has_rates:
+            self._extend(_each(partial(merging.by_reward, always_sort=False), rows))
+            self._check_room()
+            return
         if self._held is not None:
             self._held += rows
             if self._outcomes <= SMALL_MODEL:
@@ -131,7 +135,7 @@ class Store:
 
     def model(self, unnamed: str, costs: Collection[str] | None) -> Model:
         """The model, with this name for a reward that has none. With `costs=None`, all rewards are costs."""
-        if self._held is not None:
+        if self._held:
             self._extend([merging.by_reward(_joined(self._held), always_sort=False)])
         states, actions = self.search.states.labels("state"), self.search.actions.labels("action")
         first_pair, pair_action = offsets_of(self._counts.array()), self._pair_action.array()
@@ -158,6 +162,7 @@ class Store:
             pair_action=pair_action,
             rows=rows,
             shared_row=shared_row,
+            rates=self._has_rates,
             costs=costs,
             terminal=terminal if terminal.any() else (),
         )

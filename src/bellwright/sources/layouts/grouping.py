@@ -22,12 +22,14 @@ from bellwright.runtime.messages import Option, options_in
 from bellwright.runtime.threads import gather
 from bellwright.sources.endings import with_endings
 from bellwright.sources.layouts.listing import Listing, unit_of
+from bellwright.sources.layouts.timing import with_time
 from bellwright.sources.layouts.transitions import ESTIMATED
+from bellwright.sources.layouts.withdrawals import is_withdrawn
 
 _SEPARATORS = re.compile(r"[ _]+|(?<=[a-z])-(?=[a-z])")
 
 
-def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -> Model:
+def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool, paid: str | None = None) -> Model:
     """Check a listing and make a model of it. One error holds the faults of its cells and those of its rows."""
     states, ends = listing.states, listing.terminal_states(terminal)
     faults = list(dict.fromkeys(islice(listing.problems(ends), LISTED_PROBLEMS)))
@@ -57,7 +59,11 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         locate=lambda entries: listing.locate(entries if order is None else order[entries]),
     )
     written = draft.rows
-    draft, are_counts = _as_probabilities(draft, listing.are_counts, normalize)
+    if listing.are_rates:
+        refuse(faults)  # a rate that is not known would only fault the diagonal too
+        draft.rows, are_counts = written._replace(probabilities=_or_zero(written.probabilities)), False
+    else:
+        draft, are_counts = _as_probabilities(draft, listing.are_counts, normalize)
     # Cells at fault have been reported, and must not be again.
     rewards = {earning.name: ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
     try:
@@ -65,14 +71,16 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool) -
         draft.start = None if start is None else distribution_over(states, start, what)
         if listing.ends is not None:
             draft = with_endings(replace(draft, entry_rewards=rewards), ordered(listing.ends))
-        model = assemble(_with_rewards(draft, rewards), normalize=normalize)
+        if listing.is_timed:
+            draft = with_time(replace(draft, entry_rewards=rewards), listing, ordered, paid)
+        model = assemble(draft if listing.is_timed else _with_rewards(draft, rewards), normalize=normalize)
     except ModelError as error:
         raise _refusal(chain(faults, _with_ways_out(listing, error.problems))) from None
     refuse(faults)
     counts = written.probabilities if are_counts else None
     if counts is None and listing.seen is not None:
         counts = _counts_behind(written, _or_zero(ordered(listing.seen)))
-    if counts is None and not listing.spreads.parts:
+    if listing.is_timed or (counts is None and not listing.spreads.parts):
         return model
     spreads = tuple(part.moved(ordered) for part in listing.spreads.parts)
     # A model keeps the order of the entries, but for zeros and the rows of terminal states.
@@ -149,7 +157,9 @@ def _with_ways_out(listing: Listing, problems: Iterable[str]) -> Iterator[str]:
     may_be_other = ~mask_of(listing.state, len(listing.states)) & (unit_of(listing.row_sums()) is None)
     for problem in problems:
         ends = [option.value[0] for option in options_in(problem) if option.keyword == "terminal"]
-        if ends and (may_be_other | ~is_entered)[listing.states.index(ends[0])]:
+        if ends and is_withdrawn(ends[0]) and not listing.are_rates:
+            problem += " If it stands for those lost from sight, share them out with " + Option("spread", ends) + "."
+        elif ends and (may_be_other | ~is_entered)[listing.states.index(ends[0])]:
             problem += " If it is no state, leave it out with " + Option("ignore", ends) + "."
         yield problem
 
@@ -188,7 +198,7 @@ def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
     """Probabilities show it by their sums. Among counts, a misspelt state is one that no other leads to."""
     sums = sums_by(np.unique(listing.pairs()[entries], return_inverse=True)[1], _or_zero(listing.weights[entries]))
     unit = unit_of(listing.row_sums()) or (1 if listing.are_counts is False else None)
-    if unit and not listing.are_counts:
+    if unit and not listing.are_counts and not listing.are_rates:
         return bool(np.sum(sums < unit * (1 - NEAR)) > 1)
     return not states or not np.isin(states, listing.successor[listing.successor != listing.state]).all()
 

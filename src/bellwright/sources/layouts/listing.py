@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from bellwright.model import NO_ACTION, Labels
+from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.diagnose import NEAR
 from bellwright.model.per_state import mask_over
 from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
+from bellwright.runtime.messages import Option
 from bellwright.sources.layouts.names import Earning
 from bellwright.sources.layouts.spreads import Spreads
 from bellwright.tables import match_labels
+
+_COLUMNS = "state", "action", "successor", "weights", "durations", "seen", "ends", "steps"
 
 
 class Complaint(NamedTuple):
@@ -24,6 +27,13 @@ class Complaint(NamedTuple):
     rows: Index
     describe: Callable[[int], str]
     states: Index | None  # for each, the state whose being terminal would excuse it
+
+
+class Heading(NamedTuple):
+    """What announced a reward, and what its numbers go by, if the layout shows that."""
+
+    text: str
+    by: Literal["state", "transition"] | None = None
 
 
 @dataclass(kw_only=True)
@@ -35,11 +45,15 @@ class Listing:
     state: Index
     action: Index  # NO_ACTION where there is none
     successor: Index
-    weights: Vector  # probabilities, percentages or counts
+    weights: Vector  # probabilities, percentages, counts or rates
     are_counts: bool | None  # None where only the numbers can tell
     rewards: dict[Earning, Vector] = field(default_factory=dict)
     spreads: Spreads = Spreads()  # of the rewards
     seen: Vector | None = None  # counts that stand beside probabilities
+    headings: dict[Earning, list[Heading]] = field(default_factory=dict)
+    are_rates: bool = False
+    durations: Vector | None = None
+    period: str | None = None  # the unit of time of either, if the table names it
     ends: Mask | None = None  # the transitions after which nothing is earned
     steps: Vector | None = None  # the step or age at which each holds, or NaN for all
     step_name: str = ""
@@ -55,6 +69,27 @@ class Listing:
     notes: tuple[str, ...] = ()
     origin: str = ""
     locate: Callable[[Index], str]
+
+    @property
+    def is_timed(self) -> bool:
+        return self.are_rates or self.durations is not None
+
+    def place(self, entry: int | None = None) -> str:
+        """The opening of a message about the table, or about one transition."""
+        place = ", ".join(filter(None, (self.origin, "" if entry is None else self.locate(np.array([entry])))))
+        return f"{place}: " if place else ""
+
+    def take(self, entries: Index) -> Listing:
+        """The listing of these transitions alone. The faults of all must have been reported."""
+        columns = {name: getattr(self, name) for name in _COLUMNS}
+        return replace(
+            self,
+            **{name: column[entries] for name, column in columns.items() if column is not None},
+            rewards={earning: numbers[entries] for earning, numbers in self.rewards.items()},
+            spreads=self.spreads.taken(entries),
+            complaints=[],
+            locate=lambda own: self.locate(entries[own]),
+        )
 
     def complain(self, faulty: Mask, describe: Callable[[int], str], states: Index | None = None) -> None:
         """Note the rows at fault, so that they are reported along with all other problems."""
@@ -141,6 +176,7 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
         origin=origin,
         locate=locate,
     )
+    _join_times(whole, parts)
     if any(part.steps is not None for part in parts):
         steps = (np.full(len(part.state), np.nan) if part.steps is None else part.steps for part in parts)
         whole.steps, whole.step_name = np.concatenate(list(steps)), max(part.step_name for part in parts)
@@ -155,9 +191,24 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
         whole.rewards[earning] = np.concatenate(
             [part.rewards.get(earning, np.full(size, np.nan)) for part, size in zip(parts, sizes, strict=True)]
         )
+        whole.headings[earning] = [heading for part in parts for heading in part.headings.get(earning, ())]
         lacking = np.array([earning not in part.rewards for part in parts])
         whole.complain(lacking, partial(_describe_lack, whole, earning))
     return whole
+
+
+def _join_times(whole: Listing, parts: Sequence[Listing]) -> None:
+    whole.are_rates = parts[0].are_rates
+    if any(part.are_rates != whole.are_rates for part in parts):
+        message = f"{whole.place()}some of the tables seem to hold rates, and others not. If all do, pass "
+        raise ModelError(message + Option("rates", True) + ".")
+    durations = [part.durations for part in parts if part.durations is not None]
+    if 0 < len(durations) < len(parts):
+        raise ModelError(f"{whole.place()}only some of the tables have durations. Give each a column of them.")
+    periods = sorted({part.period for part in parts if part.period})
+    if len(periods) > 1:
+        raise ModelError(f"{whole.place()}the tables have time in {'s and in '.join(periods)}s. Use one unit.")
+    whole.durations, whole.period = np.concatenate(durations) if durations else None, next(iter(periods), None)
 
 
 def _describe_lack(listing: Listing, earning: Earning, action: int) -> str:

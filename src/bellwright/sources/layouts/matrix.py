@@ -21,7 +21,8 @@ from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
 from bellwright.sources.layouts.spreads import positions_in, read_spreads
-from bellwright.sources.layouts.transitions import add_earnings, earning_columns, leave_others, start_in
+from bellwright.sources.layouts.timing import duration_column, heed_titles
+from bellwright.sources.layouts.transitions import add_durations, add_earnings, earning_columns, leave_others, start_in
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, code_labels, filled, is_blank
 from bellwright.tables.grid import HEAD_ROWS
@@ -31,6 +32,7 @@ from bellwright.tables.spelling import key, label_in, words
 
 ROUNDED_TOTAL = 0.03  # how far a typed total may be from the sum of rounded cells
 ROUNDED_ROW = 0.005  # rows that are this near to 1 have no room for another state
+CANCELLED = 1e-9  # what is left of a generator's row, whose total is 0
 _NOTHING = {"-", "\u2013", "\u2014", "."}  # what people put for a zero
 
 
@@ -167,9 +169,10 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     others = sheet.select([i for i in free if sheet.columns[i] not in own])
     decision = others.find([name for name in names.ACTION if name != "a"], named.action)
     start = others.find(names.START)
-    earnings, spreads = earning_columns(others, named, {decision, *"rRcC"})
+    duration = duration_column(others, named, others.unread(()))
+    earnings, spreads = earning_columns(others, named, {decision, duration, *"rRcC"})
     beside = positions_in(sheet, spreads)
-    free = [i for i in free if sheet.columns[i] not in (decision, start) and i not in beside]
+    free = [i for i in free if sheet.columns[i] not in (decision, start, duration) and i not in beside]
     across = [i for i in free if sheet.columns[i] in own or (i >= (labels or 0) and _holds_numbers(sheet, i))]
     sheet, across = _without_margins(sheet, labels, across, ignored)
     across = _next_states(sheet, across, own, earnings, named)
@@ -191,6 +194,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         _refuse_typos(sheet, state, successors, states)
 
     row = np.zeros(0, np.int64)
+    read = [labels, decision, start, duration, *beside, *across, *ignored, *earnings.values()]
     listing = Listing(
         states=states,
         actions=actions,
@@ -202,7 +206,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         start=None if start is None else start_in(sheet, start, state, len(states)),
         has_percent_signs="%" in "".join(spell(sheet.grid.cells[i][0]) for i in across),
         is_matrix=True,
-        unread=leave_others(sheet, [labels, decision, start, *beside, *across, *ignored, *earnings.values()]),
+        unread=leave_others(sheet, read, are_beside=True),
         origin=sheet.origin,
         locate=lambda entries: sheet.lines(row[entries]),
     )
@@ -214,13 +218,19 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         has_cells |= is_filled
         is_live[rows] = True
         found.append((rows, np.full(len(rows), successor), numbers[rows]))
-    zeros = positions(has_cells & ~is_live)  # each keeps one entry, so that it is refused as a row of zeros
-    found.append((zeros, state[zeros], np.zeros(len(zeros))))
     row, listing.successor, listing.weights = map(np.concatenate, zip(*found, strict=True))
     listing.state, listing.action = state[row], action[row]
+    heed_titles(listing, [*matrix.region.heading[: matrix.header_row], [matrix.corner]], sheet.grid.name, named)
+    # A state without rates is never left, unless its empty row may say that it lacks an action.
+    has_cells |= listing.are_rates and not has_siblings and decision is None
+    zeros = positions(has_cells & ~is_live)  # each keeps one entry, so that it can be refused as a row of zeros
+    row, listing.weights = np.append(row, zeros), np.append(listing.weights, np.zeros(len(zeros)))
+    listing.state, listing.action = state[row], action[row]
+    listing.successor = np.append(listing.successor, state[zeros])
+    add_durations(listing, sheet, duration, row)
     by_column = {column: earning.name for earning, column in earnings.items()}
     listing.spreads = read_spreads(sheet, spreads, by_column).taken(row)
-    add_earnings(listing, sheet, earnings, row, ~is_live)
+    add_earnings(listing, sheet, earnings, row, ~has_cells if listing.are_rates else ~is_live)
     return listing
 
 
@@ -286,7 +296,7 @@ def _borders(sheet: Sheet, column: int, across: list[int], down: list[str]) -> b
     is_own = np.array([label == name for label in down])
     if is_total(name):
         states = [i for i in others if not _is_aside(sheet.columns[i])]
-        fits = (np.isclose(_sum(sheet, some), totals, ROUNDED_TOTAL, 0)[~is_own] for some in (others, states))
+        fits = (np.isclose(_sum(sheet, some), totals, ROUNDED_TOTAL, CANCELLED)[~is_own] for some in (others, states))
         return any(2 * rows.sum() >= len(rows) for rows in fits)
     if len(others) < 2 or is_own.sum() != 1 or not np.isclose(totals[~is_own].sum(), totals[is_own][0]):
         return False

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from bellwright.model import ModelError
 from bellwright.model.spelling import spell
-from bellwright.runtime.messages import Option
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
 from bellwright.tables.sheet import is_total
@@ -60,6 +60,40 @@ _TIME_IN_TITLE = {
     "rate": re.compile(rf"\b(?:{_RATE}|q matrix|per {_PERIOD})\b|^q$|^1 (?:s|min|h|d|yr|{_PERIOD})$"),
     "duration": re.compile(rf"\b(?:{_DURATION})\b|^times?$"),
 }
+_INTENSITY = re.compile(r"\b(?:intensit(?:y|ies)|hazards?|lambda|λ|速率)\b")
+_OTHER_RATE = re.compile(r"\b(?:discount|interest|inflation|exchange|tax|growth|conversion|success|cost|reward) rates?")
+_LENGTH = re.compile(
+    r"(?:(?:mean|average|expected) )?(?:duration|sojourn|(?:sojourn|dwell|holding|transition|residence) time)"
+    rf"(?: (?:in )?{_PERIOD}s)?"
+)
+_SHORT_PERIODS = {
+    "s": "second",
+    "sec": "second",
+    "min": "minute",
+    "h": "hour",
+    "hr": "hour",
+    "d": "day",
+    "wk": "week",
+    "mo": "month",
+    "y": "year",
+    "yr": "year",
+    "annum": "year",
+    "annual": "year",
+    "dai": "day",
+}
+_PER_PERIOD = re.compile(
+    rf"(?:\bper[ _]|/ ?)({_PERIOD}|{'|'.join(_SHORT_PERIODS)})s?\b|(hour|dai|week|month|year)ly|(annual)"
+)
+PER_TIME, ONCE = "per time", "once"  # when a reward is paid
+_BASES = {
+    ONCE: re.compile(
+        r"\b(?:once|lump|one (?:off|time)|impulse|transition (?:cost|reward)s?"
+        r"|per (?:transition|event|jump|move|switch|failure|repair|replacement|occurrence|decision))\b"
+    ),
+    PER_TIME: re.compile(r"\bper (?:unit (?:of )?)?time\b|\b(?:cost|reward|profit|revenue) rates?\b"),
+}
+UNIT_KEYS = {"unit", "units", "timeunit", "per"}
+EVENT_KEYS = {"event", "cause", "transition", "reaction", "symbol", "parameter"}  # these name a rate, and no action
 
 
 def keys(*synonyms: Iterable[str]) -> set[str]:
@@ -68,6 +102,7 @@ def keys(*synonyms: Iterable[str]) -> set[str]:
 
 
 _ROLE_KEYS = {role: keys(synonyms) for role, synonyms in ROLES.items()}
+WEIGHT_KEYS = _ROLE_KEYS["probability"]
 AXES = keys(STATE, NEXT_STATE, ["from/to", "from state/to state"]) - {"s", "s2", "sp"}  # as in a matrix's corner
 LABEL_WORDS = AXES | keys(ACTION) - {"a"}
 
@@ -83,33 +118,40 @@ class Named:
     reward: Any = None
     cost: Any = None
     step: Any = False  # None to look for one
+    duration: Any = None
     terminal: Sequence[Any] = ()  # states, which may head the columns of a matrix
+    rates: bool | None = None  # whether `probability` holds rates, or None to judge by the table
 
     def find(self, sheet: Sheet, role: str) -> str | None:
         """The column that plays one of `ROLES`, unless the user gave it another."""
         taken = keys(self._given())
-        return sheet.find([name for name in ROLES[role] if key(name) not in taken], getattr(self, role))
+        found = sheet.find([name for name in ROLES[role] if key(name) not in taken], getattr(self, role))
+        if found is None and role == "probability":
+            return next((name for name in sheet.columns if time_in(name) == "rate" and key(name) not in taken), None)
+        return found
 
     def hints(self) -> set[str]:
         """The names by which a header is recognised."""
-        return keys(STATE, ACTION, NEXT_STATE, PROBABILITY, COUNT, REWARD, COST, self._given())
+        return keys(STATE, ACTION, NEXT_STATE, PROBABILITY, COUNT, REWARD, COST, ["rate"], self._given())
 
     def numbers(self) -> set[str]:
         """The names of columns that hold no labels."""
-        given = [*several(self.probability), *several(self.reward), *several(self.cost)]
+        given = [*several(self.probability), *several(self.reward), *several(self.cost), "rate", "duration"]
         return keys(PROBABILITY, COUNT, REWARD, COST, given) - keys([self.state, self.action, self.next_state])
 
-    def roles_in(self, header: Iterable[Any]) -> set[str]:
+    def roles_in(self, header: Sequence[Any]) -> set[str]:
         """Which of state, action, next_state and probability have a column in this header."""
         present = set(map(key, header))
-        return {role for role, known in _ROLE_KEYS.items() if present & (known | keys(several(getattr(self, role))))}
+        roles = {role for role, known in _ROLE_KEYS.items() if present & (known | keys(several(getattr(self, role))))}
+        has_rates = roles >= {"state", "next_state"} and "rate" in map(time_in, header)
+        return roles | {"probability"} if has_rates else roles
 
-    def heads_list(self, header: Iterable[Any]) -> bool:
+    def heads_list(self, header: Sequence[Any]) -> bool:
         """Whether a row has the columns that a list of transitions needs."""
         return self.roles_in(header) >= NEEDED.keys()
 
     def _given(self) -> list[Any]:
-        roles = *ROLES, "reward", "cost"
+        roles = *ROLES, "reward", "cost", "duration"
         return [*(name for role in roles for name in several(getattr(self, role))), *several(self.step or None)]
 
 
@@ -174,22 +216,66 @@ def time_in(heading: Any) -> str | None:
 
 def time_in_title(title: str) -> str | None:
     """Whether a title mentions a "rate" or a "duration"."""
-    text = " ".join(re.findall(r"[^\W_]+", title[:200].casefold()))
-    return next((kind for kind, pattern in _TIME_IN_TITLE.items() if pattern.search(text)), None)
+    return next((kind for kind, pattern in _TIME_IN_TITLE.items() if pattern.search(_plain(title))), None)
 
 
-def refuse_time(place: str, headings: Iterable[Any]) -> None:
-    """Refuse columns or rows of rates or durations, which would change every answer."""
+def _plain(title: str) -> str:
+    """Its words, those in brackets too."""
+    return " ".join(re.findall(r"[^\W_]+", title[:200].casefold()))
+
+
+def is_intensity(title: str) -> bool:
+    """Whether it has a word for rates that nobody uses for shares."""
+    return _INTENSITY.search(_plain(title)) is not None
+
+
+def surely_rates(title: str) -> bool:
+    """Whether it speaks of the rates of transitions, unlike "discount rate" or "moves per year"."""
+    return is_intensity(title) or re.search(r"\brates?\b|\bq matrix", _OTHER_RATE.sub("", _plain(title))) is not None
+
+
+def surely_durations(heading: str) -> bool:
+    """Whether a column holds how long a transition takes. "Days" may as well be those that are paid for."""
+    return _LENGTH.fullmatch(" ".join(words(heading))) is not None
+
+
+def speaks_of_shares(title: str) -> bool:
+    """Whether it mentions probabilities or counts, or what rating agencies and demographers call shares."""
+    return not {*SHARE_WORDS, *COUNT_WORDS, "migration", "roll"}.isdisjoint(_plain(title).split())
+
+
+def period_in(title: str) -> str | None:
+    """The unit of time in "per hour", "($/h)" or "hourly"."""
+    match = _PER_PERIOD.search(title[:400].casefold().replace("_", " "))
+    return match and _SHORT_PERIODS.get(word := match[match.lastindex or 0], word)
+
+
+def unit_in(heading: str) -> str | None:
+    """The unit of time in "duration (days)"."""
+    return period_in("per " + _plain(heading).rpartition(" ")[2])
+
+
+def basis_in(title: str) -> str | None:
+    """Whether a heading says that its reward is paid `ONCE`, or accrues `PER_TIME`."""
+    found = {basis for basis, pattern in _BASES.items() if pattern.search(_plain(title))}
+    found |= {PER_TIME} if period_in(title) else set()
+    return found.pop() if len(found) == 1 else None
+
+
+def refuse_time(place: str, headings: Iterable[Any], *, are_beside: bool = False) -> None:
+    """Refuse rates or durations that got no role. Only columns that `are_beside` the transitions can be given one."""
     for heading in headings:
         if kind := time_in(heading):
-            raise time_refusal(place, heading, kind)
+            raise time_refusal(place, heading, kind, is_beside=are_beside)
 
 
-def time_refusal(place: str, name: str, kind: str) -> ModelError:
-    """The one refusal of time in a table."""
-    return ModelError(
-        f"{place}{name!r} stands for {kind}s, but only probabilities for steps of one length can be read.\n"
-        "If it means something else, rename it. If it is no part of the model, leave it out with "
-        + Option("ignore")
-        + "."
-    )
+def time_refusal(place: str, name: str, kind: str, *, is_beside: bool = False) -> ModelError:
+    """The one refusal of rates or durations that would change every answer, and that are not read as they stand."""
+    if kind == "rate":
+        remedy = "A model has one rate for each transition, in one column or matrix, in place of probabilities."
+    elif is_beside:
+        remedy = "If it is how long each transition takes, pass " + ColumnOption("duration", name) + "."
+    else:
+        remedy = "Put them in a column 'duration' beside the probabilities."
+    message = f"{place}{name!r} stands for {kind}s, which would change every answer.\n" + remedy
+    return ModelError(message + " If it is no part of the model, leave it out with " + Option("ignore") + ".")

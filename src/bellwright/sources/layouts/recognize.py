@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.messages import ColumnOption, Message, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Listing, joined, unit_of
+from bellwright.sources.layouts.listing import Listing, joined
 from bellwright.sources.layouts.matrix import Matrix, matrix_in, read_matrix
 from bellwright.sources.layouts.names import Named, earning_in, title_in
 from bellwright.sources.layouts.regions import Region, cut, folded
@@ -22,7 +21,7 @@ from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, code_labels, filled
 from bellwright.tables.grid import Grid
 from bellwright.tables.sheet import header_row
-from bellwright.tables.spelling import key, words
+from bellwright.tables.spelling import key
 
 
 class NoProbabilitiesError(ModelError):
@@ -41,11 +40,11 @@ def read_grids(grids: list[Grid], named: Named, rewards: Iterable[RewardRegion] 
 
     regions, parts = [*lists, *(matrix.region for matrix in matrices)], []
     for region in lists:
-        parts.append(read_list(Sheet.of(region.body, region.heading[-1], region.heading_lines), named))
-        _heed_titles(parts[-1], region, [*region.heading[:-1], [parts[-1].weight_name]])
+        parts.append(
+            read_list(Sheet.of(region.body, region.heading[-1], region.heading_lines), named, region.heading[:-1])
+        )
     for matrix in matrices:
         parts.append(read_matrix(matrix, named, has_siblings=len(regions) > 1))
-        _heed_titles(parts[-1], matrix.region, [*matrix.region.heading[: matrix.header_row], [matrix.corner]])
     if len(parts) > 1:
         titles = _titles(lists, [_title(region.heading[:-1]) for region in lists], [""] * len(lists))
         listing = _by_action(parts, titles + _matrix_titles(matrices), is_mixed=bool(lists and matrices))
@@ -114,23 +113,6 @@ def _plainly_earns(*titles: str) -> bool:
     return any(earning and (earning.name != title or key(title) in names.EARNING_WORDS) for title, earning in earnings)
 
 
-def _heed_titles(part: Listing, region: Region, rows: list[Any]) -> None:
-    """What stands above a table may say that its numbers are percentages, rates or durations, and so no counts."""
-    titles = [cell for row in rows for cell in filled(row) if isinstance(cell, str)]
-    said = {word for title in titles for word in words(title)}
-    if part.are_counts is None and said.isdisjoint(names.COUNT_WORDS):
-        says_shares = not said.isdisjoint(names.SHARE_WORDS) or any("%" in title for title in titles)
-        part.are_counts = False if says_shares else None
-    titles += [region.body.name, PurePath(part.origin.split(", sheet ")[0]).stem]
-    timed = {title: kind for title in titles if (kind := names.time_in_title(title))}
-    if timed and unit_of(part.row_sums()) is None:
-        # A rating agency's "transition rates" are shares, which shows in the chance of staying.
-        stays = (part.state == part.successor) & (part.weights > 0) & (np.bincount(part.state)[part.state] > 1)
-        for title, kind in timed.items():
-            if kind == "duration" or not stays.any():
-                raise names.time_refusal(region.body.place(), title, kind)
-
-
 def _title(rows: Sequence[Any]) -> str:
     return next(filter(None, map(title_in, reversed(rows))), "")
 
@@ -184,7 +166,9 @@ def _not_a_model(grid: Grid, named: Named) -> ModelError:
     missing = [role for role in names.NEEDED if named.find(sheet, role) is None]
     rates = [name for name in sheet.columns if names.time_in_title(name) == "rate" or names.time_in(name) == "rate"]
     if rates and "probability" in missing and len(missing) < len(names.NEEDED):
-        return names.time_refusal(sheet.place(), rates[0], "rate")
+        given = [ColumnOption("rate", rates[0]) if role == "probability" else ColumnOption(role) for role in missing]
+        message = f"{sheet.place()}if {rates[0]!r} holds the rates of transitions, name the columns with "
+        return ModelError(message + Message(", ").join(given) + ".")
     if not missing:
         return ModelError(f"{sheet.place()}the header of these transitions needs an empty row above it.")
     message = (

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.model import NO_ACTION, ModelError
-from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.runtime.messages import Option
-from bellwright.sources.layouts.listing import Listing
+from bellwright.sources.layouts.listing import Heading, Listing
 from bellwright.sources.layouts.names import (
     EARNING_WORDS,
     Earning,
+    basis_in,
     earning_in,
     refuse_time,
     time_in_title,
@@ -62,7 +63,17 @@ def add_rewards(listing: Listing, regions: Iterable[RewardRegion], locations: Se
         listing.rewards[earning] = np.sum([_looked_up(term, listing) for term in terms], axis=0)
         for amounts in (amounts for term in terms for amounts in term if amounts.spreads):
             listing.spreads = listing.spreads.plus(_spreads(amounts, earning, listing))
+        listing.headings[earning] = [_heading(amounts) for term in terms for amounts in term]
     listing.notes += tuple(note for amounts in found for note in _never_paid(amounts, listing))
+
+
+def _heading(amounts: Amounts) -> Heading:
+    """The heading of its column, or else the nearest title, that says when it is paid."""
+    texts = [amounts.table.sheet.columns[amounts.columns[0]]] if len(amounts.columns) == 1 else []
+    text = next(filter(basis_in, texts + amounts.table.titles), "")
+    return Heading(
+        text, "transition" if "successor" in amounts.codes else "state" if "state" in amounts.codes else None
+    )
 
 
 def _tables(regions: Iterable[RewardRegion], states: LabelMatcher, actions: LabelMatcher) -> Iterator[RewardTable]:
@@ -166,7 +177,8 @@ def _as_rewards(terms: list[Term], listing: Listing) -> dict[Earning, list[Term]
     for is_cost in (False, True):
         alike = [term for term in terms if term[0].earning.is_cost == is_cost]
         has_others = any(earning.is_cost == is_cost for earning in listing.rewards)
-        if len(alike) == 2 and not has_others and _add_up(alike[0][0], alike[1][0]):
+        are_paid_alike = not listing.is_timed or len({basis_in(_heading(term[0]).text) for term in alike}) == 1
+        if len(alike) == 2 and not has_others and are_paid_alike and _add_up(alike[0][0], alike[1][0]):
             earning = alike[0][0].earning.plain()
             rewards[earning] = alike
             terms = [term for term in terms if term[0].earning.is_cost != is_cost]
@@ -204,11 +216,18 @@ def _never_paid(amounts: Amounts, listing: Listing) -> Iterator[str]:
     if amounts.codes.keys() == {"state"}:
         sheet, states = amounts.table.sheet, amounts.codes["state"]
         numbers = np.concatenate([sheet.parse(column).numbers for column in amounts.columns])
-        for cell in positions((np.abs(numbers) > 0) & ~np.isin(states, listing.state[listing.weights != 0]))[:1]:
+        for cell in positions((np.abs(numbers) > 0) & ~np.isin(states, listing.state[_earners(amounts, listing)]))[:1]:
             yield (
                 f"{sheet.place(cell % len(sheet))}no step leaves state {listing.states[states[cell]]!r}, so its "
                 f"{amounts.earning.plain().name} is never paid. To count it, add it to the transitions that enter it."
             )
+
+
+def _earners(amounts: Amounts, listing: Listing) -> Mask:
+    """The transitions that need an amount. With rates, a state accrues one even if it is never left."""
+    if not listing.are_rates:
+        return np.asarray(listing.weights != 0)
+    return np.asarray((listing.weights > 0) | ("successor" not in amounts.codes))
 
 
 def _looked_up(term: Term, listing: Listing) -> Vector:
@@ -234,7 +253,7 @@ def _looked_up(term: Term, listing: Listing) -> Vector:
             what += f", next state {listing.states[listing.successor[entry]]!r}"
         return f"{first.table.sheet.place()}there is no {first.earning.plain().name} for {what}. Add one, if only 0."
 
-    listing.complain(np.isnan(earned) & (listing.weights != 0), describe, listing.state)
+    listing.complain(np.isnan(earned) & _earners(term[0], listing), describe, listing.state)
     return earned
 
 

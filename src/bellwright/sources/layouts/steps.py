@@ -24,11 +24,9 @@ SLACK = 1e-3  # of a step: ages by the month are typed with a few decimals
 def stepwise_model(listing: Listing, build: Callable[[Listing], Model], terminal: Any, first: Any, size: Any) -> ByStep:
     """Steps of this `size` from the `first` on. A row with no step holds at all of them."""
     assert listing.steps is not None
-    place, name, ends = (
-        f"{listing.origin}: " if listing.origin else "",
-        listing.step_name,
-        listing.terminal_states(terminal),
-    )
+    place, name, ends = listing.place(), listing.step_name, listing.terminal_states(terminal)
+    if listing.is_timed:
+        raise ModelError(f"{place}rates and durations cannot change with {name!r}. Give probabilities for each step.")
     refuse(listing.problems(ends))
     order = np.argsort(listing.steps, kind="stable")  # blanks come last
     order, always = np.split(order, [np.count_nonzero(~np.isnan(listing.steps))])
@@ -39,7 +37,7 @@ def stepwise_model(listing: Listing, build: Callable[[Listing], Model], terminal
     entries, has_rows = np.split(order, cuts[1:]), mask_of(listing.state, len(listing.states)) & ~ends
     models = {}
     for which in np.unique(held).tolist():
-        part = _part(listing, np.sort(np.append(entries[which], always)))
+        part = listing.take(np.sort(np.append(entries[which], always)))
         refuse(
             f"{place}state {listing.states[state]!r} has no rows for {name} {listed[which]:g}. "
             f"Add them, or leave {name!r} empty in rows that hold at every step."
@@ -88,21 +86,3 @@ def _timetable(listed: Vector, name: str, first: Any, size: Any, place: str) -> 
 
 def _is_number(given: object) -> bool:
     return isinstance(given, Real) and math.isfinite(given)
-
-
-def _part(listing: Listing, entries: Index) -> Listing:
-    """The listing of these entries alone. The faults of all have been reported."""
-    return replace(
-        listing,
-        state=listing.state[entries],
-        action=listing.action[entries],
-        successor=listing.successor[entries],
-        weights=listing.weights[entries],
-        rewards={earning: numbers[entries] for earning, numbers in listing.rewards.items()},
-        spreads=listing.spreads.taken(entries),
-        seen=None if listing.seen is None else listing.seen[entries],
-        ends=None if listing.ends is None else listing.ends[entries],
-        steps=None,
-        complaints=[],
-        locate=lambda own: listing.locate(entries[own]),
-    )

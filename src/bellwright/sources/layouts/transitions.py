@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,10 @@ from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, positions, sums_by
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Listing, unit_of
+from bellwright.sources.layouts.listing import Heading, Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
 from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, read_spreads, spread_columns
+from bellwright.sources.layouts.timing import duration_column, heed_titles, refuse_rivals
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
 from bellwright.tables.cells import Column, code_labels, filled
@@ -36,7 +37,7 @@ ESTIMATED = (
 Taken = Index | slice  # the row of each transition
 
 
-def read_list(sheet: Sheet, named: Named) -> Listing:
+def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Listing:
     """The transitions of a table with the columns state, action, next_state, probability and reward or cost."""
     source, target, weight = (named.find(sheet, role) or sheet.require([role]) for role in names.NEEDED)
     decision, flag, start = named.find(sheet, "action"), sheet.find(names.ENDS), sheet.find(names.START)
@@ -61,7 +62,7 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     rows = positions(~dropped) if (dropped := faulty | resting).any() else slice(None)
     body = sheet.take(rows)
 
-    earnings, spreads = earning_columns(body, named, {source, target, weight, decision, *sets})
+    earnings, spreads = earning_columns(body, named, {source, target, weight, decision, named.duration, *sets})
     read: list[Any] = [source, target, weight, decision, flag, start, discount, *sets, *earnings.values()]
     read += positions_in(sheet, spreads)
     # Under a heading that says nothing, the numbers show what they are.
@@ -70,7 +71,8 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         step = _repeating_step(body, read, weight, state[rows], action[rows])
     else:
         step = sheet.require((), named.step) if named.step else None
-    read.append(step)
+    duration = duration_column(sheet, named, sheet.unread(read))
+    read += [step, duration]
     listing = Listing(
         states=states,
         actions=actions,
@@ -90,7 +92,7 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
         seen=body.parse(count).numbers if (count := sheet.find(["count"])) and count != weight else None,
         weight_name=weight,
         has_percent_signs="%" in str(sheet.take(slice(HEAD_ROWS)).values(weight)),
-        unread=leave_others(sheet, read),
+        unread=leave_others(sheet, read, are_beside=True),
         notes=(ESTIMATED,) if are_counts or count else (),
         origin=sheet.origin,
         locate=body.lines,
@@ -98,6 +100,10 @@ def read_list(sheet: Sheet, named: Named) -> Listing:
     for column, blank in unnamed:
         listing.complain(blank, partial(sheet.fault, column=column or "", cause=None))
     listing.weights = _numbers(listing, sheet, weight, rows, resting)
+    add_durations(listing, sheet, duration, rows)
+    heed_titles(listing, [*titles, [weight]], sheet.grid.name, named)
+    if listing.is_timed:
+        refuse_rivals(body, sheet.unread(read), duration or weight)
     add_earnings(listing, sheet, earnings, rows, resting)
     for column in filter(None, sheet.unread(read)):
         _refuse_groups(listing, body, column)
@@ -123,13 +129,15 @@ def _repeating_step(sheet: Sheet, read: list[Any], weight: str, state: Index, ac
     return None
 
 
-def leave_others(sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = ()) -> list[str]:
+def leave_others(
+    sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = (), *, are_beside: bool = False
+) -> list[str]:
     """Enter the columns other than these in the account, and return those that hold numbers."""
     unread = sheet.unread(read)
     numeric = [name for name in unread if name and sheet.take(slice(HEAD_ROWS)).has_numbers(name)]
     for name in unread:
         if names.time_in(name) and key(name) not in harmless and _holds_times(sheet, name):
-            refuse_time(sheet.place(), [name])
+            refuse_time(sheet.place(), [name], are_beside=are_beside)
     sheet.leave_columns(unread)
     return [name for name in numeric if not names.is_summary(name)]
 
@@ -142,12 +150,22 @@ def _holds_times(sheet: Sheet, column: str) -> bool:
     return words(column)[-1] != "time" and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
 
+def add_durations(listing: Listing, sheet: Sheet, column: str | None, rows: Taken) -> None:
+    """Give each transition the duration in its row."""
+    if column is not None:
+        listing.durations = _numbers(listing, sheet, column, rows, np.zeros(len(sheet), np.bool_))
+        listing.period = names.unit_in(column)
+        if key(column) != "duration":
+            listing.notes += (f"Each transition is taken to last exactly its {column!r}.",)
+
+
 def add_earnings(
     listing: Listing, sheet: Sheet, earnings: dict[Earning, str], rows: Index | slice, is_idle: Mask
 ) -> None:
     """Give each transition the rewards in its row. One in a row that has no transition would never be earned."""
     for earning, column in earnings.items():
         listing.rewards[earning] = _numbers(listing, sheet, column, rows, is_idle)
+        listing.headings[earning] = [Heading(column, "state" if listing.is_matrix else None)]
         if is_idle.any():
             lost = is_idle & (np.nan_to_num(sheet.parse(column).numbers) != 0)
             cause = "not 0, but its row leads nowhere. Give it a next state, which may be terminal, or clear the cell"
@@ -209,14 +227,19 @@ def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
     group, sums = _numbered(pair, value), sums_by(pair, weights)
     if group.max(initial=0) == pair.max(initial=0):
         return
-    unit, is_whole = (None, None) if listing.are_counts else (unit_of(sums_by(group, weights)), unit_of(sums))
+    are_shares = not listing.are_counts and not listing.are_rates
+    unit, is_whole = (unit_of(sums_by(group, weights)), unit_of(sums)) if are_shares else (None, None)
+    splits_outcomes = _numbered(group, successor).max() > _numbered(pair, successor).max()
     if unit and sums.max() > 1.5 * unit:
         is_pooling_sound = False
+    elif listing.are_rates and (key(column) in names.EVENT_KEYS or names.is_remark(column)):
+        return
+    elif listing.are_rates and splits_outcomes:
+        is_pooling_sound = key(column) not in _STEP
     elif is_whole or len(listing.actions) or names.is_remark(column) or len(values) == len(rows):
         return
     else:
         numbers = sample.parse(column).numbers
-        splits_outcomes = _numbered(group, successor).max() > _numbered(pair, successor).max()
         names_successors = _numbered(successor, value).max() == _numbered(successor).max()
         is_category = np.isnan(numbers).all() and value.min() >= 0 and 2 * len(values) <= len(rows)
         if (numbers % 1 > 0).any() or not (splits_outcomes or (is_category and not names_successors)):
@@ -226,7 +249,7 @@ def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
     if not len(listing.actions):
         remedy = "If they are the actions, pass " + ColumnOption("action", column) + ". If not, keep the rows of one"
         remedy += ", or add all up with " + Option("ignore", column) + "." if is_pooling_sound else "."
-    if listing.steps is None and not listing.are_counts and sample.has_numbers(column):
+    if listing.steps is None and are_shares and sample.has_numbers(column):
         remedy += " If they are steps or ages, pass " + ColumnOption("step", column) + "."
     raise ModelError(f"{sheet.place()}the column {column!r} tells a state's rows apart, as {values}.\n" + remedy)
 

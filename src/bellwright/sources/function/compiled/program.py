@@ -14,13 +14,13 @@ import numba
 import numpy as np
 
 from bellwright.model import Labels
-from bellwright.runtime.arrays import Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import compile_function
 from bellwright.runtime.threads import in_batches
 from bellwright.sources.function.compiled import machine
 from bellwright.sources.function.compiled.expressions import Known, Line, Sink, Term, Translation
-from bellwright.sources.function.compiled.forms import INT, Codec, Form, decode, form_of
+from bellwright.sources.function.compiled.forms import FLOAT, INT, Codec, Form, decode, form_of
 from bellwright.sources.function.compiled.frame import Compiled
 from bellwright.sources.function.compiled.source import place_of
 from bellwright.sources.function.compiled.statements import Function
@@ -246,6 +246,28 @@ class Program:
         checked = [*range(0, len(states), len(states) // 100 + 1), int(members.argmax()), int(members.argmin())]
         agrees = all(bool(test(states[i], *self.functions.last_arguments)) == members[i] for i in checked)
         return members if agrees else None
+
+    def numbers(self, function: Any, states: Labels, actions: Labels, state: Index, action: Index) -> Vector | None:
+        """What a function gives for these pairs, unless that is for the interpreter to say. The caller checks it."""
+        if len(state) < COMPILED_SET:
+            return None
+        inputs = [self.state] if self.actions is None else [self.state, self.action]
+        try:
+            code, memory = self._compile(function, inputs, machine.action_emitter(0, FLOAT), "{emit}(frame, {0})")
+        except Obstacle:
+            return None
+        compiled = Compiled(code, memory, REWARDS + 1, REWARDS, ())
+        words = self.grid_words(0, len(states)) if self.functions.grid else states.names.words
+        offered = None if self.actions is None else self.encode(list(actions), self.action)
+
+        def given(start: int, stop: int) -> Vector | None:
+            own = words[state[start:stop]]
+            found = compiled(own if offered is None else np.hstack([own, offered[action[start:stop]]]), stop - start)
+            return found and found.records[:, REWARDS]
+
+        parts = [part for part in in_batches(given, len(state), STATES_AT_ONCE) if part is not None]
+        numbers = np.concatenate([np.empty(0), *parts])
+        return numbers if len(numbers) == len(state) else None
 
 
 def _as_pairs(found: Outcomes) -> tuple[Outcomes, Outcomes]:
