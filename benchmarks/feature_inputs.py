@@ -179,6 +179,34 @@ class Inputs:
         return bw.simulate(model, bw.Policy.uniform(model), episodes=10 * self.n // EPISODE, steps=EPISODE, seed=0)
 
     @cached_property
+    def queue(self) -> bw.Model:
+        """A chain with rates, of 1,000 states at most."""
+        n = min(self.n, 1_000)
+        return bw.from_rates(np.eye(n, k=1) + 1.5 * np.eye(n, k=-1), costs=np.arange(n), start=0)
+
+    @cached_property
+    def yearly(self) -> bw.Model:
+        return bw.discretize(self.queue, 1)
+
+    @cached_property
+    def queue_csv(self) -> Path:
+        bw.write(self.queue, path := self.folder / "queue.csv")
+        return path
+
+    @cached_property
+    def visits(self) -> bw.Log:
+        """`n` visits at irregular times to a queue of five states."""
+        model, rng = bw.from_rates(np.eye(5, k=1) + 1.5 * np.eye(5, k=-1)), np.random.default_rng(0)
+        ticks = bw.simulate(bw.discretize(model, 0.05), steps=10 * self.n, seed=0).state
+        seen = np.sort(rng.choice(len(ticks), self.n, replace=False))
+        return bw.read_log({"time": 0.05 * seen + rng.uniform(0, 0.001, self.n), "state": ticks[seen]})
+
+    @cached_property
+    def visits_csv(self) -> Path:
+        self.visits.write(path := self.folder / "visits.csv")
+        return path
+
+    @cached_property
     def walk(self) -> np.ndarray:
         """The states that the chain goes through."""
         return bw.simulate(self.chain, steps=self.steps // 2, seed=0).state

@@ -16,6 +16,7 @@ import pandas as pd
 import sick_sicker
 from feature_inputs import DISCOUNTED
 from scipy import sparse
+from scipy.linalg import expm
 from scipy.signal import lfilter
 
 import bellwright as bw
@@ -316,6 +317,16 @@ EXPERIENCE = [
     F("Log.table", lambda log: log.table()),
     F("fit", lambda log: bw.fit(log, unknown="drop").model, "QuantEcon", lambda log: qe().estimate_mc(log.state)),
     F("fit, order 2", lambda log: bw.fit(log, order=2, unknown="drop").model),
+    F("fit_rates, visits", lambda visits: bw.fit_rates(visits, observed="visits").table()),
+    F("fit_rates, events", lambda visits: bw.fit_rates(visits, observed="events").table()),
+    F(
+        "discretize, rates",
+        lambda queue: bw.discretize(queue, 1),
+        "SciPy*",
+        lambda queue: expm(queue.generator().toarray()),
+    ),
+    F("discretize, a part of a step", lambda yearly: bw.discretize(yearly, 1 / 12, nearest=True)),
+    F("to_rates", lambda yearly: bw.to_rates(yearly, nearest=True)),
     F("Fit.table", lambda log: bw.fit(log).table()),
     F(
         "read_log and fit, one walk",
@@ -458,6 +469,8 @@ COMMANDS = [
     "report {model_npz} --discount 0.98 --out {folder}/out.html",
     "simulate {model_npz} --policy uniform --episodes {n} --steps 10 --out {folder}/out.csv",
     "fit {log_csv}",
+    "fit-rates {visits_csv} --observed visits",
+    "discretize {queue_csv} --step 1 --out {folder}/out.npz",
     "markov-test {log_csv}",
     "recommend {log_csv} --discount 0.9",
 ]

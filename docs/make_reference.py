@@ -18,12 +18,13 @@ from bellwright.solvers.soft import SoftSolution
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
     "Models": "read from_table from_arrays from_pairs from_rates from_function Grid from_gymnasium by_step write Model",
+    "Steps and rates": "discretize to_rates",
     "Objectives": "Discounted Horizon Total Average Reach Until",
     "Solving": "solve evaluate Solution Policy Schedule q_values improve backup_along set_threads",
     "Batches": "Batch BatchSolution BatchCohort",
     "Saving results": "write_solution read_solution write_policy read_policy",
     "Chains": "classes stationary long_run distribution cohort absorption visits return_times",
-    "Logs": "read_log Log markov_test fit recommend",
+    "Logs": "read_log Log markov_test fit fit_rates recommend",
     "Simulation and learning": "simulate monte_carlo to_gymnasium discounted_return first_visit_values td_values "
     "q_learning sarsa",
     "What if": "compare sweep worst_case best_case solve_constrained",

@@ -13,6 +13,7 @@ from .experience import Log as Log
 from .experience import discounted_return as discounted_return
 from .experience import first_visit_values as first_visit_values
 from .experience import fit as fit
+from .experience import fit_rates as fit_rates
 from .experience import markov_test as markov_test
 from .experience import monte_carlo as monte_carlo
 from .experience import q_learning as q_learning
@@ -65,6 +66,8 @@ from .solvers.constrained import InfeasibleError as InfeasibleError
 from .solvers.constrained import solve_constrained as solve_constrained
 from .sources.arrays import from_arrays as from_arrays
 from .sources.by_step import by_step as by_step
+from .sources.discretizing import discretize as discretize
+from .sources.discretizing import to_rates as to_rates
 from .sources.function import from_function as from_function
 from .sources.gymnasium import from_gymnasium as from_gymnasium
 from .sources.pairs import from_pairs as from_pairs

@@ -143,7 +143,7 @@ def test_published_panels_and_paths_give_their_counts(corpus, facts):
     assert fitted("holson.csv", wide=True).counts.to_numpy().tolist() == holson["computed"]["pooled_counts"]
     first = fitted("holson.csv", state=["time1", "time2"]).probabilities
     np.testing.assert_allclose(first, holson["mle_time1_to_time2"], atol=1e-7)
-    cav = fitted("cav.csv", episode="PTNUM", time="years", terminal=4)
+    cav = fitted("cav.csv", episode="PTNUM", time="years", terminal=4, as_steps=True)
     assert cav.counts.to_numpy().tolist() == facts["cav.csv"]["counts_from_states_1_to_3"]
     assert "unevenly spaced" in cav.notes[0]
     paths = fitted("channel_paths.csv", weight={"sale": "total_conversions", "none": "total_null"}).counts.sum()

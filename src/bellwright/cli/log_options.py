@@ -44,6 +44,7 @@ class LogOptions:
     ended: Annotated[str | None, option(PANEL, "WHICH", _ENDED)] = None
     wide: Annotated[bool, flag(PANEL, "--wide", "Each row is an individual, with a state per column.")] = False
     split_gaps: Annotated[bool, flag(PANEL, "--split-gaps", "Start anew after a missing state or a long gap.")] = False
+    as_steps: Annotated[bool, flag(PANEL, "--as-steps", "Each row is one step, whatever its time.")] = False
     day_first: Annotated[bool | None, flag(PANEL, "--day-first/--month-first", "How to read 01/02/2024.")] = None
     match_case: Annotated[bool | None, flag(PANEL, "--match-case/--ignore-case", "Whether Worn and worn differ.")] = (
         None
@@ -60,6 +61,7 @@ class LogOptions:
             ended=self.ended,
             wide=self.wide,
             split_gaps=self.split_gaps,
+            as_steps=self.as_steps,
         )
         for name in keywords.pop("ignore", ()):
             role = name.replace("-", "_")

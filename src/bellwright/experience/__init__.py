@@ -1,8 +1,8 @@
 """Episodes, and what can be learned from them.
 
 `logs` holds the `Log` type and reads one. `simulation` draws episodes from a model. `learning` finds values and
-policies without a model. `markov` tests a log for memory, `fitting` estimates a model from it, and `recommending`
-finds a policy that it supports.
+policies without a model. `markov` tests a log for memory, `fitting` estimates a model from it, `rates` one in
+continuous time, and `recommending` finds a policy that it supports.
 """
 
 import lazy_loader

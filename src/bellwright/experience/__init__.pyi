@@ -11,6 +11,8 @@ from .logs.log import Log as Log
 from .logs.reading import read_log as read_log
 from .markov import MarkovTest as MarkovTest
 from .markov import markov_test as markov_test
+from .rates.fitting import RateFit as RateFit
+from .rates.fitting import fit_rates as fit_rates
 from .recommending.api import Recommendation as Recommendation
 from .recommending.api import recommend as recommend
 from .simulation.environment import to_gymnasium as to_gymnasium

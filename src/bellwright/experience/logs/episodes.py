@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.experience.logs.log import Log
+from bellwright.experience.logs.spacing import UNEVEN
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.labels import unused_label
@@ -190,11 +191,11 @@ def _longer_gaps(records: Records, split_gaps: bool) -> Mask:
         return resumes
     if "row" in columns:
         _refuse_wrapping(records, gaps, within)
-    remedy: str = "Each still counts as one step. To drop the longer ones, " + _SPLIT
+    remedy: str = "Only fit_rates takes their lengths into account. To drop the longer ones, " + _SPLIT
     if split_gaps:
         resumes[1:], remedy = uneven & (gaps > usual), "A new episode starts after each longer one."
     records.notes.append(
-        f"The times are unevenly spaced: {uneven.sum():,} of {within.sum():,} gaps differ from the usual "
+        f"{UNEVEN}: {uneven.sum():,} of {within.sum():,} gaps differ from the usual "
         f"{usual:.4g}{' days' if are_dates else ''}, and range from {gaps[within].min():.4g} to "
         f"{gaps[within].max():.4g}. " + remedy
     )

@@ -45,6 +45,8 @@ class Log:
     notes: tuple[str, ...] = ()
     time: np.ndarray[Any, Any] | None = None  # of each row, as numbers or dates, or None; NaN where a step only led
     may_have_ended: Mask | None = None  # the episodes that stop before the log does, if nothing says which ended
+    unequal_steps: str | None = None  # why its rows must not each count as a step, if their times are too uneven
+    has_event_times: bool = False  # whether each row is known to be the moment at which its state was entered
 
     def __post_init__(self) -> None:
         # Fits and recommendations work some things out later, from these very arrays.
@@ -143,12 +145,14 @@ class Log:
         return "\n".join([f"<Log: {self.summary}>", *self.notes])
 
 
-def check_log(log: object) -> Log:
-    """Refuse anything but a log with at least one step."""
+def check_log(log: object, *, as_steps: bool = True) -> Log:
+    """Refuse anything but a log with at least one step, and for work that counts steps, one whose steps are unequal."""
     if not isinstance(log, Log):
         raise TypeError(f"a Log is needed, not {type(log).__name__}. Make one with bw.read_log or bw.simulate.")
     if not log.n_steps:
         raise ModelError("the log has no step from one state to another.")
+    if as_steps and log.unequal_steps:
+        raise ModelError(log.unequal_steps)
     return log
 
 

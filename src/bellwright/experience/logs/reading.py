@@ -17,6 +17,7 @@ from bellwright.experience.logs.episodes import Records, log_of, sort_rows
 from bellwright.experience.logs.layouts import is_path, records_in
 from bellwright.experience.logs.left_out import check_left_out
 from bellwright.experience.logs.log import Log
+from bellwright.experience.logs.spacing import UNEVEN, unequal_steps
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
@@ -48,6 +49,7 @@ def read_log(
     path: str | None = None,
     weight: Column | Mapping[Hashable, str] = None,
     split_gaps: bool = False,
+    as_steps: bool = False,
     day_first: bool | None = None,
     match_case: bool | None = None,
     **options: Any,
@@ -75,6 +77,8 @@ def read_log(
     - `weight`: a column of how many episodes each stands for. For paths it may be a dict from a terminal state to the
       column of how many went on to that state.
     - `split_gaps`: start a new episode after a missing state, or after a longer gap in time than is usual.
+    - `as_steps`: each row is one step, whatever its time. Without this, only `fit_rates` takes a log whose gaps differ
+      widely, unless they are those of working days, or its rows are events that each change the state.
     - `day_first`: whether 01/02/2024 is in February.
     - `match_case`: whether "Worn" and "worn" differ. By default a log with both is refused, but AA, Aa and aa differ.
     - `ignore`: a column to leave out, or a list of them.
@@ -112,7 +116,8 @@ def read_log(
     if day_first is not None and "time" not in roles:
         raise ModelError(f"{sheet.place()}no column of times is read, so " + Option("day_first") + " has no use.")
     log = log_of(records, ended, split_gaps)
-    return replace(log, notes=log.notes + sheet.notes)
+    is_uneven = not as_steps and any(note.startswith(UNEVEN) for note in log.notes)
+    return replace(log, notes=log.notes + sheet.notes, unequal_steps=unequal_steps(log) if is_uneven else None)
 
 
 def _declare_terminal(records: Records, terminal: Any) -> None:

@@ -1,0 +1,1 @@
+"""Rates in continuous time, estimated from a log with times."""
