@@ -3,10 +3,8 @@
 import inspect
 import pkgutil
 import re
-import runpy
 from pathlib import Path
 
-import pytest
 from feature_inputs import Inputs
 from feature_list import COMMANDS, FUNCTIONS
 from feature_shapes import SHAPES
@@ -44,14 +42,7 @@ def test_every_shape_names_features_that_exist():
     assert {word for word in words if not any(name.startswith(word) for name in names)} == set()
 
 
-@pytest.fixture(scope="module")
-def reference():
-    return runpy.run_path(str(DOCS / "make_reference.py"))["reference"]()
-
-
-def test_the_reference_has_every_public_name(reference):
-    assert {*public_functions(), *bw.__all__} - set(re.findall(r"^### `(.+)`", reference, re.M)) == {"examples", "plot"}
-
-
-def test_the_reference_is_that_of_the_docstrings(reference):
-    assert (DOCS / "reference.md").read_text(encoding="utf-8") == reference, "run: python docs/make_reference.py"
+def test_the_reference_has_every_public_name():
+    pages = "".join(page.read_text(encoding="utf-8") for page in (DOCS / "reference").glob("*.md"))
+    listed = set(re.findall(r"^::: bellwright\.(.+)", pages, re.MULTILINE))
+    assert {*public_functions(), *bw.__all__} - listed == {"examples", "plot"}
