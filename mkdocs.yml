@@ -72,6 +72,7 @@ nav:
       - undiscounted-proofs.md
       - chain-methods.md
       - what-if-methods.md
+      - log-methods.md
       - soft-methods.md
   - Reference:
       - reference/models.md
