@@ -42,7 +42,7 @@ class Interval(NamedTuple):
     @property
     def gap(self) -> float:
         """A bound on the greatest width."""
-        return rounded_up(float(self.widths.max(initial=0)))
+        return rounded_up(float(_greatest_width(frozen(self.lower), frozen(self.upper))))
 
     @property
     def middle(self) -> Vector:
@@ -56,7 +56,8 @@ class Interval(NamedTuple):
     @property
     def least_magnitudes(self) -> Vector:
         """No value is smaller in size."""
-        return np.maximum(np.maximum(self.lower, -self.upper), 0)
+        sizes = np.negative(self.upper)
+        return np.maximum(np.maximum(self.lower, sizes, out=sizes), 0.0, out=sizes)
 
     @property
     def abs_error(self) -> Vector:
@@ -136,6 +137,17 @@ class Verdict(NamedTuple):
     may_stall: bool  # rounding could keep a method from doing better
     certificate: Callable[[], Certificate]
     log_weights: Vector | None = None  # as in the backup: then that random policy earns the lower bounds
+
+
+@kernel
+def _greatest_width(lower: Vector, upper: Vector) -> float:
+    most = 0.0
+    for i in range(len(lower)):
+        if lower[i] != upper[i] and not upper[i] - lower[i] <= most:
+            most = upper[i] - lower[i]
+            if np.isnan(most):
+                break
+    return most
 
 
 @kernel

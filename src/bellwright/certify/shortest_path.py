@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bellwright.certify.equation import Equation
+from bellwright.certify.equation import Equation, InputError
 from bellwright.certify.interval import Certificate, Interval
 from bellwright.certify.residuals import NO_NUMBERS, Residuals
 from bellwright.certify.tolerance import LARGEST_VALUE, RELATIVE_WIDTH, Goal, check_size
 from bellwright.graph.quotient import SINK
 from bellwright.linear.elimination import Factors, FaultyElimination
-from bellwright.model.dynamics import ONE, Rows
+from bellwright.model.dynamics import ONE, Dynamics, Rows
 from bellwright.operators import Range
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
@@ -66,7 +66,7 @@ class BestBounds:
             # A lower bound belongs to its policy, so it replaces that of another one whole or not at all.
             if np.array_equal(self.certificate().choice, found.choice):
                 np.fmax(lower, self.certificate().interval.lower, out=lower)
-        excess, gap = self._score(found.interval)
+        excess, gap = score(found.interval, self.goal)
         if self._has_policy and self.gap == gap == math.inf:  # no upper bounds compare them, so take who earns more
             is_better = lower.sum() >= self.certificate().interval.lower.sum()
         else:
@@ -80,15 +80,28 @@ class BestBounds:
         interval, choice = self.certificate()
         self._best = Certificate(Interval(interval.lower, np.fmin(interval.upper, upper)), choice)
         if self._has_policy:
-            self.excess, self.gap = self._score(self._best.interval)
+            self.excess, self.gap = score(self._best.interval, self.goal)
 
-    def _score(self, interval: Interval) -> tuple[float, float]:
-        widths = interval.upper - interval.lower
-        if (gap := float(widths.max())) == math.inf:
-            return gap, gap
-        with np.errstate(all="ignore"):
-            widths /= self.goal(interval)
-        return float(np.fmax.reduce(np.abs(widths, out=widths), initial=0.0)), gap
+
+def score(interval: Interval, goal: Goal) -> tuple[float, float]:
+    """How many times too wide the bounds are, and their greatest width."""
+    with np.errstate(all="ignore"):
+        allowed = np.atleast_1d(np.asarray(goal(interval), np.float64))
+    return _score(frozen(interval.lower), frozen(interval.upper), frozen(allowed))
+
+
+@kernel
+def _score(lower: Vector, upper: Vector, allowed: Vector) -> tuple[float, float]:
+    excess = gap = 0.0
+    for state in range(len(lower)):
+        if lower[state] != upper[state]:
+            width, most = upper[state] - lower[state], abs(allowed[state if len(allowed) > 1 else 0])
+            if not width < np.inf:
+                return np.inf, np.inf
+            if width > excess * most:
+                excess = width / most
+            gap = max(gap, width)
+    return excess, gap
 
 
 class Candidate(NamedTuple):
@@ -162,27 +175,37 @@ class Guess(NamedTuple):
     growth: float  # of that in each sweep, which has to exceed the residual of the values
 
 
-class _Outward(NamedTuple):
-    """An equation as the sweeps read it."""
+class Outward(NamedTuple):
+    """An equation as the backups that round outwards read it."""
 
     first_pair: Index
     rows: Rows
-    rewards: Vector
+    rewards: Vector  # empty if they are all 0
     reward_errors: Vector  # empty if there are none
     rel_error: float  # of a backup
+
+    @classmethod
+    def of(cls, dynamics: Dynamics, rewards: Vector | None, error: InputError) -> Outward | None:
+        """None where they do not apply."""
+        if dynamics.shared_row is not None:
+            return None
+        if error.rows and dynamics.rows.probabilities.min() < SMALLEST_NORMAL:
+            return None  # an inexact probability that underflows is not within that share of its exact value
+        errors = None if rewards is None else error.of_each(rewards)
+        return cls(
+            first_pair=dynamics.first_pair,
+            rows=dynamics.rows,
+            rewards=NO_NUMBERS if rewards is None else frozen(rewards),
+            reward_errors=NO_NUMBERS if errors is None else frozen(errors),
+            rel_error=padded((2 * dynamics.longest_row + 6) * UNIT_ROUNDOFF + dynamics.row_error + 4 * error.rows),
+        )
 
 
 def by_interval_iteration(equation: Equation, extent: Range, guess: Guess) -> Certificate | None:
     """Gauss-Seidel sweeps of lower and upper bounds, rounded outwards. They are quick if successors come first."""
-    dynamics, row_error, errors = equation.dynamics, equation.error.rows, equation.reward_errors
-    if dynamics.shared_row is not None:
+    if (terms := Outward.of(equation.dynamics, equation.rewards, equation.error)) is None:
         return None
-    if row_error and dynamics.rows.probabilities.min() < SMALLEST_NORMAL:
-        return None  # an inexact probability that underflows is not within that share of its exact value
-    rel_error = padded((2 * dynamics.longest_row + 6) * UNIT_ROUNDOFF + dynamics.row_error + 4 * row_error)
-    errors = NO_NUMBERS if errors is None else frozen(errors)
-    terms = _Outward(dynamics.first_pair, dynamics.rows, equation.rewards, errors, rel_error)
-    size = dynamics.n_states
+    size = equation.dynamics.n_states
     lower, upper, choice = np.zeros(size), np.zeros(size), np.zeros(size, np.int32)
     if not _iterate(terms, guess._replace(values=frozen(guess.values)), extent.high, lower, upper, choice):
         return None
@@ -191,7 +214,7 @@ def by_interval_iteration(equation: Equation, extent: Range, guess: Guess) -> Ce
 
 
 @kernel
-def _iterate(terms: _Outward, guess: Guess, most: float, lower: Vector, upper: Vector, choice: Index) -> bool:
+def _iterate(terms: Outward, guess: Guess, most: float, lower: Vector, upper: Vector, choice: Index) -> bool:
     """Finish one strong component after another. Say whether each ended with a sweep that bore out all guesses."""
     first_pair, rows, values = terms.first_pair, terms.rows, guess.values
     is_guessed = np.zeros(len(values), np.bool_)  # a state that is read before its own turn needs a guess
@@ -225,7 +248,7 @@ def _iterate(terms: _Outward, guess: Guess, most: float, lower: Vector, upper: V
 
 @helper
 def _begin_component(
-    terms: _Outward, start: int, guess: Guess, is_guessed: Mask, lower: Vector, upper: Vector
+    terms: Outward, start: int, guess: Guess, is_guessed: Mask, lower: Vector, upper: Vector
 ) -> tuple[int, float]:
     """Give the component at `start` bounds as wide as those of its exits.
 
@@ -255,35 +278,43 @@ def _begin_component(
 
 
 @helper
-def _back_up(terms: _Outward, state: np.uint64, lower: Vector, upper: Vector) -> tuple[float, float, np.uint64, int]:
+def _back_up(terms: Outward, state: np.uint64, lower: Vector, upper: Vector) -> tuple[float, float, np.uint64, int]:
     """Less than the backup of `lower`, more than that of `upper`, the pair of the former, and the last successor."""
-    first_pair, rows, rewards, reward_errors, rel_error = terms
-    pair, last_pair = np.uint64(first_pair[state]), np.uint64(first_pair[state + ONE])
+    pair, last_pair = np.uint64(terms.first_pair[state]), np.uint64(terms.first_pair[state + ONE])
     best_low, best_high, chosen, furthest = -np.inf, -np.inf, pair, state
-    k = np.uint64(rows.offsets[pair])
     while pair < last_pair:
-        low = high = rewards[pair]
-        size, leaving, is_looping = abs(low), 0.0, False
-        while k < np.uint64(rows.offsets[pair + ONE]):
-            end, probability = np.uint64(np.uint32(rows.successors[k])), rows.probabilities[k]
-            k += ONE
-            if end == state:
-                is_looping = True
-                continue
-            low += probability * lower[end]
-            high += probability * upper[end]
-            size += probability * max(-lower[end], upper[end])
-            leaving += probability
-            furthest = max(furthest, end)
-        error = rel_error * size + SMALLEST_NORMAL
-        if len(reward_errors):
-            error += padded(reward_errors[pair])
-        low, high = low - error, high + error
-        if is_looping and leaving:  # the pair is repeated until it leaves
-            low, high = low / leaving, high / leaving
-        elif is_looping:  # one that never does only loses
-            low, high = -np.inf, np.inf if low > 0 else -np.inf
+        low, high, last = pair_bounds(terms, state, pair, lower, upper)
         chosen = pair if low > best_low else chosen
-        best_low, best_high = max(best_low, low), max(best_high, high)
+        best_low, best_high, furthest = max(best_low, low), max(best_high, high), max(furthest, last)
         pair += ONE
     return best_low, best_high, chosen, int(furthest)
+
+
+@helper
+def pair_bounds(
+    terms: Outward, state: np.uint64, pair: np.uint64, lower: Vector, upper: Vector
+) -> tuple[float, float, np.uint64]:
+    """Less than one pair's backup of `lower`, more than its backup of `upper`, and its last successor."""
+    _, rows, rewards, reward_errors, rel_error = terms
+    low = high = rewards[pair] if len(rewards) else 0.0
+    size, leaving, is_looping, furthest, k = abs(low), 0.0, False, state, np.uint64(rows.offsets[pair])
+    while k < np.uint64(rows.offsets[pair + ONE]):
+        end, probability = np.uint64(np.uint32(rows.successors[k])), rows.probabilities[k]
+        k += ONE
+        if end == state:
+            is_looping = True
+            continue
+        low += probability * lower[end]
+        high += probability * upper[end]
+        size += probability * max(-lower[end], upper[end])
+        leaving += probability
+        furthest = max(furthest, end)
+    error = rel_error * size + SMALLEST_NORMAL
+    if len(reward_errors):
+        error += padded(reward_errors[pair])
+    low, high = low - error, high + error
+    if is_looping and leaving:  # the pair is repeated until it leaves
+        low, high = low / leaving, high / leaving
+    elif is_looping:  # one that never does only loses
+        low, high = -np.inf, np.inf if low > 0 else -np.inf
+    return low, high, furthest

@@ -42,6 +42,12 @@ class Problem:
         """The process with its rows in main memory, which work on the graph needs."""
         return self.process.stored(self.objective)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a subproblem can stand in for it: nobody chose its method or its start, or watches its rounds."""
+        is_started = self.start_values is not None or self.start_choice is not None
+        return self.method == "auto" and not is_started and self.run.trace is None and self.run.checkpoint is None
+
     def subproblem(self, **changes: Any) -> Problem:
         """For a stage to which the user's method, tolerance and start do not apply."""
         plain: dict[str, Any] = {"method": "auto", "tolerance": Tolerance(), "start_values": None, "start_choice": None}

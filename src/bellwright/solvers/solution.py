@@ -167,6 +167,8 @@ class Solution:
 
 def total_under(start: Vector, numbers: Vector) -> Vector:
     """Their sum over the last axis, which is the state, weighted by a start."""
+    if start.ndim == 1 and len(support := np.flatnonzero(start > 0)) == 1:
+        start, numbers = start[support], numbers[..., support]
     with np.errstate(invalid="ignore"):
         terms = np.where(start > 0, start * numbers, 0.0)
         total: Vector = terms.sum(axis=-1)

@@ -115,7 +115,8 @@ class MultichainGain:
         """States that are sure of the best gain, or that can only get the worst, are left to the graph."""
         graph, known = self.graph, self.components.spread(gains)
         endings, going = known[may_stop], kept & graph.pairs_at(is_open)
-        _, is_best, towards_best, _ = under_some_policy(graph, may_stop & (known == endings.max()), going)
+        best = may_stop & (known == endings.max())
+        is_best, towards_best, _ = under_some_policy(graph, best, graph.reaching(best, going), going)
         is_worst = ~graph.reaching(may_stop & (known > endings.min()), going).states
         path = ShortestPath(
             graph=graph,

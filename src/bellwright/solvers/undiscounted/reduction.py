@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from bellwright.certify import Certificate, Equation, InputError, Interval
+from bellwright.certify.acyclic import Induction
 from bellwright.certify.shortest_path import by_signs
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.end_components import EndComponents, end_components
@@ -35,17 +37,36 @@ class ShortestPath:
     choice: Index  # the pair of each other state
     may_stop: Mask | None = None  # the open states that may stop
 
+    @cached_property
+    def open_pairs(self) -> Mask:
+        return self.kept & self.graph.pairs_at(self.is_open)
+
+    @cached_property
+    def components(self) -> Components:
+        return strong_components(self.graph.dynamics, self.open_pairs)
+
+    @cached_property
+    def n_cycles(self) -> int:
+        """How many components take more than one sweep."""
+        return int(np.count_nonzero(self.components.sizes > 1))
+
+    @property
+    def is_acyclic(self) -> bool:
+        """Whether backward induction solves it as it stands."""
+        return not self.n_cycles and (self.may_stop is None or not (self.may_stop & self.is_open).any())
+
+    def induction(self) -> Induction:
+        return Induction(self.graph.dynamics, self.rewards, self.error, self.is_open, self.known, -np.inf, self.kept)
+
 
 class Reduction:
     """The equation of a shortest path problem, with its nodes in the order in which their values can be found."""
 
     def __init__(self, path: ShortestPath) -> None:
-        graph, self.path = path.graph, path
-        kept = path.kept & graph.pairs_at(path.is_open)
-        components = strong_components(graph.dynamics, kept)
-        order = _order(path, kept, components)
-        self.quotient = quotient(graph, _given_nodes(path), order, path.merged, kept, path.may_stop)
-        self.n_cycles = int(np.count_nonzero(components.sizes > 1))  # components that take more than one sweep
+        self.path = path
+        self.quotient = quotient(
+            path.graph, _given_nodes(path), _order(path), path.merged, path.open_pairs, path.may_stop
+        )
 
         dynamics, origin = self.quotient.dynamics, self.quotient.origin
         stops = (origin == STOP).nonzero()[0]
@@ -119,9 +140,9 @@ def _given_nodes(path: ShortestPath) -> Index:
     return node
 
 
-def _order(path: ShortestPath, kept: Mask, components: Components) -> Index:
+def _order(path: ShortestPath) -> Index:
     """Successors first, or nearest the end first in a search for the cheapest way where moves can be undone."""
-    dynamics, rewards = path.graph.dynamics, path.rewards
+    dynamics, rewards, kept, components = path.graph.dynamics, path.rewards, path.open_pairs, path.components
     is_chain = dynamics.n_pairs == dynamics.n_states
     if is_chain or rewards is None or components.sizes.max() <= SMALL_COMPONENT or rewards.min() >= 0:
         return components.order

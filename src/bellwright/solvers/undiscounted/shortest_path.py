@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from bellwright.certify import Certificate, Equation, Interval, Verdict
+from bellwright.certify.acyclic import Induction, by_backward_induction
 from bellwright.certify.residuals import Residuals
 from bellwright.certify.shortest_path import (
     BestBounds,
@@ -18,6 +19,7 @@ from bellwright.certify.shortest_path import (
     by_elimination,
     by_interval_iteration,
     by_margin,
+    score,
 )
 from bellwright.certify.tolerance import FLOAT_WIDTH, LARGEST_VALUE, RELATIVE_WIDTH, USELESS_WIDTH, Goal, check_size
 from bellwright.graph.quotient import STOP
@@ -57,6 +59,8 @@ def solve_shortest_path(
     """The best bounds that can be had, and whether they meet the goal, which by default is the problem's tolerance."""
     if not path.is_open.any():
         return Certificate(Interval(path.known, path.known.copy()), path.choice), True
+    if path.is_acyclic and (found := solve_acyclic(problem, path.induction(), goal, path.choice)):
+        return found, True
     solver = _Solver(problem, path, goal)
     with problem.run.interruptible():
         solver.iterate()
@@ -67,12 +71,35 @@ def solve_shortest_path(
     return solver.certificate(), solver.best.is_accurate
 
 
+def solve_acyclic(
+    problem: Problem, induction: Induction, goal: Goal | None = None, known_choice: Index | None = None
+) -> Certificate | None:
+    """Bounds that meet the goal in one round, if the method is left open and backward induction gives them."""
+    if problem.method != "auto" or (found := by_backward_induction(induction)) is None:
+        return None
+    excess, gap = score(found.interval, goal or _default_goal(problem))
+    if excess > 1:
+        return None
+    if known_choice is not None:
+        found = found._replace(choice=np.where(induction.is_open, found.choice, known_choice))
+    problem.techniques.add("backward induction")
+    verdict = Verdict(gap, 0.0, is_accurate=True, is_at_floor=True, may_stall=False, certificate=lambda: found)
+    describe = None if problem.is_subproblem else lambda *_: problem.round(found.interval.middle, found)
+    problem.run.drive((only for only in [found]), lambda _: verdict, describe)
+    return found
+
+
 def solve_with_cancelling_cycles(problem: Problem, path: ShortestPath) -> tuple[Certificate, bool, Mask]:
     """The same over the proper policies, where some cycles may neither gain nor lose; and the pairs that tie."""
     solver = _Solver(problem, path, None)
     origin, is_tight = solver.reduction.quotient.origin, path.merged.inner & path.graph.pairs_at(path.is_open)
     is_tight[origin[solver.use_fractions() & (origin != STOP)]] = True
     return solver.certificate(), solver.best.is_accurate, is_tight
+
+
+def _default_goal(problem: Problem) -> Goal:
+    """The sink is worth 0, so the spread of the values is never less than a value's own size."""
+    return partial(problem.tolerance.widths, spread=math.inf)
 
 
 class _Solver:
@@ -82,10 +109,8 @@ class _Solver:
         self.problem, self.reduction = problem, Reduction(path)
         self.equation, converged = self.reduction.equation, CONVERGED
         if goal is None and problem.tolerance.absolute is None:
-            converged = max(converged, ROUGHLY_CONVERGED / max(self.reduction.n_cycles, 1))
-        # The sink is worth 0, so the spread of the values is never less than a value's own size.
-        goal = goal or partial(problem.tolerance.widths, spread=math.inf)
-        self.best = BestBounds(self.equation, self.reduction.extent, goal)
+            converged = max(converged, ROUGHLY_CONVERGED / max(path.n_cycles, 1))
+        self.best = BestBounds(self.equation, self.reduction.extent, goal or _default_goal(problem))
         self.search = PathSearch(problem, Graph(self.equation.dynamics), converged)
         self.values = None if problem.start_values is None else self.reduction.per_node(problem.start_values)
         self.choice = None if problem.start_choice is None else self.reduction.project(problem.start_choice)

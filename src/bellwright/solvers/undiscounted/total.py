@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.certify import Certificate, Equation, Interval
+from bellwright.certify.acyclic import Induction
 from bellwright.certify.exact import InDecimals
 from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.graph.end_components import EndComponents, almost_sure_reach, end_components, pairs_within
@@ -27,7 +28,11 @@ from bellwright.solvers.undiscounted.methods import METHODS
 from bellwright.solvers.undiscounted.multichain import MultichainGain
 from bellwright.solvers.undiscounted.reach import under_every_policy
 from bellwright.solvers.undiscounted.reduction import ShortestPath
-from bellwright.solvers.undiscounted.shortest_path import solve_shortest_path, solve_with_cancelling_cycles
+from bellwright.solvers.undiscounted.shortest_path import (
+    solve_acyclic,
+    solve_shortest_path,
+    solve_with_cancelling_cycles,
+)
 
 WAY_OUT = "Use a discount below 1, or " + Option("average", python="Average()") + " for the reward per step."
 NAMED_STATES = 6
@@ -64,6 +69,8 @@ class _Sums:
 
     def total(self) -> tuple[Certificate, bool]:
         """It is infinite where the best gain is not 0. Elsewhere a policy has to come to rest where nothing is paid."""
+        if found := self._if_acyclic(np.ones(self.graph.dynamics.n_states, np.bool_), idling=0.0):
+            return found, True
         graph, run, everything = self.graph, self.problem.run, np.ones(len(self.rewards), np.bool_)
         cycles = self._cycles(everything)
         if cycles.is_cancelling.any() and run.is_over():
@@ -104,9 +111,11 @@ class _Sums:
 
     def until(self, target: Mask, miss: float) -> tuple[Certificate, bool]:
         """`miss` is what a policy is worth that may miss the target: plus or minus infinity."""
+        if found := self._if_acyclic(~target, idling=miss):
+            return found, True
         graph, going = self.graph, self.graph.pairs_at(~target)
         if miss > 0 or not self.problem.stored.has_choices:
-            _, arrives, choice = under_every_policy(graph, target, going)
+            arrives, choice = under_every_policy(graph, graph.forced_towards(target, going), going)
             idle, is_cancelling = EndComponents.none(graph), np.zeros_like(target)
         else:
             sure, going = almost_sure_reach(graph, target, going)
@@ -128,6 +137,10 @@ class _Sums:
             choice=graph.or_first(choice),
         )
         return self._solve(self._without_zero_values(path, target), is_cancelling)
+
+    def _if_acyclic(self, is_open: Mask, idling: float) -> Certificate | None:
+        induction = Induction(self.graph.dynamics, self.rewards, self.error, is_open, np.zeros(len(is_open)), idling)
+        return solve_acyclic(self.problem, induction)
 
     def _without_zero_values(self, path: ShortestPath, target: Mask | None) -> ShortestPath:
         """A state is worth exactly 0 if it can gain nothing, and can get to the target, or to rest, for free."""
