@@ -137,8 +137,9 @@ def test_a_long_periodic_ring_has_the_mean_of_its_rewards():
     assert_holds(bw.evaluate(bw.from_arrays(ring, np.arange(n) % 8.0), bw.Average()), np.full(n, 3.5))
 
 
-def test_a_large_slippery_lake_is_proven_although_it_has_near_end_components():
-    side, rng = 60, np.random.default_rng(2)
+@pytest.mark.parametrize("seed", [2, 6])
+def test_a_large_slippery_lake_is_proven_although_it_has_near_end_components(seed):
+    side, rng = 60, np.random.default_rng(seed)
     n = side * side
     is_hole = (rng.random(n) < 0.07) & (np.arange(n) > 0)
     row, column = np.divmod(np.arange(n), side)

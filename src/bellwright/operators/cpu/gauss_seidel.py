@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Dynamics, Rows
+from bellwright.operators.cpu.policy_sweeps import contract, expand, room_for, sweep_roots
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
@@ -21,8 +22,10 @@ LONG_BUDGET = 100_000_000  # entries: with fewer, the sweeps are over before any
 SWEEPS_PER_FORECAST = 32
 WAVE = 0.98  # if fewer than this share of the moving states still move, they are settling one after another
 IMPURITY = 0.3  # a leap is made when it should shrink the error to this share
-PLAIN_SWEEPS = 4  # after these, each sweep of all pairs is followed by some of the best pairs only
-POLICY_SWEEPS = 5  # that many: they cost less, but are wasted on a policy that is about to change
+PLAIN_SWEEPS = 2  # after these, each sweep of all pairs is followed by some of the best pairs only
+POLICY_SWEEPS = 5  # that many at first: they cost less, but are wasted on a policy that is about to change
+DOUBLING = 3  # rounds, after which they are twice as many
+POLICY_WORK = 8  # until they read this many times the entries of a sweep of all pairs
 
 Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
 
@@ -51,6 +54,7 @@ def _by_components(
 ) -> bool:
     first_pair, rows, rewards, discount = equation
     changes, choice = np.zeros(len(values)), np.empty(len(values), np.int32)
+    chain = room_for(len(values) if discount == 1 else 0, len(rows.successors) if discount == 1 else 0)
     is_settled, start = True, int(discount == 1)
     while start < len(values):
         stop, entries, worst_exit = _next_component(first_pair, rows, start, values)
@@ -88,11 +92,13 @@ def _by_components(
                     values[state] += changes[state] * (rate / (1 - rate))
                 square = np.inf
             if sweeps >= PLAIN_SWEEPS and has_choices and discount == 1:
-                square, between = square if between else np.inf, POLICY_SWEEPS
-                for _ in range(between):
-                    for at in range(np.uint64(start), np.uint64(stop)):
-                        values[at] = _worth(equation, np.uint64(at), np.uint64(choice[at]), values)
-                budget -= between * entries * (stop - start) // n_pairs
+                n_roots = contract(chain, rows, rewards, choice, values, start, stop)
+                cost = int(chain.offsets[n_roots]) + n_roots
+                count = min(POLICY_SWEEPS << min(sweeps // DOUBLING, 6), max(POLICY_WORK * entries // cost, 1))
+                square, between = square if between == count else np.inf, count
+                sweep_roots(chain, n_roots, between)
+                expand(chain, values, start, stop)
+                budget -= between * cost // 2 + 2 * entries * (stop - start) // n_pairs
             before = square
         start = stop
     return is_settled

@@ -32,7 +32,7 @@ class ShortestPath:
     error: InputError  # of the rows and of those rewards
     is_open: Mask  # the states to solve for
     kept: Mask  # the pairs that they may take, none of which leads to an infinite value
-    merged: EndComponents  # in each of these, a policy moves about for free
+    merged: EndComponents  # in each of these, a policy moves about for free by kept pairs
     known: Vector  # the value of each other state, and what stopping earns
     choice: Index  # the pair of each other state
     may_stop: Mask | None = None  # the open states that may stop

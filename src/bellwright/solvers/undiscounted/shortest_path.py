@@ -195,8 +195,10 @@ class _Solver:
 
     def _offer_policy(self, choice: Index) -> None:
         if (factors := self.search.factorize(choice)) is not None:
-            self.values, certificate = by_elimination(self.equation, self.best.extent, choice, factors)
+            values, certificate = by_elimination(self.equation, self.best.extent, choice, factors)
             self.best.offer(certificate)
+            # Rounding can make a poor policy look best, and what follows must not start from its values.
+            self.values = np.maximum(values, self.best.certificate().interval.lower)
 
     def _policy(self) -> Index:
         """The latest one that was evaluated, or else the greedy one, made proper."""
