@@ -14,6 +14,7 @@ import numpy as np
 
 from bellwright.linear import krylov
 from bellwright.linear.accelerator import Accelerator, Techniques
+from bellwright.linear.banded import Envelope, solve_banded
 from bellwright.linear.dense import DENSE_STATES, solve_densely
 from bellwright.linear.preconditioners import ELIMINATION, ILU, MULTIGRID, POLYNOMIAL, Schedule, Stage
 from bellwright.linear.stagnation import Stagnation
@@ -34,6 +35,9 @@ ROUNDS = 4  # in which the error has to halve
 CORRECTIONS = 3  # by pointer jumping, in one evaluation
 THIN_STATES, THIN_ROW = 10_000, 4  # a smaller chain, or one with longer rows, is not searched for its entered states
 ENTERED_SHARE = 0.25  # a larger part of the states is not worth copying
+BAND_SWEEPS = 40  # about what Krylov steps take for a policy: an elimination within the band may cost as much
+BAND_HORIZONS = 4.6  # or, for each of 1 / (1 - discount), what plain sweeps take at worst for two digits
+ENTRIES_PER_UPDATE = 2  # of a sweep, which take as long as one update of that elimination
 
 # From a chain, values to start from and a goal. One that gives None is not asked again.
 Shortcut: TypeAlias = Accelerator[CpuBellman, Callable[["ChainSolver", CpuBellman, Vector, float], Sweep | None]]
@@ -71,6 +75,19 @@ def by_entered_states(
     return chain.sweep(values, 2)
 
 
+def by_band(solver: ChainSolver, chain: CpuBellman, values: Vector, goal: float) -> Sweep | None:
+    """Solve for a correction by elimination, if states only move to nearby numbers."""
+    sweeps = min(BAND_SWEEPS, BAND_HORIZONS / (1 - chain.discount))
+    work = chain.dynamics.n_transitions + 4 * chain.space.size
+    if (envelope := Envelope.of(chain.dynamics, sweeps * work / ENTRIES_PER_UPDATE)) is None:
+        return None
+    sweep = chain.sweep(values)
+    residual = combine(-1.0, sweep.values, sweep.image, -sweep.residual.middle)
+    correction = solve_banded(chain.dynamics, chain.discount, envelope, residual)
+    values = sweep.values + correction
+    return chain.sweep(less_common_part(chain, values, chain.space.range(values)))
+
+
 def _has_no_chance(chain: CpuBellman) -> bool:
     return chain.longest_row == 1
 
@@ -81,13 +98,14 @@ def _is_large_and_thin(chain: CpuBellman) -> bool:
 
 POINTER_JUMPING: Shortcut = Accelerator("pointer jumping", _has_no_chance, by_pointer_jumping)
 ENTERED_STATES: Shortcut = Accelerator("entered states first", _is_large_and_thin, by_entered_states)
+BAND: Shortcut = Accelerator("banded elimination", lambda chain: True, by_band, setup=6.5)
 
 
 @dataclass(frozen=True)
 class ChainSettings:
     dense_states: int = DENSE_STATES  # up to here, a solve to full precision factorises a dense matrix
     krylov_steps: int = 300  # in one round, when there is nothing stronger to try
-    shortcuts: tuple[Shortcut, ...] = (POINTER_JUMPING, ENTERED_STATES)  # for the discounted values of stored rows
+    shortcuts: tuple[Shortcut, ...] = (POINTER_JUMPING, ENTERED_STATES, BAND)  # for discounted values of stored rows
     stages: tuple[Stage, ...] = (POLYNOMIAL, ILU, MULTIGRID, ELIMINATION)  # the first must need no stored rows
 
 
@@ -102,6 +120,7 @@ class ChainSolver:
     ) -> None:
         self.techniques = Techniques() if techniques is None else techniques
         self.limits, self.settings = limits, settings
+        self.sweeps_per_digit = 0.0  # that plain sweeps take, once they have proved slow
         self._shortcuts = list(settings.shortcuts)
         self._schedule: Schedule | None = None  # made once plain sweeps have proved slow
         self._latest: Values | None = None
@@ -122,15 +141,13 @@ class ChainSolver:
 
     def by_sweeps(self, chain: Bellman, values: Vector, goal: float) -> Sweep:
         """The first half of `solve`: what needs no set-up, for as long as it is quick."""
-        if chain.explicit and chain.discount < 1:
-            for shortcut in tuple(self._shortcuts):
-                if not shortcut.applies(chain.explicit):
-                    continue
-                if sweep := shortcut.run(self, chain.explicit, values, goal):
-                    self.techniques.add(shortcut.name)
-                    return sweep
-                self._shortcuts.remove(shortcut)
-        return self._without_setup(self._values_of(chain), values, goal)
+        if sweep := self._by_shortcut(chain, values, goal):
+            return sweep
+        system, were_slow = self._values_of(chain), self._schedule is not None
+        sweep = self._while_quick(system, values, goal)
+        if self._schedule and not were_slow and (solved := self._by_shortcut(chain, sweep.image, goal)):
+            return solved
+        return self._at_first_stage(system, sweep, goal)
 
     def by_krylov(self, chain: Bellman, sweep: Sweep, goal: float) -> Sweep:
         """The second half."""
@@ -160,7 +177,8 @@ class ChainSolver:
             return system.sweep(solved)
 
         def one_round(sweep: Sweep) -> Sweep:
-            return self._with_setup(system, self._without_setup(system, sweep.image, goal), goal)
+            sweep = self._at_first_stage(system, self._while_quick(system, sweep.image, goal), goal)
+            return self._with_setup(system, sweep, goal)
 
         return self._in_rounds(system, values, goal, one_round)
 
@@ -198,7 +216,19 @@ class ChainSolver:
         matrix = system.dense() if system.space.size <= self.settings.dense_states else None
         return None if matrix is None else solve_densely(matrix, system.b)
 
-    def _without_setup(self, system: System, values: Vector, goal: float) -> Sweep:
+    def _by_shortcut(self, chain: Bellman, values: Vector, goal: float) -> Sweep | None:
+        if chain.explicit and chain.discount < 1:
+            for shortcut in tuple(self._shortcuts):
+                if not (shortcut.is_due(self.sweeps_per_digit) and shortcut.applies(chain.explicit)):
+                    continue
+                if sweep := shortcut.run(self, chain.explicit, values, goal):
+                    self.techniques.add(shortcut.name)
+                    return sweep
+                if not shortcut.setup:
+                    self._shortcuts.remove(shortcut)
+        return None
+
+    def _while_quick(self, system: System, values: Vector, goal: float) -> Sweep:
         sweep, count = system.sweep(values), 2
         while self._schedule is None and not system.is_within(sweep, goal) and self._has_time(system):
             before, sweep = system.error(sweep), system.sweep(sweep.image, count)
@@ -207,10 +237,13 @@ class ChainSolver:
             error = system.error(sweep)
             per_digit = count / math.log10(before / error) if error < before else math.inf
             if self.settings.stages[0].is_due(per_digit):
-                self._schedule = self._schedule_for(system)
+                self.sweeps_per_digit, self._schedule = per_digit, self._schedule_for(system)
             else:
                 digits_left = math.log10(error / goal) if goal > 0 else math.inf
                 count = max(1, math.ceil(min(SWEEPS_PER_CHECK, digits_left * per_digit)))
+        return sweep
+
+    def _at_first_stage(self, system: System, sweep: Sweep, goal: float) -> Sweep:
         if self._schedule and self._schedule.number == 0 and not system.is_within(sweep, goal):
             sweep = self._krylov(system, sweep, goal)
         return sweep

@@ -55,6 +55,10 @@ class CpuBellman(Bellman):
         expected, shared_row = self._expect_rows(values), self.dynamics.shared_row
         return expected if shared_row is None else expected.take(shared_row)
 
+    def ahead(self, values: Vector) -> Vector:
+        """What the kernels look up: the values, or the expected value of each row if rows are shared."""
+        return values if self.dynamics.shared_row is None else self._expect_rows(values)
+
     def advantages(self, values: Vector) -> Vector:
         dynamics, rows = self.dynamics, self.dynamics.rows
         heads, tails, advantages = np.empty(rows.n_rows), np.empty(rows.n_rows), np.empty(len(self.rewards))
@@ -114,9 +118,8 @@ class CpuBellman(Bellman):
     def _image(self, values: Vector) -> Vector:
         """A chain's sweep without its ranges, which on short rows are a third of the work."""
         dynamics, image = self.dynamics, np.empty(len(values))
-        ahead = values if dynamics.shared_row is None else self._expect_rows(values)
         problem = None, dynamics.shared_row, dynamics.rows, self.rewards, self.discount
-        in_parallel(sweeps.sweep_states, self._blocks, *problem, ahead, None, image, None, None)
+        in_parallel(sweeps.sweep_states, self._blocks, *problem, self.ahead(values), None, image, None, None)
         return image
 
     def _sweep(self, values: Vector, choice: Index | None) -> Sweep:
@@ -130,7 +133,7 @@ class CpuBellman(Bellman):
                 self._by_rewards_alone(problem, values, image, choice)
             parts = self._elimination.sweep(self._blocks, values, image, choice)
         else:
-            ahead = values if dynamics.shared_row is None else self._expect_rows(values)
+            ahead = self.ahead(values)
             parts = in_parallel(sweeps.sweep_states, self._blocks, *problem, ahead, values, image, choice, None)
         return Sweep(values, image, *merged(parts))
 

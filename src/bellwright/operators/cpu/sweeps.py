@@ -31,6 +31,15 @@ def row_dot(rows: Rows, row: np.uint64, values: Vector) -> float:
 
 @summing_helper
 def _long_dot(rows: Rows, start: np.uint64, stop: np.uint64, values: Vector) -> float:
+    """Successors that are consecutive, as in a band or a full row, spare the look-up of each value."""
+    first, length = np.uint64(np.uint32(rows.successors[start])), stop - start
+    if np.uint64(np.uint32(rows.successors[stop - ONE])) + ONE == first + length:
+        total, strays = 0.0, np.uint32(0)
+        for k in range(length):
+            total += rows.probabilities[start + k] * values[first + k]
+            strays = np.uint32(strays | (np.uint32(rows.successors[start + k]) ^ np.uint32(first + k)))
+        if not strays:
+            return total
     total = 0.0
     for k in range(start, stop):
         total += rows.probabilities[k] * values[np.uint32(rows.successors[k])]
@@ -66,6 +75,15 @@ def best_pair(
         chosen = np.uint64(pair) if q > best else chosen
         best = q if q > best else best
     return best, chosen
+
+
+@helper
+def q_value(
+    pair: np.uint64, shared_row: Index | None, rows: Rows, rewards: Vector, discount: float, ahead: Vector
+) -> float:
+    """That of one pair, for a kernel that reads rows out of order."""
+    expected = row_dot(rows, pair, ahead) if shared_row is None else ahead[np.uint32(shared_row[pair])]
+    return rewards[pair] + discount * expected  # type: ignore[no-any-return]
 
 
 @helper

@@ -15,6 +15,8 @@ from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.linear.stagnation import Stagnation
 from bellwright.linear.systems import centred, is_within, less_common_part
 from bellwright.operators import Backup, Bellman, Operator, Space
+from bellwright.operators.cpu import CpuBellman
+from bellwright.operators.cpu.nearby import NearbySearch, suits_nearby_search
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods.in_place import GAUSS_SEIDEL, OrderedSweeps
@@ -33,6 +35,8 @@ FEW_CHANGES = 1e-4  # up to here they are best followed up one by one
 SOME_CHANGES = 1e-3  # from here the policy is unlikely to be among the last
 MANY_CHANGES = 0.03  # from here, looking several steps ahead saves more rounds than it costs
 ROUND_SWEEPS = 10  # what a round costs at least
+SEARCHED_ROUNDS = 30  # between two backups, at most
+SEARCHES = 3  # if so many backups find what the search before them missed, it is given up
 FUTILE_ROUNDS = 40  # after so many in which the residual has not halved, what was meant to help is given up
 RUNAWAY = 1000  # sweeping in place may raise the residual this many times over and still be progress
 
@@ -85,6 +89,8 @@ Opening: TypeAlias = Accelerator[Operator, Callable[[Operator, Start], Generator
 Push: TypeAlias = Accelerator[ConvergenceMonitor, Callable[[OrderedSweeps, Backup, ConvergenceMonitor, float], Vector]]
 # It takes the place of the first evaluation that would need a preconditioner.
 Bypass: TypeAlias = Accelerator[OrderedSweeps, Callable[[OrderedSweeps, Backup, float], Vector]]
+# It stands in for backups that need prove nothing. From values and the last choices it gives one, or else gives up.
+Search: TypeAlias = Accelerator[CpuBellman, Callable[[CpuBellman], Callable[[Vector, Index], Backup | None]]]
 
 
 def _by_sweeping(operator: Operator, start: Start) -> Generator[Proposal, float, Start]:
@@ -133,10 +139,11 @@ PUSHES: tuple[Push, ...] = (
         "Gauss-Seidel between policies",
         ConvergenceMonitor.has_steady_changes,
         lambda ordered, backup, monitor, goal: ordered.advance(backup, goal),
-        setup=70,
+        setup=25,
     ),
 )
 BYPASSES: tuple[Bypass, ...] = (Accelerator(GAUSS_SEIDEL, OrderedSweeps.has_quick_exits, OrderedSweeps.to_goal),)
+NEARBY: Search = Accelerator("nearby actions", suits_nearby_search, NearbySearch)
 
 
 @dataclass(frozen=True)
@@ -146,11 +153,12 @@ class AutoSettings:
     openings: tuple[Opening, ...] = OPENINGS
     pushes: tuple[Push, ...] = PUSHES
     bypasses: tuple[Bypass, ...] = BYPASSES
+    searches: tuple[Search, ...] = (NEARBY,)
     chain: ChainSettings = ChainSettings()
 
     @property
     def accelerators(self) -> tuple[Accelerator[Any, Any], ...]:
-        return *self.openings, *self.pushes, *self.bypasses, *self.chain.shortcuts, *self.chain.stages
+        return *self.openings, *self.pushes, *self.bypasses, *self.searches, *self.chain.shortcuts, *self.chain.stages
 
     def without(self, *names: str) -> AutoSettings:
         return self._edited(lambda listed: tuple(one for one in listed if one.name not in names))
@@ -163,7 +171,7 @@ class AutoSettings:
 
     def _edited(self, edit: Callable[[Any], Any]) -> AutoSettings:
         chain = replace(self.chain, shortcuts=edit(self.chain.shortcuts), stages=edit(self.chain.stages))
-        return AutoSettings(edit(self.openings), edit(self.pushes), edit(self.bypasses), chain)
+        return AutoSettings(edit(self.openings), edit(self.pushes), edit(self.bypasses), edit(self.searches), chain)
 
     def __str__(self) -> str:
         return "auto"
@@ -186,7 +194,7 @@ def auto(operator: Operator, start: Start, settings: AutoSettings = DEFAULT) -> 
     while True:
         backup = operator.backup(values)
         goal = yield Proposal(backup, is_relative=True)
-        values = iteration.next_values(backup, goal)
+        values = iteration.searched(iteration.next_values(backup, goal), goal)
 
 
 class InexactPolicyIteration:
@@ -198,7 +206,28 @@ class InexactPolicyIteration:
         self._ordered = OrderedSweeps.of(operator, start.techniques, start.limits)
         self._monitor, self._bypasses = ConvergenceMonitor(operator.space), settings.bypasses
         self._chain: Bellman | None = None
+        self._chain_share = 1.0  # of a backup's entries
         self._is_convex = True  # as a maximum is, hard or soft, until it shows otherwise
+        self._limits, self._searches_left, explicit = start.limits, SEARCHES, operator.explicit
+        suited = (one for one in settings.searches if explicit and one.applies(explicit))
+        self._search = next(((one.name, one.run(explicit)) for one in suited if explicit), None)
+
+    def searched(self, values: Vector, goal: float) -> Vector:
+        """The values after further rounds in which a search takes the place of the backup, for as long as they gain."""
+        if self._search is None or not self._searches_left or self._monitor.choice is None:
+            return values
+        name, search = self._search
+        self._searches_left -= 1
+        for _ in range(SEARCHED_ROUNDS):
+            found = search(values, self._monitor.choice) if self._limits.seconds_left() else None
+            if found is None:
+                break
+            self._techniques.add(name)
+            if is_within(self._operator, found, goal):
+                break
+            values = self.next_values(found, goal)
+        self._monitor.stagnation = Stagnation()  # a search's residuals are no measure for those of a backup
+        return values
 
     def next_values(self, backup: Backup, goal: float) -> Vector:
         operator, monitor = self._operator, self._monitor
@@ -214,6 +243,7 @@ class InexactPolicyIteration:
             self._solver.forget_chain()
             self._chain = operator.linearize(backup.values, backup.choice)
         backup_cost = operator.entries / self._chain.entries
+        self._chain_share = 1 / backup_cost
         if self._solver.has_only_sweeps and monitor.changes > SOME_CHANGES and operator.discount <= MODERATE_DISCOUNT:
             # Krylov steps would cost far more than these, and bring the best policy no nearer.
             least, most = (share / (1 - operator.discount) for share in CHANGING_SWEEPS)
@@ -225,8 +255,9 @@ class InexactPolicyIteration:
     def _pushed(self, backup: Backup, goal: float) -> Backup:
         """Sweep in place where improving the policy one step at a time would be slow."""
         monitor = self._monitor
+        backups = monitor.stagnation.rounds * (1 + ROUND_SWEEPS * self._chain_share)
         for push in self._settings.pushes:
-            if self._ordered and push.is_due(ROUND_SWEEPS * monitor.stagnation.rounds) and push.applies(monitor):
+            if self._ordered and push.is_due(backups) and push.applies(monitor):
                 self._techniques.add(push.name)
                 values = push.run(self._ordered, backup, monitor, goal)
                 return monitor.adopt(self._operator.backup(values), backup)

@@ -1,0 +1,92 @@
+"""Discounted MDPs of one stock, with long banded rows and many actions. `BANDED_HELD_OUT` is never tuned on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import stats
+from workloads import Workload, _all_pairs, _rows
+
+
+def _banded(first: np.ndarray, weights: np.ndarray, n_states: int) -> object:
+    """Each pair's weights, scaled to 1, on the states from its `first` on. Those beyond either end fall on it."""
+    successors = np.clip(first[:, None] + np.arange(weights.shape[-1]), 0, n_states - 1)
+    return _rows(successors, weights / weights.sum(-1, keepdims=True), n_states)
+
+
+def dam(scale: float = 1, seed: int = 0) -> Workload:
+    """Release water for power. Inflow is the same at every level, so pairs that keep as much have the same row."""
+    n, width = max(100, int(5000 * scale)), 60
+    state, action = _all_pairs(n, 30)
+    inflow = stats.gamma(4 + np.random.default_rng(seed).random(), scale=5).pdf(np.arange(1, width + 1))
+    released = np.minimum(2 * action, state)
+    rewards = np.sqrt(released) * (0.5 + state / n) - 20 * (state > 0.95 * n)
+    return Workload(_banded(state - released, inflow, n), rewards, state, action, 0.99)
+
+
+def fishery(scale: float = 1, seed: int = 0) -> Workload:
+    """Choose the effort. Growth depends on the stock, so no two rows are equal."""
+    n, width = max(100, int(4000 * scale)), 40
+    state, action = _all_pairs(n, 50)
+    catch = state * action * 0.0012
+    mean = state - catch + (0.06 + 0.005 * np.random.default_rng(seed).random()) * state * (1 - state / n)
+    first = np.floor(mean).astype(int) - width // 2
+    weights = stats.norm.pdf(first[:, None] + np.arange(width), mean[:, None], 6)
+    return Workload(_banded(first, weights, n), np.sqrt(catch) - 0.02 * action, state, action, 0.98)
+
+
+def pricing(scale: float = 1, seed: int = 0) -> Workload:
+    """Set a price, which shifts the demand, while deliveries come at a steady rate."""
+    n, width = max(100, int(10_000 * scale)), 80
+    state, action = _all_pairs(n, 12)
+    demand = 52 - 3 * action + np.random.default_rng(seed).random()
+    weights = stats.poisson.pmf(np.arange(width)[::-1], demand[:, None])
+    rewards = (4 + 0.5 * action) * np.minimum(demand, state) / 10 - 0.002 * state
+    return Workload(_banded(state + 35 - (width - 1), weights, n), rewards, state, action, 0.97)
+
+
+def workforce(scale: float = 1, seed: int = 0) -> Workload:
+    """Hire or let go, against random departures and a wavy return on each head."""
+    n, width = max(100, int(8000 * scale)), 30
+    state, action = _all_pairs(n, 20)
+    leaving = 0.2 + 0.5 * state / n + 0.01 * np.random.default_rng(seed).random()
+    weights = stats.binom.pmf(np.arange(width)[::-1], width - 1, leaving[:, None])
+    rewards = np.sin(state / 150) + np.log1p(state / 500) - 0.004 * (action - 6) ** 2
+    return Workload(_banded(state + 2 * action - 6 - (width - 1), weights, n), rewards, state, action, 0.99)
+
+
+def battery(scale: float = 1, seed: int = 0) -> Workload:
+    """Buy or sell charge under an uncertain load, with losses that grow with the level and the flow."""
+    n, width = max(100, int(3000 * scale)), 50
+    state, action = _all_pairs(n, 41)
+    flow = 2.0 * (action - 20)
+    mean = 0.998 * state + flow - 0.002 * flow**2 + np.random.default_rng(seed).random()
+    first = np.rint(mean).astype(int) - width // 2
+    weights = stats.laplace.pdf(first[:, None] + np.arange(width), mean[:, None], 5)
+    rewards = -flow * (1.2 - 0.5 * state / n) - 0.01 * flow**2 - 200 * np.exp(-state / 40)
+    return Workload(_banded(first, weights, n), rewards, state, action, 0.985)
+
+
+def warehouse(scale: float = 1, seed: int = 0) -> Workload:
+    """Order with a fixed cost and backlogs, where a fuller shelf draws more demand."""
+    n, width = max(100, int(2500 * scale)), 45
+    state, action = _all_pairs(n, 60)
+    demand = 14 + 8 * state / n + np.random.default_rng(seed).random()
+    weights = stats.nbinom.pmf(np.arange(width)[::-1], 12, 12 / (12 + demand[:, None]))
+    stock = state - n // 10
+    rewards = 3 * demand - action - 25 * (action > 0) - 0.02 * np.maximum(stock, 0) - 0.4 * np.maximum(-stock, 0)
+    return Workload(_banded(state + action - (width - 1), weights, n), rewards, state, action, 0.99)
+
+
+def aquifer(scale: float = 1, seed: int = 0) -> Workload:
+    """Pump from a deep store whose recharge is skewed, and differs at random from level to level."""
+    rng, n, width = np.random.default_rng(seed), max(100, int(12_000 * scale)), 64
+    state, action = _all_pairs(n, 15)
+    weights = stats.lognorm.pdf(np.arange(1, width + 1), 0.5, scale=rng.uniform(16, 20, (n, 1)))[state]
+    rewards = 4 * np.log1p(action) - action * (1.1 - state / n)
+    return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.975)
+
+
+BANDED: dict[str, Callable[..., Workload]] = {one.__name__: one for one in (dam, fishery, pricing, workforce)}
+BANDED_HELD_OUT: dict[str, Callable[..., Workload]] = {one.__name__: one for one in (battery, warehouse, aquifer)}

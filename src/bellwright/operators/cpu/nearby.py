@@ -1,0 +1,136 @@
+"""A search among nearby actions, for models whose actions are amounts: an order, a release, a price.
+
+There the Q-values of a state mostly rise to one peak, which lies near that of the last round or of the state before.
+Climbing to it reads a few rows where a backup reads all. It proves nothing, since it can miss a second peak.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from bellwright.model.dynamics import Rows, fetch_entries
+from bellwright.operators.cpu.bellman import CpuBellman, merged
+from bellwright.operators.cpu.sweeps import NO_RANGES, Ranges, best_pair, q_value, widened
+from bellwright.operators.protocol import Backup
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.threads import even_blocks, in_parallel
+
+LEAST_ACTIONS = 11  # a state, on average: a climb reads about four rows, and out of order
+LEAST_ENTRIES = 200_000  # a smaller model is backed up as soon as it is searched
+STATES_PER_CHUNK = 16  # each takes a hint from the one before; chunks do not, so threads change no result
+SAMPLED_SHARE = 32  # one chunk in so many is also backed up in full
+MISSED_SHARE = 0.2  # of the sample's improvements: if it misses more, the actions have no order to go by
+STATES_AHEAD = 4  # how far ahead rows are fetched
+
+Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
+
+
+def suits_nearby_search(bellman: CpuBellman) -> bool:
+    return len(bellman.rewards) >= LEAST_ACTIONS * bellman.space.size and bellman.entries >= LEAST_ENTRIES
+
+
+class NearbySearch:
+    """Call it with values and the pairs to start from. It gives None once a sample has shown that it misses much."""
+
+    def __init__(self, bellman: CpuBellman) -> None:
+        self._bellman, self._improvable, self._missed = bellman, 0, 0
+        dynamics, self._chunks = bellman.dynamics, -(-bellman.space.size // STATES_PER_CHUNK)
+        self._equation = dynamics.first_pair, dynamics.rows, bellman.rewards, bellman.discount
+
+    def __call__(self, values: Vector, incumbent: Index) -> Backup | None:
+        if self._has_failed:
+            return None
+        bellman, image, choice = self._bellman, np.empty(len(values)), np.empty(len(values), np.int32)
+        arguments = self._equation, bellman.dynamics.shared_row, bellman.ahead(values), incumbent, image, choice
+        improvable, missed = _sample(self._chunks, *arguments)
+        self._improvable, self._missed = self._improvable + improvable, self._missed + missed
+        if self._has_failed:
+            return None
+        blocks = even_blocks(self._chunks, 4 * len(values) * bellman.entries // len(bellman.rewards))
+        return Backup(values, image, *merged(in_parallel(_search, blocks, *arguments, values)), choice)
+
+    @property
+    def _has_failed(self) -> bool:
+        return self._missed > MISSED_SHARE * self._improvable
+
+
+@kernel
+def _search(
+    start: int,
+    stop: int,
+    equation: Equation,
+    shared_row: Index | None,
+    ahead: Vector,
+    incumbent: Index,
+    image: Vector,
+    choice: Index,
+    values: Vector,
+) -> Ranges:
+    ranges = NO_RANGES
+    for state in range(start * STATES_PER_CHUNK, min(stop * STATES_PER_CHUNK, len(image))):
+        if shared_row is None:
+            _fetch_around(equation[1], incumbent[min(state + STATES_AHEAD, len(image) - 1)])
+        _climb(state, equation, shared_row, ahead, incumbent, image, choice)
+        ranges = widened(ranges, values[state], image[state])
+    return ranges
+
+
+@kernel
+def _sample(
+    chunks: int,
+    equation: Equation,
+    shared_row: Index | None,
+    ahead: Vector,
+    incumbent: Index,
+    image: Vector,
+    choice: Index,
+) -> tuple[int, int]:
+    """In how many states the incumbent can be bettered, and in how many a climb gains less than half of that."""
+    first_pair, rows, rewards, discount = equation
+    improvable = missed = 0
+    for chunk in range(min(SAMPLED_SHARE, chunks) // 2, chunks, SAMPLED_SHARE):
+        for state in range(chunk * STATES_PER_CHUNK, min((chunk + 1) * STATES_PER_CHUNK, len(image))):
+            held = _climb(state, equation, shared_row, ahead, incumbent, image, choice)
+            best, _ = best_pair(np.uint64(state), first_pair, shared_row, rows, rewards, discount, ahead, None)
+            improvable, missed = improvable + int(best > held), missed + int(best - image[state] > image[state] - held)
+    return improvable, missed
+
+
+@helper
+def _climb(
+    state: int,
+    equation: Equation,
+    shared_row: Index | None,
+    ahead: Vector,
+    incumbent: Index,
+    image: Vector,
+    choice: Index,
+) -> float:
+    """Write down the peak and its pair, and return the incumbent's Q-value."""
+    first_pair, rows, rewards, discount = equation
+    first, last, chosen = np.int64(first_pair[state]), np.int64(first_pair[state + 1]), np.int64(incumbent[state])
+    best = held = q_value(np.uint64(chosen), shared_row, rows, rewards, discount, ahead)
+    if state % STATES_PER_CHUNK:
+        hint = min(first + choice[state - 1] - first_pair[state - 1], last - 1)
+        if abs(hint - chosen) > 1:
+            q = q_value(np.uint64(hint), shared_row, rows, rewards, discount, ahead)
+            best, chosen = (q, hint) if q > best else (best, chosen)
+    foot = chosen
+    for step in (1, -1):
+        pair = foot + step if chosen == foot else last
+        while first <= pair < last:
+            q = q_value(np.uint64(pair), shared_row, rows, rewards, discount, ahead)
+            if not q > best:
+                break
+            best, chosen, pair = q, pair, pair + step
+    image[state], choice[state] = best, chosen
+    return held
+
+
+@helper
+def _fetch_around(rows: Rows, row: int) -> None:
+    """Ask for this row and the two beside it."""
+    first, last = rows.offsets[max(row - 1, 0)], rows.offsets[min(row + 2, len(rows.offsets) - 1)]
+    for entry in range(first, min(last, first + 256), 16):
+        fetch_entries(rows, np.uint64(entry))
