@@ -83,7 +83,7 @@ def test_a_slowly_mixing_chain_gets_a_preconditioner_on_each_rank():
     model, objective = ring(3000), bw.Discounted(0.9999)
     found = bw.evaluate(model, objective, [1] * 3000, comm=COMM)
     assert_overlap(found, bw.evaluate(model, objective, [1] * 3000))
-    assert "ILU" in found.method
+    assert "multigrid" in found.method
     assert found.rounds < 20
 
 

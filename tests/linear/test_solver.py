@@ -8,7 +8,7 @@ from scipy.sparse.linalg import spsolve
 
 import bellwright as bw
 from bellwright.linear import dense
-from bellwright.linear.preconditioners import ELIMINATION, ILU, MULTIGRID, POLYNOMIAL
+from bellwright.linear.preconditioners import DIAGONALS, ELIMINATION, MULTIGRID, POLYNOMIAL
 from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.operators.cpu import CpuBellman
 
@@ -27,10 +27,10 @@ def drifting_grid():
 def only(stage):
     """The first stage gives up at once."""
     hopeless = replace(POLYNOMIAL, run=lambda *args: lambda residual: 0 * residual)
-    return ChainSettings(stages=(POLYNOMIAL,) if stage is POLYNOMIAL else (hopeless, stage))
+    return ChainSettings(shortcuts=(), stages=(POLYNOMIAL,) if stage is POLYNOMIAL else (hopeless, stage))
 
 
-SETTINGS = {stage.name: only(stage) for stage in (POLYNOMIAL, ILU, MULTIGRID, ELIMINATION)}
+SETTINGS = {stage.name: only(stage) for stage in (POLYNOMIAL, DIAGONALS, MULTIGRID, ELIMINATION)}
 
 
 @pytest.mark.parametrize("discount", [0.999, 1])
@@ -44,7 +44,7 @@ def test_values_and_visits_agree_with_lu(name, discount):
         solver = ChainSolver(settings=SETTINGS.get(name, ChainSettings(dense_states=SIDE**2)))
         found = solver.solve_transposed(chain, b) if transposed else solver.to_precision(chain, np.zeros(len(b)))
         np.testing.assert_allclose(found[kept], spsolve(system.T if transposed else system, b[kept]), atol=1e-8)
-        assert name in solver.techniques or name == "dense"
+        assert name in solver.techniques or name == "dense" or (transposed and name == DIAGONALS.name)
 
 
 class NoTime:

@@ -6,20 +6,21 @@ from functools import partial
 import exact
 import numpy as np
 import pytest
+from banded_workloads import BANDED
 from more_workloads import MORE_FAMILIES, shuffled
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from workloads import FAMILIES
 
 import bellwright as bw
-from bellwright.linear import krylov, preconditioners, solver
+from bellwright.linear import diagonals, krylov, preconditioners, solver
 from bellwright.model import sharing
 from bellwright.operators.cpu import CpuBellman, action_elimination
 from bellwright.runtime import threads
 from bellwright.solvers.driver import Proposal
 from bellwright.solvers.methods import AutoSettings
 
-ITERATING = AutoSettings().without("policy iteration")
+ITERATING = AutoSettings().without("policy iteration", "banded elimination")
 STAGES = [stage.name for stage in ITERATING.chain.stages]
 
 
@@ -31,7 +32,8 @@ def forced(name, **fields):
     """Settings in which this accelerator is taken up at once, and nothing takes its place."""
     if name == "policy iteration":
         return AutoSettings().changing(name, **fields)
-    settings = ITERATING.changing(name, applies=always, setup=0, **fields)
+    settings = AutoSettings().without("policy iteration") if name == "banded elimination" else ITERATING
+    settings = settings.changing(name, applies=always, setup=0, **fields)
     if name == STAGES[0]:
         return settings
     if name not in (*STAGES, "topological Gauss-Seidel"):
@@ -75,7 +77,8 @@ def solved_exactly(method=ITERATING):
 
 
 @pytest.mark.parametrize("name", FORCED)
-def test_bounds_hold_with_an_accelerator_forced_on(name):
+def test_bounds_hold_with_an_accelerator_forced_on(name, force):
+    force([(diagonals, "LEAST_FILL", 0)])
     assert sum(name in solution.method for solution in solved_exactly(FORCED[name])) >= 5
 
 
@@ -143,9 +146,9 @@ def assert_optimal(solution, w):
     assert (w.rewards + w.discount * (w.transitions @ values) - values[w.state]).max() <= solution.gap + noise
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, *MORE_FAMILIES])
+@pytest.mark.parametrize("name", [*FAMILIES, *MORE_FAMILIES, *BANDED])
 def test_each_family_is_solved_however_it_is_numbered_and_discounted(name):
-    workload = (FAMILIES | MORE_FAMILIES)[name](0.02, seed=3)
+    workload = (FAMILIES | MORE_FAMILIES | BANDED)[name](0.02, seed=3)
     for w in (workload, shuffled(workload), replace(workload, discount=0.97)):
         assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6), w)
 
@@ -163,6 +166,10 @@ def wrong_values(ordered, backup, *args):
     return noise(len(backup.image))
 
 
+def wrong_search(bellman):
+    return lambda values, choice: bellman.backup(noise(len(values)))
+
+
 def wrong_sweep(solver, chain, values, goal):
     return chain.with_rewards(1.01 * chain.rewards).sweep(values, 50)
 
@@ -170,6 +177,7 @@ def wrong_sweep(solver, chain, values, goal):
 FAULTS = {
     **{one.name: [wrong_opening] for one in AutoSettings().openings},
     **{one.name: [wrong_values] for one in (*ITERATING.pushes, *ITERATING.bypasses)},
+    **{one.name: [wrong_search] for one in ITERATING.searches},
     **{name: [lambda *args: lambda r: r * np.nan, lambda *args: lambda r: noise(len(r))] for name in STAGES},
 }
 
@@ -183,7 +191,7 @@ def test_the_job_is_finished_although_an_accelerator_gives_nonsense(name):
         assert_optimal(solution, w)
 
 
-@pytest.mark.parametrize("name", [one.name for one in ITERATING.chain.shortcuts])
+@pytest.mark.parametrize("name", [one.name for one in AutoSettings().chain.shortcuts])
 def test_bounds_hold_although_a_shortcut_is_one_percent_off(name):
     for seed in range(10):
         model, method = exact.random_model(seed, 6, 2), forced(name, run=wrong_sweep)
@@ -200,3 +208,13 @@ def test_plain_sweeps_finish_the_job_when(fault, monkeypatch):
         for name in STAGES[1:]:
             method = method.changing(name, run=lambda *args: None)
     assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), method=method, max_rounds=2000), w)
+
+
+def test_a_search_among_nearby_actions_saves_backups_and_leaves_unordered_actions_alone():
+    w = BANDED["fishery"](0.1)
+    searched = bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6)
+    plain = bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6, method=AutoSettings().without("nearby actions"))
+    assert_optimal(searched, w)
+    assert searched.rounds < plain.rounds
+    w = FAMILIES["dense"](0.05)
+    assert "nearby actions" not in bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6).method

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -45,7 +44,7 @@ LEAST_FLOW = 1e-290  # its rounding is still a normal number
 LEAST_UNIT = 1e-30  # keeps the squares of scaled residuals finite
 
 # Whatever is quicker than multigrid has been tried by then.
-KRYLOV = ChainSettings(krylov_steps=1000, stages=(replace(MULTIGRID, applies=lambda system: True),))
+KRYLOV = ChainSettings(krylov_steps=1000, stages=(MULTIGRID,))
 
 Goal = Callable[[Vector], Vector]  # for an iterate, how large each entry of its residual may be
 Method = Callable[[Vector, Vector | float, Goal], tuple[Vector, bool]]  # the last iterate, and whether to use it

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -19,10 +20,21 @@ class Accelerator(Generic[Subject, Work]):
     run: Work
     setup: float = 0.0
     step: float = 1.0  # for a preconditioner: one Krylov step with it
+    terms: int = 0  # for one that is a run of sweeps: how many
 
     def is_due(self, sweeps: float) -> bool:
         """The rule: move on to it once the present way spends more sweeps on one digit than it costs to set up."""
         return sweeps >= self.setup
+
+
+def sweeps_per_digit(discount: float) -> float:
+    """What plain sweeps take at worst."""
+    return math.log(10) / (1 - discount) if discount < 1 else math.inf
+
+
+def always(subject: object) -> bool:
+    """For one that applies to anything, or finds out for itself."""
+    return True
 
 
 class Techniques(dict[str, None]):

@@ -101,8 +101,8 @@ def _solve(
             for k in range(start, stop):
                 _add(window, column + ONE + (k - start), weights, upper[k])
             _add(window, np.uint64(right), weights, solution[state])
-        for column in range(np.uint64(last + offsets[last] - offsets[last - 1] - low)):
-            store(window, 0, column, filled(0.0))
+        for used in range(np.uint64(last + offsets[last] - offsets[last - 1] - low)):
+            store(window, 0, used, filled(0.0))
         store(window, 0, right, filled(0.0))
     for state in range(size - 2, -1, -1):
         solution[state] += _later(upper, np.uint64(offsets[state]), np.uint64(offsets[state + 1]), solution, state)

@@ -1,4 +1,4 @@
-"""Approximate inverses of `I - discount * P`: ILU(0) in its diagonal form, alone or as the smoother of a multigrid.
+"""An approximate inverse of `I - discount * P`: a multigrid, with ILU(0) in its diagonal form as its smoother.
 
 ILU removes the error that differs between neighbours. What it leaves is nearly equal over a group of states, so a
 chain of groups, a quarter of the size, can remove that. This is Notay's aggregation-based algebraic multigrid.
@@ -143,11 +143,11 @@ def _merge(
 class Multigrid:
     """Call it on a residual. States that are left out of `order` get no correction.
 
-    Levels are added down to `coarsest` states, so with no such limit it is plain ILU.
+    Levels are added down to `coarsest` states.
     The levels lie end to end, as one set of equations, so that a whole cycle over them is one compiled call.
     """
 
-    def __init__(self, rows: Rows, discount: float, order: Index, *, coarsest: float, transposed: bool = False) -> None:
+    def __init__(self, rows: Rows, discount: float, order: Index, *, coarsest: int, transposed: bool = False) -> None:
         self._order, self._rank = order, np.full(rows.n_rows, -1, np.int32)
         self._rank[order] = np.arange(len(order), dtype=np.int32)
         levels, groups = [Level.of(rows, discount, self._rank, len(order))], [np.zeros(0, np.int32)]

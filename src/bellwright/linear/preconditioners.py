@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
-from itertools import takewhile
 from typing import TypeAlias
 
 from bellwright.graph.components import strong_components
-from bellwright.linear.accelerator import Accelerator, Techniques
+from bellwright.linear.accelerator import Accelerator, Techniques, always, sweeps_per_digit
 from bellwright.linear.systems import System, absorbing
 from bellwright.model import Dynamics
 from bellwright.operators import Preconditioner
@@ -19,10 +16,7 @@ from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.limits import Limits
 
 TERMS, GPU_TERMS = 4, 16  # sweeps in one Krylov step, whose own arithmetic costs one or two more, or on a GPU five
-HEAVY_DISCOUNT = 0.95  # up to here sweeps converge sooner than anything can be set up
-# Sweeps use all cores and the others only one, so on short rows ILU and multigrid each need a lighter discount still.
-ILU_DISCOUNT, MODERATE_DISCOUNT = 0.985, 0.996
-SHORT_ROW = 16  # entries
+DIAGONAL_TERMS = 64  # the same for sweeps by diagonals, of which six cost as much as one
 COARSEST_STATES = 100  # of a multigrid: from here down dense factors are quickest
 WRITTEN_OUT = 8  # shared rows are written out only if that makes them no more than this many times as large
 STEADY_SHARE = 0.5  # an order is kept for the next policy if one component has this share of the states
@@ -38,9 +32,9 @@ class Schedule:
 
     def __init__(self, stages: tuple[Stage, ...], system: System, techniques: Techniques, limits: Limits) -> None:
         self.limits, self._techniques, self._all = limits, techniques, stages
-        self._stages = list(takewhile(lambda stage: stage.applies(system), stages))
-        if len(self._stages) < len(stages):
-            self._stages.append(self._falling_back(stages[len(self._stages)].setup))
+        worst = sweeps_per_digit(system.discount)
+        self._stages = [stages[0], *(stage for stage in stages[1:] if stage.is_due(worst) and stage.applies(system))]
+        self.has_moved = False  # on from the first stage, if only to come back
         self.number = self._failures = self._retreats = 0
         self.elimination_sweeps = ELIMINATION_SWEEPS
         self._made: tuple[System, Stage, Preconditioner] | None = None
@@ -50,27 +44,34 @@ class Schedule:
     def stage(self) -> Stage:
         return self._stages[self.number]
 
-    @property
-    def has_fallen_back(self) -> bool:
-        """Whether nothing that has to be set up pays."""
-        return self.stage.step == 0
+    def sweeping(self, count: int) -> Stage | None:
+        """The stage that makes so many sweeps most cheaply, unless one of another kind is set up for less."""
+        best = min((one for one in self._stages if one.terms), key=lambda one: one.step / one.terms, default=None)
+        if best is None or any(one.is_due(count * best.step / best.terms) for one in self._stages if not one.terms):
+            return None
+        return best
 
     def is_slow(self, steps: float) -> bool:
         """Whether so many steps for a digit make the next stage worth its set-up."""
         return not self._is_last and self._stages[self.number + 1].is_due(steps * self.stage.step)
 
     def preconditioner(self, system: System, values: Vector) -> Preconditioner:
-        """That of the present stage. One that this chain cannot have is struck off."""
-        while self._made is None or self._made[0] is not system or self._made[1] is not self.stage:
+        """That of the present stage, or of the last before it that this chain can have."""
+        while (made := self.made(self.stage, system, values)) is None:
+            pass
+        return made
+
+    def made(self, stage: Stage, system: System, values: Vector) -> Preconditioner | None:
+        """A stage's preconditioner. One that this chain cannot have is struck off."""
+        if self._made is None or self._made[0] is not system or self._made[1] is not stage:
             self._made = None  # so that the next can take its memory
-            if made := self.stage.run(self, system, values):
-                self._made = system, self.stage, made
-                continue
-            struck = self._stages.pop(self.number)
-            if len(self._stages) == 1:
-                self._stages.append(self._falling_back(struck.setup))
-            self.number = min(self.number, len(self._stages) - 1)
-        self._techniques.add(self.stage.name)
+            if (made := stage.run(self, system, values)) is None:
+                if self._stages.index(stage) <= self.number:
+                    self.number -= 1
+                self._stages.remove(stage)
+                return None
+            self._made = system, stage, made
+        self._techniques.add(stage.name)
         return self._made[2]
 
     def forget_preconditioner(self) -> None:
@@ -82,7 +83,7 @@ class Schedule:
             self.number -= 1
             self._retreats += 1
         elif not (was_quick or self._is_last):
-            self.number += 1
+            self.number, self.has_moved = self.number + 1, True
 
     def note_failure(self) -> None:
         """An elimination that was too costly at first becomes worth it once as much has been wasted."""
@@ -105,17 +106,21 @@ class Schedule:
     def _is_last(self) -> bool:
         return self.number + 1 == len(self._stages)
 
-    def _falling_back(self, setup: float) -> Stage:
-        """The first stage again, in place of one that cannot be had. Its steps count for nothing, so it goes on."""
-        return replace(self._all[0], setup=setup, step=0)
-
 
 def polynomial(schedule: Schedule, system: System, values: Vector) -> Preconditioner:
     return partial(system.neumann, TERMS if system.can_precondition else GPU_TERMS)
 
 
+def diagonals(schedule: Schedule, system: System, values: Vector) -> Preconditioner | None:
+    from bellwright.linear.diagonals import Diagonals
+
+    chain = system.stored
+    matrix = None if chain is None or _is_too_shared(chain) else Diagonals.of(chain, system.discount)
+    return None if matrix is None else partial(matrix.neumann, DIAGONAL_TERMS)
+
+
 def multigrid(
-    schedule: Schedule, system: System, values: Vector, coarsest: float = COARSEST_STATES
+    schedule: Schedule, system: System, values: Vector, coarsest: int = COARSEST_STATES
 ) -> Preconditioner | None:
     from bellwright.linear.multigrid import Multigrid  # a small solve starts sooner without it
 
@@ -148,12 +153,7 @@ def _is_too_shared(chain: Dynamics) -> bool:
     return chain.n_transitions > WRITTEN_OUT * (len(chain.rows.successors) + chain.n_states)
 
 
-def _beyond(discount_on_short_rows: float, system: System) -> bool:
-    has_short_rows = system.entries < SHORT_ROW * system.space.size
-    return system.discount > (discount_on_short_rows if has_short_rows else HEAVY_DISCOUNT)
-
-
-POLYNOMIAL: Stage = Accelerator("Neumann series", partial(_beyond, HEAVY_DISCOUNT), polynomial, setup=6.5, step=5)
-ILU: Stage = Accelerator("ILU", partial(_beyond, ILU_DISCOUNT), partial(multigrid, coarsest=math.inf), setup=15, step=4)
-MULTIGRID: Stage = Accelerator("multigrid", partial(_beyond, MODERATE_DISCOUNT), multigrid, setup=24, step=7)
-ELIMINATION: Stage = Accelerator("elimination", partial(_beyond, MODERATE_DISCOUNT), elimination, setup=100, step=10)
+POLYNOMIAL: Stage = Accelerator("Neumann series", always, polynomial, setup=6.5, step=5, terms=TERMS)
+DIAGONALS: Stage = Accelerator("sweeps by diagonals", always, diagonals, setup=15, step=14, terms=DIAGONAL_TERMS)
+MULTIGRID: Stage = Accelerator("multigrid", always, multigrid, setup=100, step=14)
+ELIMINATION: Stage = Accelerator("elimination", always, elimination, setup=200, step=20)

@@ -13,10 +13,10 @@ from typing import TypeAlias
 import numpy as np
 
 from bellwright.linear import krylov
-from bellwright.linear.accelerator import Accelerator, Techniques
+from bellwright.linear.accelerator import Accelerator, Techniques, always, sweeps_per_digit
 from bellwright.linear.banded import Envelope, solve_banded
 from bellwright.linear.dense import DENSE_STATES, solve_densely
-from bellwright.linear.preconditioners import ELIMINATION, ILU, MULTIGRID, POLYNOMIAL, Schedule, Stage
+from bellwright.linear.preconditioners import DIAGONALS, ELIMINATION, MULTIGRID, POLYNOMIAL, Schedule, Stage
 from bellwright.linear.stagnation import Stagnation
 from bellwright.linear.systems import System, Values, Visits, centred, is_within, less_common_part
 from bellwright.operators import Bellman, Sweep
@@ -36,8 +36,7 @@ CORRECTIONS = 3  # by pointer jumping, in one evaluation
 THIN_STATES, THIN_ROW = 10_000, 4  # a smaller chain, or one with longer rows, is not searched for its entered states
 ENTERED_SHARE = 0.25  # a larger part of the states is not worth copying
 BAND_SWEEPS = 40  # about what Krylov steps take for a policy: an elimination within the band may cost as much
-BAND_HORIZONS = 4.6  # or, for each of 1 / (1 - discount), what plain sweeps take at worst for two digits
-ENTRIES_PER_UPDATE = 2  # of a sweep, which take as long as one update of that elimination
+ENTRIES_PER_UPDATE = 3  # of a sweep, which take as long as one update of that elimination
 
 # From a chain, values to start from and a goal. One that gives None is not asked again.
 Shortcut: TypeAlias = Accelerator[CpuBellman, Callable[["ChainSolver", CpuBellman, Vector, float], Sweep | None]]
@@ -77,9 +76,8 @@ def by_entered_states(
 
 def by_band(solver: ChainSolver, chain: CpuBellman, values: Vector, goal: float) -> Sweep | None:
     """Solve for a correction by elimination, if states only move to nearby numbers."""
-    sweeps = min(BAND_SWEEPS, BAND_HORIZONS / (1 - chain.discount))
-    work = chain.dynamics.n_transitions + 4 * chain.space.size
-    if (envelope := Envelope.of(chain.dynamics, sweeps * work / ENTRIES_PER_UPDATE)) is None:
+    sweeps = min(BAND_SWEEPS, 2 * sweeps_per_digit(chain.discount))
+    if (envelope := Envelope.of(chain.dynamics, sweeps * chain.dynamics.n_transitions / ENTRIES_PER_UPDATE)) is None:
         return None
     sweep = chain.sweep(values)
     residual = combine(-1.0, sweep.values, sweep.image, -sweep.residual.middle)
@@ -98,7 +96,7 @@ def _is_large_and_thin(chain: CpuBellman) -> bool:
 
 POINTER_JUMPING: Shortcut = Accelerator("pointer jumping", _has_no_chance, by_pointer_jumping)
 ENTERED_STATES: Shortcut = Accelerator("entered states first", _is_large_and_thin, by_entered_states)
-BAND: Shortcut = Accelerator("banded elimination", lambda chain: True, by_band, setup=6.5)
+BAND: Shortcut = Accelerator("banded elimination", always, by_band, setup=6.5)
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ class ChainSettings:
     dense_states: int = DENSE_STATES  # up to here, a solve to full precision factorises a dense matrix
     krylov_steps: int = 300  # in one round, when there is nothing stronger to try
     shortcuts: tuple[Shortcut, ...] = (POINTER_JUMPING, ENTERED_STATES, BAND)  # for discounted values of stored rows
-    stages: tuple[Stage, ...] = (POLYNOMIAL, ILU, MULTIGRID, ELIMINATION)  # the first must need no stored rows
+    stages: tuple[Stage, ...] = (POLYNOMIAL, DIAGONALS, MULTIGRID, ELIMINATION)  # the first must need no stored rows
 
 
 DEFAULT = ChainSettings()
@@ -120,20 +118,15 @@ class ChainSolver:
     ) -> None:
         self.techniques = Techniques() if techniques is None else techniques
         self.limits, self.settings = limits, settings
-        self.sweeps_per_digit = 0.0  # that plain sweeps take, once they have proved slow
+        self._per_digit = 0.0  # the sweeps that plain sweeps take, once they have proved slow
         self._shortcuts = list(settings.shortcuts)
         self._schedule: Schedule | None = None  # made once plain sweeps have proved slow
         self._latest: Values | None = None
 
     @property
-    def stages_passed(self) -> int:
-        """How many preconditioners have proved too weak, on the way to one that pays."""
-        return self._schedule.number if self._schedule and not self.has_only_sweeps else 0
-
-    @property
-    def has_only_sweeps(self) -> bool:
-        """Whether sweeps are slow, and yet nothing else pays."""
-        return self._schedule is not None and self._schedule.has_fallen_back
+    def setup(self) -> float:
+        """What the stage that it has reached costs to set up, in sweeps."""
+        return self._schedule.stage.setup if self._schedule and self._schedule.number else 0.0
 
     def solve(self, chain: Bellman, values: Vector, goal: float) -> Sweep:
         """One round from these values towards a residual whose span is within `goal`."""
@@ -152,6 +145,19 @@ class ChainSolver:
     def by_krylov(self, chain: Bellman, sweep: Sweep, goal: float) -> Sweep:
         """The second half."""
         return self._with_setup(self._values_of(chain), sweep, goal)
+
+    def relaxed(self, chain: Bellman, sweep: Sweep, count: int) -> Sweep | None:
+        """In place of the second half, about so many more sweeps. None if a stronger stage is set up for less."""
+        system, schedule = self._values_of(chain), self._schedule
+        while schedule and (stage := schedule.sweeping(count)):
+            if stage is self.settings.stages[0]:
+                return chain.sweep(sweep.image, count)
+            if series := schedule.made(stage, system, sweep.values):
+                first = sweep
+                for _ in range(math.ceil(count / stage.terms)):
+                    sweep = chain.sweep(sweep.values + series(system.residual(sweep)))
+                return sweep if system.error(sweep) < system.error(first) else None
+        return None
 
     def to_precision(self, chain: Bellman, values: Vector, goal: float = 0.0) -> Vector:
         """The values of a chain, as nearly as rounding allows or up to a residual whose span is within `goal`.
@@ -219,7 +225,7 @@ class ChainSolver:
     def _by_shortcut(self, chain: Bellman, values: Vector, goal: float) -> Sweep | None:
         if chain.explicit and chain.discount < 1:
             for shortcut in tuple(self._shortcuts):
-                if not (shortcut.is_due(self.sweeps_per_digit) and shortcut.applies(chain.explicit)):
+                if not (shortcut.is_due(self._per_digit) and shortcut.applies(chain.explicit)):
                     continue
                 if sweep := shortcut.run(self, chain.explicit, values, goal):
                     self.techniques.add(shortcut.name)
@@ -237,14 +243,14 @@ class ChainSolver:
             error = system.error(sweep)
             per_digit = count / math.log10(before / error) if error < before else math.inf
             if self.settings.stages[0].is_due(per_digit):
-                self.sweeps_per_digit, self._schedule = per_digit, self._schedule_for(system)
+                self._per_digit, self._schedule = per_digit, self._schedule_for(system)
             else:
                 digits_left = math.log10(error / goal) if goal > 0 else math.inf
                 count = max(1, math.ceil(min(SWEEPS_PER_CHECK, digits_left * per_digit)))
         return sweep
 
     def _at_first_stage(self, system: System, sweep: Sweep, goal: float) -> Sweep:
-        if self._schedule and self._schedule.number == 0 and not system.is_within(sweep, goal):
+        if self._schedule and not self._schedule.has_moved and not system.is_within(sweep, goal):
             sweep = self._krylov(system, sweep, goal)
         return sweep
 
@@ -255,6 +261,7 @@ class ChainSolver:
         schedule = self._schedule = self._schedule or self._schedule_for(system)
         halved, stage = system.error(sweep) / 2, None
         while stage is not schedule.stage and not system.is_within(sweep, goal) and self._has_time(system):
+            schedule.preconditioner(system, sweep.values)  # which may strike the stage off
             stage = schedule.stage
             sweep = self._krylov(system, sweep, goal)
         if system.is_within(sweep, max(goal, halved)) or not self._has_time(system):

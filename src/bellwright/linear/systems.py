@@ -36,6 +36,11 @@ class System(ABC):
         """An approximate inverse of `I - A`, from what `make` builds for the chain, if its rows are at hand."""
         return None
 
+    @property
+    def stored(self) -> Dynamics | None:
+        """`P`, if `A` is not its transpose and all its rows are in this process's main memory."""
+        return None
+
     def dense(self) -> Vector | None:
         """`I - A`, if it is at hand."""
         return None
@@ -89,6 +94,10 @@ class Values(System):
 
     def preconditioner(self, make: PreconditionerFactory, values: Vector) -> Preconditioner | None:
         return self.chain.preconditioner(make, values)
+
+    @property
+    def stored(self) -> Dynamics | None:
+        return self.chain.explicit.dynamics if self.chain.explicit else None
 
     def dense(self) -> Vector | None:
         return _dense(self.chain.explicit) if self.chain.explicit else None

@@ -13,6 +13,9 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 from bellwright.runtime import lanes
 from bellwright.runtime.lanes import LANES
 
+# The element types and numbers of axes that an array may have.
+_TILED, _DOUBLES, _SINGLES = [(types.float64, 3)], [(types.float64, 1)], [(types.float32, 1)]
+
 
 class _LanesType(types.Type):  # type: ignore[misc]
     pass
@@ -46,6 +49,25 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return context.get_dummy_value()
 
 
+def _address_in_vector(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
+    """That of `args[0][args[1]]`, and the type of what lies there."""
+    numbers = context.make_array(signature.args[0])(context, builder, args[0])
+    kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    first = builder.gep(numbers.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
+    return builder.bitcast(first, kind.as_pointer()), kind
+
+
+def _load_from(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address, kind = _address_in_vector(context, builder, signature, args)
+    loaded = builder.load(address, align=4, typ=kind)
+    return loaded if kind == _vector() else builder.fpext(loaded, _vector())
+
+
+def _store_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    builder.store(args[2], _address_in_vector(context, builder, signature, args)[0], align=8)
+    return context.get_dummy_value()
+
+
 def _filled(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     number, index = context.cast(builder, args[0], signature.args[0], types.float64), ir.IntType(32)
     first = builder.insert_element(ir.Constant(_vector(), None), number, index(0))
@@ -69,11 +91,11 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
     return lambda context, builder, signature, args: getattr(builder, instruction)(*args)
 
 
-def _define(function: Any, generate: Callable[..., Any], result: Any, *kinds: type) -> None:
+def _define(function: Any, generate: Callable[..., Any], result: Any, *kinds: type, array: Any = _TILED) -> None:
     def typer(one: Any, two: Any = None, three: Any = None, four: Any = None) -> Any:
         given = [kind for kind in (one, two, three, four) if kind is not None]
-        is_tiled = not isinstance(one, types.Array) or (one.dtype, one.ndim, one.layout) == (types.float64, 3, "C")
-        return result if is_tiled and len(given) == len(kinds) and all(map(isinstance, given, kinds)) else None
+        fits = not isinstance(one, types.Array) or (one.layout == "C" and (one.dtype, one.ndim) in array)
+        return result if fits and len(given) == len(kinds) and all(map(isinstance, given, kinds)) else None
 
     typer.pysig = signature_of(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda _: typer)
@@ -84,6 +106,8 @@ def _define_all() -> None:
     result, place = _LanesType("lanes"), (types.Array, types.Integer, types.Integer)
     _define(lanes.load, _load, result, *place)
     _define(lanes.store, _store, types.none, *place, _LanesType)
+    _define(lanes.load_from, _load_from, result, *place[:2], array=_DOUBLES + _SINGLES)
+    _define(lanes.store_at, _store_at, types.none, *place[:2], _LanesType, array=_DOUBLES)
     _define(lanes.filled, _filled, result, types.Number)
     _define(lanes.add_product, _add_product, result, *[_LanesType] * 3)
     _define(lanes.where_above, _where_above, result, *[_LanesType] * 4)
@@ -95,4 +119,5 @@ def _define_all() -> None:
 _OPERATORS = operator.add, operator.sub, operator.mul, operator.truediv
 _define_all()
 
-GENERATORS: dict[Any, tuple[Any, ...]] = {lanes.load: (_define_all,)}  # part of each kernel that loads lanes
+# Part of each kernel that loads lanes.
+GENERATORS: dict[Any, tuple[Any, ...]] = {lanes.load: (_define_all,), lanes.load_from: (_define_all,)}

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import helper
@@ -57,6 +58,15 @@ def load(tiles: Vector, tile: int, item: Any) -> Lanes:
 
 def store(tiles: Vector, tile: int, item: Any, lanes: Lanes) -> None:
     tiles[tile, item] = lanes
+
+
+def load_from(numbers: NDArray[Any], position: Any) -> Lanes:
+    """From anywhere in a plain vector, of single or double precision."""
+    return numbers[int(position) : int(position) + LANES].astype(np.float64)
+
+
+def store_at(numbers: Vector, position: int, lanes: Lanes) -> None:
+    numbers[position : position + LANES] = lanes
 
 
 def filled(number: float) -> Lanes:

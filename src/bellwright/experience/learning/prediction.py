@@ -13,7 +13,7 @@ from bellwright.experience.chain import Chain
 from bellwright.experience.estimate import Estimate
 from bellwright.experience.logs.log import UNKNOWN_SHARE, Log, check_endings, check_log, rewards_of, start_of_log
 from bellwright.experience.logs.transitions import Transitions
-from bellwright.linear.accelerator import Accelerator
+from bellwright.linear.accelerator import Accelerator, always
 from bellwright.linear.preconditioners import POLYNOMIAL, Stage
 from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.linear.systems import System
@@ -80,9 +80,8 @@ class _Returns:
         weights = frozen(np.ones(log.n_episodes) if log.weights is None else log.weights)
         is_counted, self.counts = _counted_rows(offsets, state, weights, len(log.states), first_only)
         self._episodes = _Episodes(offsets, state, rewards, is_counted, weights)
-        guide: Stage = Accelerator("fitted chain", lambda system: True, lambda *_: self._spread, setup=GUIDE_SETUP)
-        stages = replace(POLYNOMIAL, applies=guide.applies), guide
-        self._solver = ChainSolver(settings=ChainSettings(stages=stages))
+        guide: Stage = Accelerator("fitted chain", always, lambda *_: self._spread, setup=GUIDE_SETUP)
+        self._solver = ChainSolver(settings=ChainSettings(stages=(POLYNOMIAL, guide)))
 
     def moments(self, values: Vector, reward_weight: float = 1.0) -> Vector:
         """Each state's mean return, and the mean of its squared distance from `values`."""

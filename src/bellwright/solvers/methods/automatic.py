@@ -8,9 +8,8 @@ from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from bellwright.linear.accelerator import Accelerator
+from bellwright.linear.accelerator import Accelerator, sweeps_per_digit
 from bellwright.linear.dense import DENSE_STATES, solve_small
-from bellwright.linear.preconditioners import MODERATE_DISCOUNT
 from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.linear.stagnation import Stagnation
 from bellwright.linear.systems import centred, is_within, less_common_part
@@ -29,7 +28,7 @@ FORCING = 0.1  # a policy that may yet change is evaluated until this share of t
 CHEAP_BACKUP = 50  # sweeps of the policy: a backup that costs more makes that share smaller in proportion
 CHANGING_SWEEPS = 0.3, 10  # the least and the most for a policy that is still changing, for each of 1 / (1 - discount),
 SWEEPS_PER_BACKUP = 3  # and between those, this many times the work of choosing it
-LOOKAHEAD_SWEEPS = 25  # for each stage that evaluation has passed: about a quarter of what it then costs
+LOOKAHEAD_SHARE, LOOKAHEAD_SWEEPS = 0.5, 75  # of what evaluation costs to set up, and at most, for backups after it
 # Shares of the states that change their action in a round.
 FEW_CHANGES = 1e-4  # up to here they are best followed up one by one
 SOME_CHANGES = 1e-3  # from here the policy is unlikely to be among the last
@@ -142,7 +141,10 @@ PUSHES: tuple[Push, ...] = (
         setup=25,
     ),
 )
-BYPASSES: tuple[Bypass, ...] = (Accelerator(GAUSS_SEIDEL, OrderedSweeps.has_quick_exits, OrderedSweeps.to_goal),)
+BYPASSES: tuple[Bypass, ...] = (
+    Accelerator(GAUSS_SEIDEL, OrderedSweeps.has_small_components, OrderedSweeps.to_goal, setup=50),
+    Accelerator(GAUSS_SEIDEL, OrderedSweeps.has_exits, OrderedSweeps.to_goal, setup=600),  # it may take hundreds
+)
 NEARBY: Search = Accelerator("nearby actions", suits_nearby_search, NearbySearch)
 
 
@@ -244,11 +246,6 @@ class InexactPolicyIteration:
             self._chain = operator.linearize(backup.values, backup.choice)
         backup_cost = operator.entries / self._chain.entries
         self._chain_share = 1 / backup_cost
-        if self._solver.has_only_sweeps and monitor.changes > SOME_CHANGES and operator.discount <= MODERATE_DISCOUNT:
-            # Krylov steps would cost far more than these, and bring the best policy no nearer.
-            least, most = (share / (1 - operator.discount) for share in CHANGING_SWEEPS)
-            count = math.ceil(min(max(least, SWEEPS_PER_BACKUP * backup_cost), most))
-            return centred(operator, self._chain.sweep(backup.image, count))
         tolerance = monitor.tolerance(FORCING * min(1, CHEAP_BACKUP / backup_cost)) if is_new else 0.0
         return self._evaluated(self._chain, backup, max(goal / 2, tolerance), goal)
 
@@ -277,14 +274,20 @@ class InexactPolicyIteration:
     def _evaluated(self, chain: Bellman, backup: Backup, tolerance: float, goal: float) -> Vector:
         operator, solver = self._operator, self._solver
         sweep = solver.by_sweeps(chain, backup.image, tolerance)
-        if self._ordered and not is_within(chain, sweep, tolerance):
+        if not is_within(chain, sweep, tolerance):
             bypasses, self._bypasses = self._bypasses, ()
             for bypass in bypasses:
-                if bypass.applies(self._ordered):
+                if self._ordered and bypass.is_due(sweeps_per_digit(chain.discount)) and bypass.applies(self._ordered):
                     self._techniques.add(bypass.name)
                     return bypass.run(self._ordered, backup, goal)
-        sweep = solver.by_krylov(chain, sweep, tolerance)
-        lookahead = LOOKAHEAD_SWEEPS * solver.stages_passed * chain.entries / operator.entries
+            if self._monitor.changes > SOME_CHANGES and operator.discount < 1:
+                # Krylov steps would cost far more than these, and bring the best policy no nearer.
+                least, most = (share / (1 - operator.discount) for share in CHANGING_SWEEPS)
+                count = math.ceil(min(max(least, SWEEPS_PER_BACKUP / self._chain_share), most))
+                if relaxed := solver.relaxed(chain, sweep, count):
+                    return centred(operator, relaxed)
+            sweep = solver.by_krylov(chain, sweep, tolerance)
+        lookahead = min(LOOKAHEAD_SHARE * solver.setup, LOOKAHEAD_SWEEPS) * self._chain_share
         if self._monitor.changes >= MANY_CHANGES and lookahead > 0.25:
             sweep = operator.sweep(sweep.image, 1 + int(lookahead))
         return centred(operator, sweep)

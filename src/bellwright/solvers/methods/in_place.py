@@ -9,7 +9,6 @@ import numpy as np
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.linear.accelerator import Techniques
-from bellwright.linear.preconditioners import HEAVY_DISCOUNT, MODERATE_DISCOUNT
 from bellwright.model import Dynamics
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
@@ -43,18 +42,13 @@ class OrderedSweeps:
             return cls(bellman, techniques, limits)
         return None
 
-    def has_quick_exits(self) -> bool:
-        """Whether sweeps from the exits will beat Krylov steps.
+    def has_exits(self) -> bool:
+        """Whether most states are left for good, so that sweeps from the exits converge whatever the discount."""
+        return bool(2 * self._components.sizes[self._components.is_closed].sum() < self._bellman.space.size)
 
-        They converge whatever the discount if most states are left for good. Under a moderate discount Krylov steps are
-        quick too, so the components have to be small as well.
-        """
-        discount, size = self._bellman.discount, self._bellman.space.size
-        if discount <= HEAVY_DISCOUNT:
-            return False
-        sizes = self._components.sizes
-        has_exits = 2 * sizes[self._components.is_closed].sum() < size
-        return bool(has_exits and (discount > MODERATE_DISCOUNT or sizes.max() <= SMALL_SHARE * size))
+    def has_small_components(self) -> bool:
+        """Whether, beyond that, each sweep is over a small part of the states."""
+        return self.has_exits() and bool(self._components.sizes.max() <= SMALL_SHARE * self._bellman.space.size)
 
     def to_goal(self, backup: Backup, goal: float, sweeps: int = SWEEPS) -> Vector:
         """Sweep component after component, nearest to the best state first, until the goal or the budget is met."""
