@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 from functools import partial
 
 import pytest
@@ -9,12 +10,24 @@ import bellwright as bw
 from bellwright.formats import prism_reader
 
 
+@pytest.mark.parametrize(("extension", "flag"), [(".prism", "--prism"), (".nm", "--prism"), (".jani", "--jani")])
+def test_a_program_gets_the_command_that_exports_it(extension, flag, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = "-my $model; {x}"
+    (tmp_path / (name + extension)).touch()
+    with pytest.raises(bw.ModelError) as error:
+        bw.read(name + extension)
+    words = shlex.split(str(error.value).splitlines()[-1])
+    assert words[:3] == ["storm", flag, f"./{name}{extension}"]
+    assert words[-2:] == ["--exportbuild", f"./{name}.umb"]
+
+
 def test_a_missing_file_an_unknown_extension_and_a_foreign_option_are_named(tmp_path):
     with pytest.raises(bw.ModelError, match=r"absent\.drn: there is no such file"):
         bw.read(tmp_path / "absent.drn")
-    (tmp_path / "model.prism").touch()
-    with pytest.raises(bw.ModelError, match=r"\.prism files cannot be read.*\.umb"):
-        bw.read(tmp_path / "model.prism")
+    (tmp_path / "model.mat").touch()
+    with pytest.raises(bw.ModelError, match=r"\.mat files cannot be read.*\.umb"):
+        bw.read(tmp_path / "model.mat")
     with pytest.raises(bw.ModelError, match=r"\.pomdp files cannot be written.*\.mdp"):
         bw.write(random_model(0), tmp_path / "model.pomdp")
     bw.write(random_model(0), tmp_path / "MODEL.DRN")
