@@ -13,7 +13,8 @@ from bellwright.runtime.messages import ColumnOption, Message, Option
 
 PACKAGE = Path(bw.__file__).parent
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
-OTHER_PROGRAMS = {("extras.py", "--python"), ("team.py", "--mpi")}  # of uv and of srun
+STORM = ("--buildchoicelab", "--buildfull", "--constants", "--exportbuild", "--jani", "--prism", "--prismcompat")
+OTHER_PROGRAMS = {("extras.py", "--python"), ("team.py", "--mpi"), *(("programs.py", flag) for flag in STORM)}
 KINDS = {"Option": Option, "ColumnOption": ColumnOption}
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 import os
-import shlex
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bellwright.formats.programs import refuse_program
 from bellwright.model import Model, ModelError, check_model
 from bellwright.model.batch import Batch
 from bellwright.runtime.files import PathLike, stamp
@@ -35,14 +35,6 @@ _WRITERS = {
     ".umb": "umb.write_umb",
     ".tra": "prism_writer.write_prism",
     ".mdp": "cassandra.write_cassandra",
-}
-_STORM_EXPORT = "--buildfull --buildchoicelab --exportbuild {umb}"
-_EXPORTS = {
-    **dict.fromkeys(
-        (".prism", ".pm", ".nm", ".sm"),
-        ("prism {source} -exportmodel {umb}", "storm --prism {source} --prismcompat " + _STORM_EXPORT),
-    ),
-    ".jani": ("storm --jani {source} " + _STORM_EXPORT,),
 }
 
 
@@ -72,7 +64,7 @@ def read(path: PathLike, **options: Any) -> Model:
     path = Path(path).expanduser()
     if not path.exists():
         raise ModelError(f"{path}: there is no such file.")
-    _refuse_programs(path)
+    refuse_program(path)
     reader = _function_for(path, _READERS, "read")
     _check_options(reader, path, options)
     try:
@@ -125,17 +117,6 @@ def _function_for(path: Path, functions: dict[str, str], done: str) -> Callable[
     module, name = functions[extension].rsplit(".", 1)
     function: Callable[..., Any] = getattr(import_module(f"{__name__}.{module}"), name)
     return function
-
-
-def _refuse_programs(path: Path) -> None:
-    if commands := _EXPORTS.get(path.suffix.lower()):
-        # The dot keeps a name that begins with a dash from being taken for a flag.
-        source, umb = (shlex.quote(os.path.join(".", name)) for name in (path, path.with_suffix(".umb")))
-        raise ModelError(
-            f"{path} is a program, from which a model checker must first build the states. Export those, and read the "
-            ".umb file. Give open constants to Storm as --constants N=3, or to PRISM as -const N=3.\n"
-            + "\n".join("  " + command.format(source=source, umb=umb) for command in commands)
-        )
 
 
 def _check_options(reader: Callable[..., Any], path: Path, options: dict[str, Any]) -> None:
