@@ -60,3 +60,8 @@ def test_what_is_wrong_with_a_cohort_of_draws_is_named():
         bw.cohort([model, model.with_rewards({"other": [1, 2]})], 3)
     with pytest.raises(bw.ModelError, match="in 1,000 draws are more than"):
         bw.cohort([model] * 1000, 1_000_000)
+
+
+def test_the_last_row_has_the_rewards_of_its_own_step_where_the_model_goes_on():
+    stages = [bw.from_arrays(np.ones((2, 1, 1)), [[age], [-age]], axes=CHAINS, start=0) for age in (1, 2, 3)]
+    assert bw.cohort(bw.by_step(stages), 2).rewards["reward"].tolist() == [[1, 2, 3], [-1, -2, -3]]

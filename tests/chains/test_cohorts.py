@@ -200,3 +200,14 @@ def test_a_cohort_is_drawn_by_its_groups(patients):
     assert [text.get_text() for text in legend.get_texts()] == ["dead", "alive"]
     assert bw.plot.cohort(found.grouped()).get_legend() is None  # sets that overlap cannot be stacked
     assert len(bw.plot.cohort(found.model, 3).collections) == 3
+
+
+def test_the_reward_of_a_tiny_cohort_is_not_proven_to_be_0():
+    trace = bw.cohort(bw.from_arrays([[1]], [1e-30], start=0), 1, size=1e-300)
+    assert trace.reward_bounds["reward"][1][0] >= Fraction(1e-30) * Fraction(1e-300)
+
+
+def test_discounts_that_rise_and_fall_for_long_leave_the_totals_close():
+    trace = bw.cohort(bw.from_arrays([[1]], [1], start=0), 2200, discount=[0.5, 2] * 1100)
+    lower, upper = trace.total_bounds["reward"]
+    assert_within(lower[-1], 1650, upper[-1], 1650)

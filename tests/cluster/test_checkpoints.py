@@ -106,6 +106,13 @@ def test_a_checkpoint_of_another_objective_is_refused(path, change):
         bw.solve(MODEL, replace(bw.Horizon(5), **change), checkpoint=path)
 
 
+def test_discounts_by_step_are_not_taken_for_the_same_numbers_by_state(path):
+    discounts = np.linspace(0.5, 1, MODEL.n_states)
+    stop(path, 1, bw.Horizon(len(discounts), discounts))
+    with pytest.raises(bw.ModelError, match="not for Horizon"):
+        bw.solve(MODEL, bw.Horizon(len(discounts), discounts[None]), checkpoint=path)
+
+
 def test_a_checkpoint_of_another_policy_is_refused(path):
     objective = bw.Horizon(20)
     best, worst = bw.solve(MODEL, objective).policy, bw.solve(MODEL, replace(objective, minimize=True)).policy

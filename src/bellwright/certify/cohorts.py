@@ -50,8 +50,9 @@ class Drift(NamedTuple):
     def amounts(self, sums: Vector, sizes: Vector, *, terms: int, largest: float, scale: float) -> Amounts:
         """From sums of so many `terms`, each a share times a reward up to the `largest`, and of their sizes."""
         check_size(scale * largest)
-        underflow = largest * self.underflow + (SMALLEST_NORMAL if largest else 0.0)
-        return Amounts(frozen(scale * sums), padded(scale * (sizes * self.after(terms + 3).relative + underflow)))
+        # The sums may underflow, and so may their products with the scale.
+        underflow = scale * largest * self.underflow + ((1 + scale) * SMALLEST_NORMAL if largest else 0.0)
+        return Amounts(frozen(scale * sums), padded(scale * sizes * self.after(terms + 3).relative + underflow))
 
 
 def running_totals(own: Amounts, earlier: Amounts, weights: tuple[Vector, Vector], discounts: Vector) -> Amounts:
@@ -60,7 +61,8 @@ def running_totals(own: Amounts, earlier: Amounts, weights: tuple[Vector, Vector
     with np.errstate(over="ignore", invalid="ignore"):
         powers = np.cumprod(np.append(1.0, discounts))
         # A power that underflows loses less than the smallest normal number, which later discounts may multiply.
-        lost = SMALLEST_NORMAL * np.prod(np.maximum(discounts, 1))
+        has_underflowed = np.maximum.accumulate(powers[:-1] < SMALLEST_NORMAL)
+        lost = SMALLEST_NORMAL * np.cumprod(np.append(1.0, np.where(has_underflowed, np.maximum(discounts, 1), 1.0)))
 
         def totals(at_start: Vector, at_end: Vector, powers: Vector = powers) -> Vector:
             terms = np.zeros(at_start.shape)

@@ -25,7 +25,7 @@ from bellwright.operators import Backup, Range, Rounding, Space
 from bellwright.operators.protocol import rounding_at
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.jit import helper, kernel
-from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, Number, padded, roundings
+from bellwright.runtime.rounding import SMALLEST_FLOAT, SMALLEST_NORMAL, UNIT_ROUNDOFF, Number, padded, roundings
 
 SETTLED_AFTER = 1000  # a shorter horizon is always worked out in full
 PATIENT_STEPS = 1_000_000  # after so many, with a hundred times as many left, a leap is made whatever its width
@@ -208,6 +208,8 @@ def _after(errors: Errors, step: Step, extent: Range, residual: Range, image: Ra
     gains = max(rewards.high, 0.0) + growth * max(high, 0.0)
     losses = max(-rewards.low, 0.0) + growth * max(-low, 0.0)
     excess = discount * excess + 2 * share * min(gains, losses) + given.reward_residue
+    if given.rows:  # a probability that underflowed when it was mixed is not within a share of itself
+        excess += growth * size * SMALLEST_NORMAL
     is_by_state = step.rounding.spread == 0 and step.rounding.absolute == 0
     excess += min(error, 1e-300) if is_by_state else error
     return Errors(discount * uniform + error, share, excess), error, size

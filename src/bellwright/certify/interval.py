@@ -49,6 +49,13 @@ class Interval(NamedTuple):
         return self.lower / 2 + self.upper / 2
 
     @property
+    def estimates(self) -> Vector:
+        """The `middle`, but where a bound is still open, the other one or 0: an infinity would pass for a value."""
+        is_open_below, is_open_above = (np.isinf(bound) & (self.lower < self.upper) for bound in self)
+        lower = np.where(is_open_below, np.where(is_open_above, 0.0, self.upper), self.lower)
+        return (lower + np.where(is_open_above, lower, self.upper)) / 2
+
+    @property
     def magnitudes(self) -> Vector:
         """No value is larger in size."""
         return np.maximum(-self.lower, self.upper)

@@ -17,10 +17,10 @@ def robust_q_values(bellman: IntervalBellman, following: Interval) -> tuple[Vect
 
     The least expectation over a row's intervals moves by no more than the values do.
     """
-    values, rounding = following.middle, bellman.rounding
+    values, rounding = following.estimates, bellman.rounding
     q = bellman.rewards + bellman.expect(values)
     span = 2 * (max(bellman.discount, 1.0) * float(np.abs(values).max()) + bellman.largest_extras())
-    inherited = bellman.discount * following.gap / 2
+    inherited = bellman.discount * following.gap / 2 if bellman.discount else 0.0
     return q, inherited + bellman.span_error * span + rounding.relative * (span + np.abs(q)) + rounding.underflow
 
 

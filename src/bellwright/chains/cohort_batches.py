@@ -222,7 +222,7 @@ class Following(NamedTuple):
             raise Untiled
         n_tiles, size = tile_count(len(batch)), model.n_states
         schedule = schedule_for(model, self.policy, steps, at_end=True) if model.has_choices else None
-        with_earlier = self.counting != "start" and len(batch.turns(steps)) > 1
+        with_earlier = self.counting != "start" and len(batch.turns(steps + 1)) > 1
         now = alike(starts[0], n_tiles) if len(starts) == 1 else tiled(starts)[0]
         shares = np.empty((len(batch), steps + 1, size))
         # By reward, for its own step and any one before: the sum, and the sum of the sizes, by draw and time.

@@ -235,8 +235,8 @@ def _decode_lookahead(fields: Any, model: Model) -> Lookahead:
     ended = _mask(fields["ended"], model.n_states) if "ended" in fields else None
     discount = fields["discount"]
     discount = _vector(discount, model.n_states) if isinstance(discount, list) else float(discount)
-    ahead = Lookahead(reward, discount, lower, upper, bool(fields["minimize"]), ended)
+    errors = _vector(fields["reward_error"], model.n_pairs) if "reward_error" in fields else None
+    ahead = Lookahead(reward, discount, lower, upper, bool(fields["minimize"]), ended, reward_error=errors)
     if model.time == "steps":
         return ahead
-    errors = _vector(fields["reward_error"], model.n_pairs) if "reward_error" in fields else None
-    return ahead._replace(reward=_vector(reward, model.n_pairs), rate=float(fields["rate"]), reward_error=errors)
+    return ahead._replace(reward=_vector(reward, model.n_pairs), rate=float(fields["rate"]))

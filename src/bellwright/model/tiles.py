@@ -116,7 +116,7 @@ def stretches(
     batch: Batch, steps: int, schedule: Schedule | None, *, at_end: bool, with_earlier: bool, is_backwards: bool = False
 ) -> Iterator[Stretch]:
     """Those that cover the steps, with one more for the time `at_end`. Each has the pairs of the batch's outline."""
-    turns = batch.turns(steps)
+    turns = batch.turns(steps + at_end)
     cuts = {*turns, *(() if schedule is None else schedule.turns()), steps, steps + at_end}
     spans = list(pairwise(sorted(cuts | {turn + 1 for turn in turns if turn and with_earlier})))
 

@@ -207,7 +207,7 @@ def solution_of(problem: Problem) -> Solution:
     solution = problem.process.solution(
         model=model,
         objective=objective,
-        values=_midpoints(interval, answer.is_accurate),
+        values=_midpoints(interval) if answer.is_accurate else interval.estimates,
         lower=interval.lower,
         upper=interval.upper,
         policy=answer.policy if given is None else given,
@@ -336,16 +336,10 @@ def _open_checkpoint(problem: Problem, path: PathLike | None, every: float) -> N
         open_checkpoint(problem, path, every)
 
 
-def _midpoints(interval: Interval, is_accurate: bool) -> Vector:
-    """Where only one bound is finite so far, that one."""
-    lower, upper = interval
-    if is_accurate:
-        values = np.empty(len(lower))
-        in_parallel(_halfway, even_blocks(len(values)), lower, upper, values)
-        return values
-    is_open_below, is_open_above = np.isinf(lower) & (lower < upper), np.isinf(upper) & (lower < upper)
-    lower = np.where(is_open_below, np.where(is_open_above, 0.0, upper), lower)
-    return (lower + np.where(is_open_above, lower, upper)) / 2
+def _midpoints(interval: Interval) -> Vector:
+    values = np.empty(len(interval.lower))
+    in_parallel(_halfway, even_blocks(len(values)), *interval, values)
+    return values
 
 
 def _halfway(start: int, stop: int, lower: Vector, upper: Vector, values: Vector) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from bellwright.certify import Interval, Verdict
 from bellwright.certify.horizon import ALIKE, SETTLED_AFTER, Errors, Outlook, Stage, Step, carried, outlook
 from bellwright.certify.interval import rounded_up
-from bellwright.certify.tolerance import USELESS_WIDTH
+from bellwright.certify.tolerance import USELESS_WIDTH, check_size
 from bellwright.graph.reachability import Graph
 from bellwright.model import Horizon, ModelError, Policy, Reach, Schedule
 from bellwright.model.by_step import SMALL_STEP
@@ -60,6 +60,7 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
     assert steps is not None
     choices = process.recorder(steps)
     if steps == 0:
+        check_size(float(np.abs(last).max()))
         idle = Schedule(model, model.dynamics.first_pair[:-1], None, choices)
         return Answer(Interval(last + 0.0, last + 0.0), idle, 0.0, True, method=METHOD)
 
@@ -77,7 +78,10 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
     if (policy := problem.given) is None:
         first = choices.at(0)
         policy = Schedule(model, first.choice, first.weights, choices)
-    return Answer(interval, policy, loss, is_accurate, problem.lookahead(one_step_less().interval, ended), METHOD)
+    following = one_step_less().interval
+    if ended is not None:
+        following.lower[ended] = following.upper[ended] = last[ended]
+    return Answer(interval, policy, loss, is_accurate, problem.lookahead(following, ended), METHOD)
 
 
 class BackwardInduction:

@@ -43,7 +43,7 @@ class Lookahead(NamedTuple):
     ended: Mask | None = None  # states where the objective is over, so that every action is worth the state's value
     # With rates or durations `reward` is what each pair earns until its next transition, whose time is discounted:
     rate: float | None = None
-    reward_error: Vector | None = None
+    reward_error: Vector | None = None  # of each pair, if it is not the model's own
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,7 +51,8 @@ class QValues(Mapping[Any, dict[Any, float]]):
     """The worth of each action in each state: `q[state][action]`.
 
     `numpy.asarray(q)` is a matrix by state and action, with NaN where an action is not offered. `per_pair` has the
-    same numbers in the order of the model's pairs, and `error` a proven bound on how far each may be off.
+    same numbers in the order of the model's pairs, and `error` a proven bound on how far each may be off. That is
+    infinite where a solve stopped before it had bounded the values that follow.
     """
 
     model: Model
@@ -65,8 +66,8 @@ class QValues(Mapping[Any, dict[Any, float]]):
         q, error = looked_ahead(model, ahead)
         if ahead.ended is not None:
             pairs = positions(ahead.ended[model.dynamics.pair_state])
-            states = model.dynamics.pair_state[pairs]
-            q[pairs], error[pairs] = Interval(ahead.lower[states], ahead.upper[states]).middle, 0
+            own = Interval(ahead.lower, ahead.upper).take(model.dynamics.pair_state[pairs])
+            q[pairs], error[pairs] = own.estimates, own.widths
         return cls(model, frozen(q), frozen(error), ahead.minimize)
 
     def tied(self, state: Hashable) -> list[Any]:
@@ -152,12 +153,15 @@ def looked_ahead(model: Model, ahead: Lookahead, pairs: Index | None = None) -> 
         dynamics, rewards = dynamics.select(pairs), rewards[pairs]
     bellman, following = CpuBellman(dynamics, rewards, np.max(discount)), Interval(ahead.lower, ahead.upper)
     with np.errstate(invalid="ignore"):
-        values = following.middle
+        values = following.estimates
         value_errors = following.widths / 2 + bellman.rounding.relative * np.abs(values)
         q = rewards + discount * bellman.expect(values)
         # Beside its own rounding, there is room for the two of a counted reward.
         error = padded(discount * bellman.expect(value_errors)) + 4 * UNIT_ROUNDOFF * np.abs(q)
-    return q, np.where(np.isfinite(q), error + bellman.rounding.underflow, 0.0)
+    if ahead.reward_error is not None:
+        error += ahead.reward_error if pairs is None else ahead.reward_error[pairs]
+    # A discount of 0 times an infinite error is NaN.
+    return q, np.where(np.isfinite(q), np.fmin(error + bellman.rounding.underflow, np.inf), 0.0)
 
 
 def q_values(model: Model, objective: Objective, values: Any) -> QValues:

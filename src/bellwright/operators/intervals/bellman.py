@@ -21,7 +21,7 @@ from bellwright.operators.intervals.vertices import (
 )
 from bellwright.operators.protocol import Backup, Operator, Range, Rounding, row_rounding
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, sums_by
-from bellwright.runtime.rounding import UNIT_ROUNDOFF, padded, roundings
+from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded, roundings
 from bellwright.runtime.threads import balanced_blocks, even_blocks, in_parallel
 
 ROW_COST = 8  # finding a row's vertex takes about as long as this many plain passes over it
@@ -45,7 +45,7 @@ class IntervalBellman(Operator):
         self._estimates = self.space.zeros(), np.zeros(len(rewards)), 0.0
         self.row_error = 4 * dynamics.row_error + 8 * UNIT_ROUNDOFF
         self.span_error = padded(2 * dynamics.row_error + (10 * longest + 16) * UNIT_ROUNDOFF)
-        self.reward_error = 6 * self.span_error * self.largest_extra
+        self.reward_error = self._error_of_extras()
 
     @property
     def rounding(self) -> Rounding:
@@ -79,11 +79,16 @@ class IntervalBellman(Operator):
         fixed.policy = policy
         if self.largest_extra:
             fixed.largest_extra = float(self.largest_extras()[policy.support()[0]].max())
-            fixed.reward_error = 6 * self.span_error * fixed.largest_extra
+            fixed.reward_error = fixed._error_of_extras()
         if policy.weights is not None:
-            mixing = (2 * int(np.diff(self.dynamics.first_pair).max()) + 8) * UNIT_ROUNDOFF
+            first_pair = self.dynamics.first_pair
+            actions = int(np.diff(first_pair).max())
+            miss = float(np.abs(np.add.reduceat(policy.weights, first_pair[:-1]) - 1).max())
+            mixing = (2 * actions + 8) * UNIT_ROUNDOFF + padded(miss)
             fixed.row_error += mixing
             fixed.reward_error += (mixing + 2 * self.span_error) * fixed.largest_reward
+            if self.rewards.any():  # their products with the weights may underflow, even where all values are 0
+                fixed.reward_error += actions * SMALLEST_FLOAT
         return fixed
 
     def earning(self, rewards: Vector, extras: Vector) -> IntervalBellman:
@@ -167,6 +172,11 @@ class IntervalBellman(Operator):
         return CpuBellman(
             Dynamics(first_pair, Rows.of(*vertex), shared_row, longest, self.row_error), rewards, self.discount
         )
+
+    def _error_of_extras(self) -> float:
+        """It holds even where all values are 0, and the plain rounding allows for no underflow."""
+        underflow = self.longest_row * SMALLEST_FLOAT if self.largest_extra else 0.0
+        return 6 * self.span_error * self.largest_extra + underflow
 
     def _ceilings(self, values: Vector) -> tuple[Vector, float]:
         """An estimate for each pair, and how far above it the pair's expected worth can be.

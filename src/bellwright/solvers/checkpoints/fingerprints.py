@@ -32,7 +32,9 @@ def _objective_text(model: Model, objective: Objective, ranks: Ranks) -> str:
     if settings.get("counting") == "start":  # as in files from before it could be anything else
         del settings["counting"]
     if not isinstance(settings.get("discount", 1.0), float):
-        settings["discount"] = zlib.crc32(discount_table(settings["discount"], model.states).tobytes())
+        table = discount_table(settings["discount"], model.states)
+        # Those by step may be the same numbers as those by state.
+        settings["discount"] = f"{len(table)}x{table.shape[1]} table {zlib.crc32(table.tobytes()):08x}"
     for name in "terminal_values", "target", "avoid":
         if (given := settings.get(name)) is not None:
             is_set = name != "terminal_values"

@@ -16,7 +16,7 @@ import numpy as np
 from bellwright.certify import Certificate, Equation, Interval, Tolerance
 from bellwright.certify.exact import InDecimals
 from bellwright.certify.gain import ClosedSets, bias_from, less, likeliest_states, total_by_residual
-from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH, USELESS_WIDTH
+from bellwright.certify.tolerance import FLOAT_WIDTH, RELATIVE_WIDTH, USELESS_WIDTH, check_size
 from bellwright.graph.end_components import EndComponents, end_components
 from bellwright.graph.groups import greatest_by
 from bellwright.graph.reachability import Graph
@@ -56,6 +56,7 @@ def solve_average(objective: Average, problem: Problem) -> Answer:
             if finer := in_decimals(InDecimals.gain, problem, choice):
                 problem.techniques.add("more digits")
                 interval = interval.intersection(finer)
+    check_size(float(interval.least_magnitudes.max()))
     answer = answer_from(problem, Certificate(interval, choice), is_accurate)
 
     @cache  # the bias takes longer than the gain, so it is only worked out when it is read
@@ -64,9 +65,9 @@ def solve_average(objective: Average, problem: Problem) -> Answer:
         return Bias(problem.sign * values + 0.0, bounds.signed(problem.sign))
 
     def lookahead() -> Lookahead:
-        model, (lower, upper), widths = problem.model, bias().interval, interval.widths
-        excess = objective.reward_in(model).per_pair - problem.sign * interval.middle[model.dynamics.pair_state]
-        return Lookahead(excess, 1.0, lower - widths, upper + widths, problem.sign < 0)
+        gain = interval.signed(problem.sign).take(problem.model.dynamics.pair_state)
+        excess = objective.reward_in(problem.model).per_pair - gain.middle
+        return Lookahead(excess, 1.0, *bias().interval, problem.sign < 0, reward_error=gain.abs_error)
 
     extras = {"bias": lambda: bias().values, "bias_bounds": lambda: tuple(bias().interval)}
     return answer._replace(extras=extras, lookahead=lookahead)
