@@ -13,7 +13,7 @@ from bellwright.solvers.lookahead import Lookahead, QValues
 
 def assert_q_values_hold(q, truth):
     for pair, (found, error, exact) in enumerate(zip(q.per_pair.tolist(), q.error.tolist(), truth, strict=True)):
-        assert np.isfinite(found) and abs(Fraction(found) - exact) <= error, f"pair {pair}"
+        assert abs(Fraction(found) - exact) <= error, f"pair {pair}"
 
 
 def worth_of_pairs(model, values, discount=1):

@@ -58,7 +58,7 @@ def _induced(problem: Problem, process: Process, last: Vector, ended: Mask | Non
         raise ModelError(f"the method {problem.method!r} does not apply to a Horizon. Use {METHOD!r} or 'auto'.")
     model, steps, last = problem.process.model, problem.objective.n_decisions, problem.sign * last
     assert steps is not None
-    choices = process.recorder(steps)
+    choices = problem.process.recorder(steps)
     if steps == 0:
         check_size(float(np.abs(last).max()))
         idle = Schedule(model, model.dynamics.first_pair[:-1], None, choices)
@@ -135,7 +135,8 @@ class BackwardInduction:
         if isinstance(given, Schedule):
             policy = given.steps[step]
         else:
-            policy = Policy.unchecked(self._process.model.at(step), certificate.choice, proposal.backup.log_weights)
+            model = self._problem.process.model.at(step)
+            policy = Policy.unchecked(model, certificate.choice, proposal.backup.log_weights)
         return self._problem.round(self.space.get(proposal.backup.image), certificate, policy)
 
     @property
