@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 
 MOST_DIGITS = 10  # more would only make tables hard to read; JSON and files keep them all
@@ -40,6 +41,39 @@ def number(value: float, digits: int = 6) -> str:
         return ""
     whole_digits = len(f"{abs(value):.0f}")
     return f"{value + 0.0:.{max(digits, whole_digits) if whole_digits <= 12 else digits}g}"
+
+
+def factor(value: float) -> str:
+    """A discount, rounded but never to 1.
+
+    >>> factor(1 / 1.03), factor(0.99999), factor(1 / 1.0000003)
+    ('0.9709', '0.99999', '0.9999997')
+    """
+    return number(value, max(4, 3 + _nines(value)))
+
+
+def percent(share: float, digits: int = 3) -> str:
+    """A share, which reads 0% or 100% only if it is.
+
+    >>> percent(0.61455), percent(0.9999998), percent(0.000504), percent(1), percent(12.5)
+    ('61.5%', '99.99998%', '0.0504%', '100%', '1,250%')
+    """
+    return "" if math.isnan(share) else grouped(number(100 * share, percent_digits(share, digits))) + "%"
+
+
+def percent_digits(share: float, digits: int) -> int:
+    """As many digits as tell a share from 100%, and at least those given."""
+    return min(max(digits, 2 + _nines(share)), 15)
+
+
+def grouped(numbers: str) -> str:
+    """With commas between the thousands. The text must hold no labels."""
+    return re.sub(r"(?<![\d.])\d{4,}", lambda whole: f"{int(whole[0]):,}", numbers)
+
+
+def _nines(value: float) -> int:
+    """How many digits a number shares with 1."""
+    return int(-math.log10(abs(1 - value))) if 0 < abs(1 - value) < 1 else 0
 
 
 def at_least(lower: float, digits: int = 3) -> str:

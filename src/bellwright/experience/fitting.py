@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,6 +15,7 @@ from bellwright.experience.arguments import check_confidence
 from bellwright.experience.counts import Counts, checked_shape, given_counts, shares
 from bellwright.experience.logs.derived import recent, with_history
 from bellwright.experience.logs.log import Log, check_endings, check_log, open_endings
+from bellwright.experience.markov import MarkovTest, markov_test
 from bellwright.model import NO_ACTION, Labels, Model, ModelError, Objective, Policy
 from bellwright.model.errors import refuse
 from bellwright.model.per_state import mask_over
@@ -54,7 +55,9 @@ def fit(
     if unknown not in (None, "drop", "stay"):
         raise ModelError(f'unknown must be "drop" or "stay", not {unknown!r}.')
     counts = _counts_of(log, order, options)
-    return Fit(counts.without_unknown() if unknown == "drop" else counts, int(order), float(prior), unknown == "stay")
+    counts = counts.without_unknown() if unknown == "drop" else counts
+    test = partial(markov_test, log, seed=0, order=order) if isinstance(log, Log) else None
+    return Fit(counts, int(order), float(prior), unknown == "stay", test)
 
 
 def model_for(log: Log, objective: Objective, order: int = 1) -> Model:
@@ -88,6 +91,11 @@ class Fit:
     order: int = 1  # how many of the last steps make up a state
     prior: float = 0.0  # the count that was added to every transition of every pair that was seen
     _unknown_stay: bool = False
+    _markov_test: Callable[[], MarkovTest] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Estimates that are handed on must not take the raw log with them."""
+        return vars(self) | {"_markov_test": None}
 
     @property
     def unknown(self) -> list[Any]:
@@ -236,7 +244,8 @@ class Fit:
 
     @cached_property
     def _model(self) -> Model:
-        return self._counts.model(self.prior, (ESTIMATED, *self.notes))
+        model = self._counts.model(self.prior, (ESTIMATED, *self.notes))
+        return model.known_to(model.uncertainty and replace(model.uncertainty, markov_test=self._markov_test))
 
     @cached_property
     def _is_seen(self) -> Mask:

@@ -24,6 +24,7 @@ from bellwright.model.inputs import is_keyed, on_host
 from bellwright.model.model import Model
 from bellwright.model.per_state import mask_over, numbers_over
 from bellwright.model.rewards import Reward, RewardLike, checked_weights
+from bellwright.model.wording import TERSE, Wording
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.messages import Option
 
@@ -32,12 +33,6 @@ NEEDS_TIME = (
     "For a rate r per step, use the discount exp(-r), or 1 / (1 + r) for interest."
 )
 NAMED_STATES = 3  # of a target: more are only counted
-COUNTED = {
-    "start": "",
-    "end": ", counted at each step's end",
-    "trapezoid": ", counted by the trapezoid rule",
-    "simpson": ", counted by Simpson's rule",
-}
 
 
 @dataclass(frozen=True, repr=False)
@@ -122,7 +117,7 @@ class Objective:
     def with_steps(self, steps: int) -> Objective:
         raise ModelError(f"{self!r} has no horizon to vary. Use Horizon.")
 
-    def describe(self, model: Model) -> str:
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
         """What is measured, such as "expected cost at discount 0.99"."""
         raise NotImplementedError
 
@@ -203,9 +198,6 @@ class RewardObjective(Objective):
             return "steps" if model.time == "steps" else "time"
         return "cost" if self.reward_in(model).is_cost else "value"
 
-    def _reward_text(self, model: Model) -> str:
-        return label_text(model.reward_name(self.reward))
-
     def reward_in(self, model: Model) -> Reward:
         return model.reward(self.reward)
 
@@ -223,8 +215,8 @@ class Total(RewardObjective):
     def with_discount(self, discount: float) -> Objective:
         return Discounted(discount, minimize=self.minimize, reward=self.reward)
 
-    def describe(self, model: Model) -> str:
-        return f"expected total {self._reward_text(model)}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        return f"expected total {words.reward(model, self.reward)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -271,8 +263,8 @@ class Discounted(RewardObjective):
     def with_discount(self, discount: float) -> Objective:
         return Discounted(discount, minimize=self.minimize, reward=self.reward)
 
-    def describe(self, model: Model) -> str:
-        return f"expected {self._reward_text(model)} at discount {self.discount:.15g}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        return f"expected {words.reward(model, self.reward)}{words.discount(model, self.discount)}"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -292,8 +284,8 @@ class DiscountedAtRate(RewardObjective):
     def discount_rate(self, model: Model) -> float:
         return self.rate
 
-    def describe(self, model: Model) -> str:
-        return f"expected {self._reward_text(model)} at discount rate {self.rate:.15g}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        return f"expected {words.reward(model, self.reward)}{words.rate(model, self.rate)}"
 
     def __repr__(self) -> str:
         return f"Discounted(rate={self.rate!r}{''.join(', ' + part for part in self._arguments()[:-1])})"
@@ -386,15 +378,15 @@ class Horizon(RewardObjective):
     def with_steps(self, steps: int) -> Objective:
         return replace(self, steps=steps)
 
-    def describe(self, model: Model) -> str:
-        text = f"expected {self._reward_text(model)} over {_length_text(model, self.steps)}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        text = f"expected {words.reward(model, self.reward)} over {words.length(model, self.steps)}"
         if self.rate:
-            text += f" at discount rate {self.rate:.15g}"
+            text += words.rate(model, self.rate)
         if not isinstance(self.discount, float):
-            text += " at varying discounts"
+            text += words.discount(model, None)
         elif self.discount != 1:
-            text += f" at discount {self.discount:.15g}"
-        return text + COUNTED[self.counting]
+            text += words.discount(model, self.discount)
+        return text + words.counting(self.counting)
 
     def lookahead_reward(self, model: Model) -> RewardLike | Vector:
         if self.counting == "start":
@@ -413,11 +405,11 @@ class Average(RewardObjective):
 
     is_per_step: ClassVar[bool] = True
 
-    def describe(self, model: Model) -> str:
-        return f"average {self._reward_text(model)} per {_unit(model)}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        return f"average {words.reward(model, self.reward)} per {words.period(model)}"
 
     def value_name(self, model: Model) -> str:
-        return f"{super().value_name(model).replace('value', 'reward')} per {_unit(model)}"
+        return f"{super().value_name(model).replace('value', 'reward')} per {TERSE.period(model)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -445,9 +437,9 @@ class Reach(Objective):
     def time_bound(self) -> float | None:
         return None if self.within is None else float(self.within)
 
-    def describe(self, model: Model) -> str:
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
         avoiding = "" if self.avoid is None else f" before {_states_text(model, self.avoid)}"
-        within = "" if self.within is None else f" within {_length_text(model, self.within)}"
+        within = "" if self.within is None else f" within {words.length(model, self.within)}"
         return f"probability of reaching {_states_text(model, self.target)}{avoiding}{within}"
 
     def value_name(self, model: Model) -> str:
@@ -475,20 +467,12 @@ class Until(RewardObjective):
         super().__post_init__()
         self._keep_own("target")
 
-    def describe(self, model: Model) -> str:
-        return f"expected {self._reward_text(model)} before reaching {_states_text(model, self.target)}"
+    def describe(self, model: Model, words: Wording = TERSE) -> str:
+        return f"expected {words.reward(model, self.reward)} before reaching {_states_text(model, self.target)}"
 
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         target = mask_over(model.states, self.target, model.sets)
         return target, target
-
-
-def _unit(model: Model) -> str:
-    return "step" if model.time == "steps" else "unit of time"
-
-
-def _length_text(model: Model, length: float) -> str:
-    return counted(int(length), "step") if model.time == "steps" else f"a time of {length:,.15g}"
 
 
 def _per_step_error(discount: Any) -> ModelError:

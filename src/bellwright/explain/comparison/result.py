@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.display.digits import MOST_DIGITS
+from bellwright.display.digits import MOST_DIGITS, percent
 from bellwright.display.sections import Section, as_html, as_text
 from bellwright.display.text import Bounded, Numerals, TextTable, label_text, sentence
 from bellwright.explain.comparison.attribution import Attribution, attribute
@@ -194,7 +194,7 @@ def costliest(one: Alternative, most: int | None) -> dict[str, Any]:
         for now, rows in _by_step(policy, states, steps):
             worded = decisions(now)
             words[rows] = np.fromiter((worded[state] for state in states[rows].tolist()), object)
-    shares = Numerals("" if np.isnan(share) else f"{share:.1%}" for share in one._shares(states))
+    shares = Numerals(map(percent, one._shares(states).round(9)))
     return columns | {"loses": one.contributions[states], "share of the gap": shares}
 
 

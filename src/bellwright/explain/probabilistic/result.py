@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.display.digits import at_most, number
+from bellwright.display.digits import at_most, number, percent
 from bellwright.display.sections import Section, as_html, as_text
 from bellwright.display.text import Numerals, TextTable, counted, html_paragraph, label_text, sentence
 from bellwright.explain.probabilistic.study import Study
@@ -264,7 +264,7 @@ class Sensitivity:
         table = self.strategies()
         shown = {
             "strategy": table["strategy"],
-            "is best": Numerals(f"{share:.1%}" for share in table["probability"]),
+            "is best": Numerals(map(percent, table["probability"])),
             "expected regret": with_errors(table["regret"], table["regret_error"]),
         }
         heading = (
@@ -278,7 +278,7 @@ class Sensitivity:
         shown = {
             "state": table["state"],
             "action": table["action"],
-            "is best": Numerals(f"{share:.1%}" for share in table["probability"]),
+            "is best": Numerals(map(percent, table["probability"])),
             "nominal": ["yes" if is_nominal else "" for is_nominal in table["is_nominal"]],
         }
         return [Section("Where the best action is in doubt", TextTable.of(shown, rows))] if len(table) else []

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 import numpy as np
 
+from bellwright.display.digits import grouped as grouped
 from bellwright.display.text import counted, label_text
 from bellwright.explain.plots.layouts import positions_on_line
 from bellwright.model import Model, Policy
@@ -38,11 +37,6 @@ def instructions(policy: Policy) -> list[tuple[str, str]]:
 def action_name(action: object) -> str:
     """An action at the head of a line, where a bare number would read as a count."""
     return f"{'' if isinstance(action, str) else 'action '}{label_text(action, LONGEST_NAME)}"
-
-
-def grouped(numbers: str) -> str:
-    """With commas between the thousands, as figures are read out. The text must hold no labels."""
-    return re.sub(r"(?<![\d.])\d{4,}", lambda whole: f"{int(whole[0]):,}", numbers)
 
 
 def _where(model: Model, order: Index, ranks: Index, is_ordered: bool) -> str:
