@@ -63,6 +63,17 @@ def _load_from(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return loaded if kind == _vector() else builder.fpext(loaded, _vector())
 
 
+def _look_up(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """One load for each lane, since many processors' own gather is slower than that."""
+    numbers, places = (context.make_array(signature.args[i])(context, builder, args[i]) for i in (0, 1))
+    first, found = context.cast(builder, args[2], signature.args[2], types.intp), ir.Constant(_vector(), None)
+    for lane in range(LANES):
+        place = builder.load(builder.gep(places.data, [builder.add(first, cgutils.intp_t(lane))]))
+        number = builder.load(builder.gep(numbers.data, [builder.zext(place, cgutils.intp_t)]))
+        found = builder.insert_element(found, number, ir.IntType(32)(lane))
+    return found
+
+
 def _store_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     builder.store(args[2], _address_in_vector(context, builder, signature, args)[0], align=8)
     return context.get_dummy_value()
@@ -107,6 +118,7 @@ def _define_all() -> None:
     _define(lanes.load, _load, result, *place)
     _define(lanes.store, _store, types.none, *place, _LanesType)
     _define(lanes.load_from, _load_from, result, *place[:2], array=_DOUBLES + _SINGLES)
+    _define(lanes.look_up, _look_up, result, types.Array, *place[:2], array=_DOUBLES)
     _define(lanes.store_at, _store_at, types.none, *place[:2], _LanesType, array=_DOUBLES)
     _define(lanes.filled, _filled, result, types.Number)
     _define(lanes.add_product, _add_product, result, *[_LanesType] * 3)

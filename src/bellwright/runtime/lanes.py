@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bellwright.runtime.arrays import Vector
+from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper
 
 LANES = 16  # more would spill out of the registers, and fewer leave the multipliers waiting for the last sum
@@ -63,6 +63,11 @@ def store(tiles: Vector, tile: int, item: Any, lanes: Lanes) -> None:
 def load_from(numbers: NDArray[Any], position: Any) -> Lanes:
     """From anywhere in a plain vector, of single or double precision."""
     return numbers[int(position) : int(position) + LANES].astype(np.float64)
+
+
+def look_up(numbers: Vector, places: Index, first: Any) -> Lanes:
+    """The numbers at the `LANES` places from the `first` on."""
+    return numbers[places[int(first) : int(first) + LANES]]
 
 
 def store_at(numbers: Vector, position: int, lanes: Lanes) -> None:

@@ -9,9 +9,9 @@ import numpy as np
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of
 from bellwright.runtime.jit import kernel
+from bellwright.runtime.lanes import LANES, add_product, filled, load_from, look_up, store_at, where_above
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 
-LANES = 4  # rows that are summed side by side, so that no sum waits for its last term
 WINDOW = 2048  # rows are sorted by length within so many: more wastes less padding, and scatters neighbours further
 FLUSHED = 1e-290  # a smaller entry becomes 0, since subnormal numbers are slow
 
@@ -69,24 +69,16 @@ class Stepper:
 @kernel
 def _advance(start: int, stop: int, slices: Slices, x: Vector, y: Vector, weights: Vector, sums: Vector) -> None:
     offsets, columns, entries, diagonal = slices
-    one, two, three, four = np.uint64(1), np.uint64(2), np.uint64(3), np.uint64(LANES)
     for step in range(len(weights)):
-        for which in range(len(sums)):
-            weight, total = weights[step, which], sums[which]
-            if weight > FLUSHED:
-                for state in range(np.uint64(start * LANES), np.uint64(stop * LANES)):
-                    total[state] += weight * x[state]
-        k = np.uint64(offsets[start])
         for group in range(start, stop):
-            i, end = np.uint64(group) * four, np.uint64(offsets[np.uint64(group) + one])
-            a, b = diagonal[i] * x[i], diagonal[i + one] * x[i + one]
-            c, d = diagonal[i + two] * x[i + two], diagonal[i + three] * x[i + three]
-            while k < end:
-                a += entries[k] * x[np.uint32(columns[k])]
-                b += entries[k + one] * x[np.uint32(columns[k + one])]
-                c += entries[k + two] * x[np.uint32(columns[k + two])]
-                d += entries[k + three] * x[np.uint32(columns[k + three])]
-                k += four
-            y[i], y[i + one] = a if a > FLUSHED else 0.0, b if b > FLUSHED else 0.0
-            y[i + two], y[i + three] = c if c > FLUSHED else 0.0, d if d > FLUSHED else 0.0
+            first = group * LANES
+            own = load_from(x, first)
+            for which in range(len(sums)):
+                if weights[step, which] > FLUSHED:
+                    total = sums[which]
+                    store_at(total, first, add_product(load_from(total, first), filled(weights[step, which]), own))
+            image = load_from(diagonal, first) * own
+            for k in range(offsets[group], offsets[group + 1], LANES):
+                image = add_product(image, load_from(entries, k), look_up(x, columns, k))
+            store_at(y, first, where_above(image, filled(FLUSHED), image, filled(0.0)))
         x, y = y, x
