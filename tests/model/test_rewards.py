@@ -57,7 +57,7 @@ def test_a_random_policy_keeps_a_small_difference_of_large_rewards(objective):
 @pytest.mark.parametrize(
     ("reward", "message"),
     [
-        (None, r"several rewards.*--reward \"revenue - cost - fees\""),
+        (None, r"several rewards.*reward=\{'revenue': 1, 'cost': -1, 'fees': -1\}"),
         ({}, "at least one"),
         ({"revenue": 1, "cots": -1}, "no reward 'cots'"),
         ({"revenue": "1"}, "finite number"),

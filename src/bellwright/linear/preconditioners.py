@@ -35,6 +35,7 @@ class Schedule:
         worst = sweeps_per_digit(system.discount)
         self._stages = [stages[0], *(stage for stage in stages[1:] if stage.is_due(worst) and stage.applies(system))]
         self.has_moved = False  # on from the first stage, if only to come back
+        self.coarsens = True  # or else the multigrid is its smoother alone
         self.number = self._failures = self._retreats = 0
         self.elimination_sweeps = ELIMINATION_SWEEPS
         self._made: tuple[System, Stage, Preconditioner] | None = None
@@ -77,13 +78,16 @@ class Schedule:
     def forget_preconditioner(self) -> None:
         self._made = None
 
-    def move(self, was_quick: bool) -> None:
+    def move(self, *, was_quick: bool, has_stalled: bool) -> None:
         """Choose the next stage, after steps on this one."""
         if self.stage.name == ELIMINATION.name and self._retreats < RETREATS:
             self.number -= 1
             self._retreats += 1
         elif not (was_quick or self._is_last):
             self.number, self.has_moved = self.number + 1, True
+        elif not was_quick and self.stage.name == MULTIGRID.name and (has_stalled or not self.coarsens):
+            # Coarse corrections can diverge on a ring that is gone round quickly, which ILU alone solves well.
+            self.coarsens, self._made = not self.coarsens, None
 
     def note_failure(self) -> None:
         """An elimination that was too costly at first becomes worth it once as much has been wasted."""
@@ -129,7 +133,8 @@ def multigrid(
             return None
         order, held = schedule.order(chain, values), absorbing(chain) if discount == 1 else held
         order = order if held is None else order[~held[order]]
-        return Multigrid(chain.pair_rows(), discount, order, coarsest=coarsest, transposed=system.is_transposed)
+        most = coarsest if schedule.coarsens else len(order)
+        return Multigrid(chain.pair_rows(), discount, order, coarsest=most, transposed=system.is_transposed)
 
     return system.preconditioner(make, values)
 

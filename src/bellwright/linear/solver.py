@@ -206,7 +206,7 @@ class ChainSolver:
             most_steps=self.settings.krylov_steps,
             limits=self.limits if system.is_local else UNLIMITED,
         )
-        schedule.move(was_quick=found.error <= goal)
+        schedule.move(was_quick=found.error <= goal, has_stalled=not found.error < system.norm(residual) / 2)
         return found
 
     def _in_rounds(self, system: System, values: Vector, goal: float, one_round: Callable[[Sweep], Sweep]) -> Sweep:

@@ -68,7 +68,7 @@ def cohort(
     )
 
 
-def _discounts(texts: list[str], model: bw.Model) -> dict[str, float]:
+def _discounts(texts: list[str], model: "bw.Model") -> dict[str, float]:
     """For each reward: its own, or else the one that names none, or else the model's."""
     named: dict[str, float] = {}
     for text in texts:

@@ -10,6 +10,7 @@ from bellwright.certify import Interval, Tolerance
 from bellwright.certify.poisson import Enclosure
 from bellwright.certify.reductions import Pace
 from bellwright.certify.tolerance import check_size
+from bellwright.graph.predecessors import transpose
 from bellwright.graph.search import breadth_first
 from bellwright.model import ModelError, Policy, Reward, Rows
 from bellwright.model.timed import TimedModel
@@ -57,10 +58,8 @@ class RateChain:
         """Those that can get to these states, and pass only `through` these others on the way."""
         if (states | ~through).all():
             return states
-        order = np.argsort(self.successors, kind="stable")
-        order = order[through[self.sources[order]]]
-        counts = np.bincount(self.successors[order], minlength=len(states))
-        backwards = Rows.of(offsets_of(counts), self.sources[order], self.rates[order])
+        rates = self.rates * through[self.sources]  # those of 0 are left out
+        backwards = Rows.of(*transpose(self.rows.offsets, self.rows.successors, len(states), rates))
         return breadth_first(backwards, positions(states))[1] >= 0
 
     def flow(self, states: Mask, rate: float, *, forward: bool, negligible: float) -> Flow:
