@@ -113,7 +113,12 @@ def questions(times: tuple[float, ...]) -> Iterator[Question]:
         yield f'R{{"load"}}=? [C<={time:g}]', partial(start_value, bw.Horizon(time))
 
 
-FAMILIES = {"plant": (plant, (1, 100)), "line": (line, (5, 200)), "rounds": (rounds, (0.5, 10)), "genes": (genes, (1, 30))}
+FAMILIES = {
+    "plant": (plant, (1, 100)),
+    "line": (line, (5, 200)),
+    "rounds": (rounds, (0.5, 10)),
+    "genes": (genes, (1, 30)),
+}
 
 
 def race(family: str, path: str, formula: str, ask: Callable[[bw.Model], float]) -> float:
@@ -124,7 +129,10 @@ def race(family: str, path: str, formula: str, ask: Callable[[bw.Model], float])
     our_time, value = fastest(lambda: ask(fresh.pop()), 3, 1.0)
     reference, ratio = result.get_value(next(iter(theirs.initial_states))), their_time / our_time
     assert math.isclose(value, reference, rel_tol=1e-4, abs_tol=1e-9), f"{family} {formula}: {value}, not {reference}"
-    print(f"{family:7} {formula:24} {theirs.nr_states:>8,} {their_time:8.4f} s {our_time:8.4f} s {ratio:7.1f}x", flush=True)
+    print(
+        f"{family:7} {formula:24} {theirs.nr_states:>8,} {their_time:8.4f} s {our_time:8.4f} s {ratio:7.1f}x",
+        flush=True,
+    )
     return ratio
 
 

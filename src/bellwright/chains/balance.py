@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,7 +16,7 @@ from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.chains.results import ENDLESS, Estimate, first_accurate
 from bellwright.chains.structure import Classes
 from bellwright.linear.elimination import SWEEPS, factorize, plan_elimination
-from bellwright.linear.preconditioners import MULTIGRID
+from bellwright.linear.preconditioners import MULTIGRID, multigrid
 from bellwright.linear.solver import ChainSettings, ChainSolver
 from bellwright.linear.systems import System
 from bellwright.model import Rows
@@ -43,8 +45,9 @@ LEAST_SWEPT, LEAST_KRYLOV = 1e-250, 1e-7
 LEAST_FLOW = 1e-290  # its rounding is still a normal number
 LEAST_UNIT = 1e-30  # keeps the squares of scaled residuals finite
 
-# Whatever is quicker than multigrid has been tried by then.
-KRYLOV = ChainSettings(krylov_steps=1000, stages=(MULTIGRID,))
+# Sweeps have been tried by then. ILU is a multigrid with no coarse level, and far the quicker on a ring.
+ILU = replace(MULTIGRID, name="ILU", run=partial(multigrid, coarsest=sys.maxsize), step=5)
+KRYLOV = ChainSettings(krylov_steps=1000, stages=(ILU, MULTIGRID))
 
 Goal = Callable[[Vector], Vector]  # for an iterate, how large each entry of its residual may be
 Method = Callable[[Vector, Vector | float, Goal], tuple[Vector, bool]]  # the last iterate, and whether to use it
@@ -172,6 +175,7 @@ class StationarySolver:
         return x, False
 
     def _krylov(self, x: Vector, source: Vector | float, goal: Goal) -> tuple[Vector, bool]:
+        stalls = 0
         for _ in range(RESTARTS):
             residual, allowed = flow_residual(self.jump, x, source), goal(x)
             if (np.abs(residual) <= allowed).all() or not self._limits.seconds_left():
@@ -180,8 +184,11 @@ class StationarySolver:
             residual -= allowed * (residual.sum() / allowed.sum())
             system = _Scaled(self, residual, np.maximum(allowed, allowed.max() * LEAST_UNIT))
             first = system.norm(system.b)
-            correction = self._solver.correction(system, system.b, max(REDUCTION * first, 0.5))
-            if not correction.error < first / 2:
+            correction = self._solver.correction(system, system.b, aim := max(REDUCTION * first, 0.5))
+            if correction.error > aim:
+                self._preconditioner = None  # the solver may move on to another
+            stalls = 0 if correction.error < first / 2 else stalls + 1
+            if stalls == len(KRYLOV.stages):
                 break
             x = x + correction.solution * system.unit
             if not np.any(source):  # any multiple is a solution too, and a correction can bring a negative one
