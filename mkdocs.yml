@@ -53,6 +53,7 @@ nav:
       - functions.md
       - formats.md
       - time.md
+      - continuous-time.md
       - logs.md
   - Analysis:
       - chains.md
@@ -71,6 +72,7 @@ nav:
       - elimination.md
       - undiscounted-proofs.md
       - chain-methods.md
+      - continuous-methods.md
       - what-if-methods.md
       - log-methods.md
       - soft-methods.md
