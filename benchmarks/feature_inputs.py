@@ -179,6 +179,14 @@ class Inputs:
         return bw.simulate(model, bw.Policy.uniform(model), episodes=10 * self.n // EPISODE, steps=EPISODE, seed=0)
 
     @cached_property
+    def rates(self) -> sparse.csr_array:
+        return self.P[1::3] - sparse.diags_array(self.P[1::3].diagonal())
+
+    @cached_property
+    def timed(self) -> bw.Model:
+        return bw.from_rates(self.rates, self.R[1::3], start=0)
+
+    @cached_property
     def queue(self) -> bw.Model:
         """A chain with rates, of 1,000 states at most."""
         n = min(self.n, 1_000)

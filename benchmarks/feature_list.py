@@ -132,6 +132,7 @@ MODELS = [
         lambda dense: qe().DiscreteDP(dense[1], dense[0], 0.98).solve("mpi", epsilon=1e-6, k=5),
     ),
     F("from_arrays, a chain", lambda mc: bw.from_arrays(mc, copy=False), "QuantEcon", lambda mc: qe().MarkovChain(mc)),
+    F("from_rates", lambda rates: bw.from_rates(rates)),
     F("from_table", lambda frame: bw.from_table(frame)),
     F("from_function", lambda n: bw.from_function(0, (0, 1), wear(n))),
     F("from_gymnasium", lambda toy_text: bw.from_gymnasium(toy_text)),
@@ -299,6 +300,9 @@ CHAINS = [
     F("long_run", lambda chain: bw.long_run(chain)),
     F("return_times", lambda chain: bw.return_times(chain)),
     F("distribution", lambda chain: bw.distribution(chain, 100)),
+    F("long_run, rates", lambda timed: bw.long_run(timed)),
+    F("distribution, rates", lambda timed: bw.distribution(timed, [1, 10, 100])),
+    F("evaluate Horizon, rates", lambda timed: bw.evaluate(timed, bw.Horizon(100))),
     F("absorption", lambda absorbing: bw.absorption(absorbing).table()),
     F("visits", lambda absorbing: bw.visits(absorbing)),
 ]
