@@ -109,3 +109,20 @@ def repairable(size, fail=1e-3, repair=1.0, **options):
     """So many machines, each of which fails and is repaired on its own. The state counts those that are down."""
     down = np.arange(size + 1)
     return bw.from_rates(np.diag(fail * (size - down[:-1]), 1) + np.diag(repair * down[1:], -1), **options)
+
+
+def polling(stations, speed):
+    """A server looks at each station in turn, and serves any that is full. Work arrives at the rate 0.8 in all."""
+
+    def events(state):
+        at, is_serving, full = state
+        following = (at + 1) % stations
+        for station in range(stations):
+            if not full >> station & 1:
+                yield 0.8 / stations, (at, is_serving, full | 1 << station)
+        if is_serving:
+            yield 1.0, (following, 0, full & ~(1 << at))
+        else:
+            yield speed, (at, 1, full) if full >> at & 1 else (following, 0, full)
+
+    return bw.from_function((0, 0, 0), None, events, rates=True, compile=False)

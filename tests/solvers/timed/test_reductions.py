@@ -13,6 +13,7 @@ from continuous import (
     decimals,
     generator,
     mixture,
+    polling,
     solved,
     stationary,
     stiff_rates,
@@ -189,3 +190,11 @@ def test_a_model_in_steps_refuses_an_objective_in_time(objective):
     for call in (bw.solve, bw.monte_carlo, lambda *given: bw.solve([model, model], objective)):
         with pytest.raises(bw.ModelError, match="moves in steps"):
             call(model, objective)
+
+
+def test_a_ring_that_is_gone_round_quickly_has_its_average():
+    """Multigrid diverges on it. The server is busy for as long as the work that it admits takes."""
+    model = polling(11, speed=1000)
+    busy, full = (np.array([state[part] for state in model.states]) for part in (1, 2))
+    admitted = bw.evaluate(model.with_rewards(0.8 * (1 - full % 2)), bw.Average())
+    assert admitted.start_value == pytest.approx(bw.long_run(model).values @ busy, rel=1e-5)
