@@ -58,7 +58,7 @@ def _length(text: str) -> float:
         raise bw.ModelError(f"--step must be a number or a fraction, such as 0.25 or 1/12, not {text!r}.") from None
 
 
-def _transitions(model: bw.Model) -> Any:
+def _transitions(model: "bw.Model") -> Any:
     import pandas as pd
 
     from bellwright.formats.tables import columns_of

@@ -46,7 +46,7 @@ def fit_rates(
     )
 
 
-def _ends(text: str, log: bw.Log) -> tuple[str, str]:
+def _ends(text: str, log: "bw.Log") -> tuple[str, str]:
     """A label may have a colon of its own."""
     known = set(map(str, log.states))
     cuts = [(text[:i].strip(), text[i + 1 :].strip()) for i, sign in enumerate(text) if sign == ":"]
