@@ -118,12 +118,14 @@ class Pace(NamedTuple):
         if times is None and reward.per_entry is None and not reward.per_pair.any():
             return reward.per_pair if reward.per_time is None else reward.per_time, None
         gains, losses = self.reward_rates(reward)
+        underflow: Vector | float = SMALLEST_NORMAL
         if times is not None:
+            underflow = SMALLEST_NORMAL * (1 + times)  # a long time magnifies what a reward rate has lost
             with np.errstate(over="ignore"):
                 gains, losses = _product(gains, times), _product(losses, times)
         sizes = gains + losses
         check_size(float(sizes.max()))
-        return frozen(gains - losses), np.where(sizes > 0, 3 * self.share * sizes + SMALLEST_NORMAL, 0.0)
+        return frozen(gains - losses), np.where(sizes > 0, 3 * self.share * sizes + underflow, 0.0)
 
     def jump_rewards(self, reward: Reward) -> tuple[Vector, Vector | None]:
         """The same until each pair's next transition."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from bellwright.certify import Interval
 from bellwright.certify.cohorts import Amounts, Drift
-from bellwright.certify.poisson import LOST, Enclosure, Passed
+from bellwright.certify.poisson import Enclosure, Passed
 from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
 from bellwright.chains.equilibrium import long_run_from
 from bellwright.chains.results import NEGLIGIBLE, SHOWN_DIGITS, Estimate, Listed, StateValues
@@ -24,7 +24,7 @@ from bellwright.model.discounts import check_length
 from bellwright.model.labels import unused_label
 from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Vector, frozen, positions
-from bellwright.runtime.rounding import padded, roundings
+from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
 from bellwright.solvers.driver import Run
 from bellwright.solvers.errors import ConvergenceError, Interrupted
 from bellwright.solvers.timed.bounded import RateChain
@@ -117,8 +117,11 @@ def followed(
     def amount(mass: Enclosure, name: str) -> Vector:
         gains, losses = by_name[name] @ mass.values
         share = mass.relative + chain.rounding + roundings(len(mass.values) + 4)
-        error = share * (gains + losses) + (mass.absolute + LOST) * by_name[name].sum(axis=0).max()
-        return np.array([size * (gains - losses), padded(size * error)])
+        largest = by_name[name].sum(axis=0).max()
+        # The rewards may underflow, and so may their sums, and the products of those with the size.
+        underflow = SMALLEST_NORMAL if largest else 0.0
+        error = share * (gains + losses) + mass.absolute * largest + underflow * (1 + mass.bounds.upper.sum())
+        return np.array([size * (gains - losses), padded(size * error) + underflow])
 
     for rate in {0.0, *rates.values()}:
         names, done = [name for name in rates if rates[name] == rate], 0

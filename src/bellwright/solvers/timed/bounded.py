@@ -100,10 +100,12 @@ def solve_up_to_time(problem: Problem, model: TimedModel, given: Policy | None) 
         check_size(most)
         flow, found = chain.flow(states, objective.discount_rate(model), forward=False, negligible=NEGLIGIBLE), None
         with problem.run.interruptible():
-            start = Enclosure(x[states], chain.rounding, SMALLEST_FLOAT * chain.rounding / roundings(1))
+            start = Enclosure(x[states], chain.rounding, SMALLEST_FLOAT * (chain.rounding / roundings(1)))
             found = flow.after(start, time, Goal(not accrues, accrues, allowed), problem.run)
         is_open |= found is None
-        bounds = Interval(np.zeros(1), np.full(1, 2 * most)) if found is None else found[accrues].bounds
+        bounds = (
+            Interval(np.zeros(1), np.full(1, 2 * most + SMALLEST_FLOAT)) if found is None else found[accrues].bounds
+        )
         below, above = bounds.signed(sign)
         lower[states] += below
         upper[states] += above

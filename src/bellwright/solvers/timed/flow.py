@@ -18,7 +18,7 @@ from bellwright.model import Rows
 from bellwright.operators.cpu.uniformized import Stepper
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.limits import most_sweeps
-from bellwright.runtime.rounding import padded, roundings
+from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
 from bellwright.solvers.driver import Run
 from bellwright.solvers.timed.squaring import Exponential, Squaring
 
@@ -57,7 +57,8 @@ class Flow:
         self.limit: Callable[[], Interval] | None = None  # a distribution that stays as it is, and that it tends to
         self.techniques: dict[str, None] = {}
         self._leaving = moves.sums(moves.probabilities) + leak
-        self._rate = (1 + HEADROOM) * float(self._leaving.max())
+        fastest = float(self._leaving.max())
+        self._rate = (1 + HEADROOM) * max(fastest, LOST) if fastest else 0.0  # or its reciprocal could overflow
         self._longest = int(np.diff(moves.offsets).max())
         # Of an entry of `P`: the rate, its scaling, and the length of the time. The diagonal magnifies a sum of those.
         self._entry_error = rounding + roundings(4)
@@ -82,7 +83,8 @@ class Flow:
         if found is None or goal.shortfall(found) > USELESS_WIDTH:
             return None
         instant, integral = found.instant.scaled(scale), found.integral.scaled(scale)
-        relative, absolute = start.relative, start.absolute + size * LOST * scale
+        # A rate that underflowed when it was mixed is off by an amount, for the whole time.
+        relative, absolute = start.relative, start.absolute + (size * LOST + time * SMALLEST_NORMAL) * scale
         return Passed(instant.widened(relative, absolute), integral.widened(relative, padded(time * absolute)))
 
     @cached_property

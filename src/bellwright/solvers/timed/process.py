@@ -10,13 +10,25 @@ import numpy as np
 
 from bellwright.certify import EXACT, Equation, InputError, Interval
 from bellwright.certify.reductions import Pace, Stepped
-from bellwright.model import NO_ACTION, Discounted, Labels, Model, ModelError, Objective, Policy, Reward, Total
+from bellwright.certify.tolerance import check_size
+from bellwright.model import (
+    NO_ACTION,
+    Discounted,
+    Dynamics,
+    Labels,
+    Model,
+    ModelError,
+    Objective,
+    Policy,
+    Reward,
+    Total,
+)
 from bellwright.model.model import needs_steps
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.timed import TimedModel
 from bellwright.operators.devices import OperatorFactory, operator_for
 from bellwright.runtime.arrays import Vector, frozen, sums_by
-from bellwright.runtime.rounding import SMALLEST_FLOAT, padded, roundings
+from bellwright.runtime.rounding import SMALLEST_FLOAT, SMALLEST_NORMAL, padded, roundings
 from bellwright.solvers.lookahead import Lookahead, looked_ahead
 from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.process import Process, StoredProcess
@@ -81,7 +93,11 @@ class TimedProcess(Process):
 
         def bias_bounds() -> tuple[Vector, Vector]:
             lower, upper = extras["bias_bounds"]()
-            return lower * step, upper * step
+            with np.errstate(over="ignore"):  # the step is a power of 2, but a product may leave the range of doubles
+                return np.nextafter(lower * step, -np.inf), np.nextafter(upper * step, np.inf)
+
+        def bias() -> Vector:
+            return np.where(Interval(*bias_bounds()).magnitudes < np.inf, extras["bias"](), np.nan) * step
 
         def lookahead() -> Lookahead:
             times, gain = pace.times, found.interval.signed(problem.sign).take(model.jumps.pair_state)
@@ -89,11 +105,12 @@ class TimedProcess(Process):
             off = gain.abs_error + steps.share * np.abs(excess) + (0.0 if error.per_pair is None else error.per_pair)
             # What is never left earns its excess for ever.
             is_endless = np.isinf(model.holding_times) & (np.abs(excess) > off)
+            with np.errstate(over="ignore"):
+                check_size(float(((np.abs(excess) + off) * times).max()))
             excess = np.where(is_endless, np.copysign(np.inf, excess), excess * times)
             return Lookahead(excess, 1.0, *bias_bounds(), problem.sign < 0, None, 0.0, padded(off * times))
 
-        own = {"bias": lambda: extras["bias"]() * step, "bias_bounds": bias_bounds}
-        return found._replace(extras=own, lookahead=lookahead)
+        return found._replace(extras={"bias": bias, "bias_bounds": bias_bounds}, lookahead=lookahead)
 
     def _answer(self, problem: Problem, in_steps: InSteps, posed: _Posed) -> Answer:
         """The answer to the problem in steps, without the state that discounting adds."""
@@ -144,12 +161,11 @@ class _Posed(NamedTuple):
             objective = replace(objective, reward="reward", minimize=sign < 0)
         weights = None if given is None else given.weights
         if weights is not None and self.scales is not None:
-            states = timed.jumps.pair_state
-            scaled = weights * self.scales
-            weights = np.where(weights > 0, np.maximum(scaled / sums_by(states, scaled)[states], SMALLEST_FLOAT), 0.0)
-            # A weight's error is one in each number of its pair.
+            weights = _reweighted(weights, self.scales, timed.jumps)
+            # A weight's error is one in each number of its pair, and one that underflows may be off by all of itself.
             off = 2 * self.steps.share + roundings(4)
-            share, errors = share + off, padded(off * np.abs(rewards) + (0.0 if errors is None else errors))
+            shares = np.pad(np.where((weights > 0) & (weights < SMALLEST_NORMAL), 1.0, off), (0, added))
+            share, errors = share + off, padded(shares * np.abs(rewards) + (0.0 if errors is None else errors))
         error = EXACT if not share and errors is None else InputError.of_pairs(share, errors)
         process = StoredProcess(model, objective, sign, operator, error=error)
         if given is None:
@@ -179,6 +195,15 @@ def _by_jumps(pace: Pace, reward: Reward, objective: Objective) -> _Posed:
     error = InputError.of_pairs(steps.share if has_rates or pace.rate else 0.0, errors)
     # With rates, a policy's shares of the time are other shares of the transitions.
     return _Posed(Total() if pace.rate else objective, steps, rewards, error, 1 / steps.times if has_rates else None)
+
+
+def _reweighted(weights: Vector, scales: Vector, jumps: Dynamics) -> Vector:
+    """Each state's weights times the scales, summing to 1. Exponents are kept apart, or a product could underflow."""
+    (fractions, exponents), states = np.frexp(weights), jumps.pair_state
+    fractions, more = np.frexp(fractions * scales)
+    exponents = np.where(weights > 0, exponents + more, (exponents + more).min())
+    scaled = np.ldexp(fractions, exponents - np.maximum.reduceat(exponents, jumps.first_pair[:-1])[states] + 1)
+    return np.where(weights > 0, np.maximum(scaled / sums_by(states, scaled)[states], SMALLEST_FLOAT), 0.0)
 
 
 def _with_added(choice: Any, model: Model, added: int) -> Any:

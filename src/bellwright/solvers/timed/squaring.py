@@ -15,7 +15,7 @@ from bellwright.certify.poisson import LOST, Enclosure, Passed, Poisson, reweigh
 from bellwright.certify.tolerance import USELESS_WIDTH
 from bellwright.model import Rows
 from bellwright.runtime.arrays import Vector, owners, sums_by
-from bellwright.runtime.rounding import padded, roundings
+from bellwright.runtime.rounding import SMALLEST_NORMAL, padded, roundings
 from bellwright.solvers.driver import Run
 
 BASE_MEAN, BASE_TERMS = 8.0, 80  # of the steps in the matrix that is squared first, and about the terms that it takes
@@ -37,7 +37,8 @@ class Exponential(NamedTuple):
         whole, relative = np.append(x, 0.0), self.relative + roundings(len(x) + 4)
         integral = self.integral @ whole if self.integral.shape == self.power.shape else self.integral.sum(axis=1)
         instant = Enclosure((self.power @ whole)[:-1], relative, self.absolute)
-        return Passed(instant, Enclosure(integral[:-1], relative, self.absolute * self.time))
+        underflow = len(x) * SMALLEST_NORMAL  # of a very short time, which a large `x` would magnify
+        return Passed(instant, Enclosure(integral[:-1], relative, self.absolute * self.time + underflow))
 
 
 class Squaring:
