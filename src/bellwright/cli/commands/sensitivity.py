@@ -122,7 +122,7 @@ def _table_of_draws(path: Path) -> Any:
 
 def _fitted(
     source: ModelOptions, layout: LogOptions, objective: ObjectiveOptions, others: list[str] | None
-) -> bw.Model:
+) -> "bw.Model":
     from bellwright.experience.fitting import model_for
     from bellwright.experience.skeleton import log_skeleton
 
