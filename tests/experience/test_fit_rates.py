@@ -120,6 +120,7 @@ def test_visits_at_irregular_times_are_no_steps():
     [
         (pd.date_range("2020-01-01", periods=60, freq="MS"), "aab"),
         (pd.bdate_range("2020-01-01", periods=63).delete([12, 40, 41]), "aab"),
+        (pd.bdate_range("2020-03-01", periods=60, tz="Europe/London"), "aab"),
         (np.delete(np.arange(301), 150), "aab"),
         (np.arange(60) ** 3, "abc"),
     ],

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bellwright.experience.logs.log import Log
-from bellwright.experience.logs.spacing import RARE_REPEATS, inner_repeats
+from bellwright.experience.logs.spacing import RARE_REPEATS
 from bellwright.model import NO_ACTION, ModelError
-from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.messages import ColumnOption, Option
 
 SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800, "month": 2_629_800,
@@ -60,11 +60,19 @@ def _in_unit(gaps: np.ndarray[Any, Any], unit: str | None) -> Vector:
     return np.asarray(gaps / np.timedelta64(seconds, "s"))
 
 
+def _inner_repeats(log: Log) -> Mask:
+    """For each step but the last of an episode, whether it keeps the state. The last may only end the watching."""
+    is_inner = np.ones(len(log), np.bool_)
+    is_inner[log.last_rows] = is_inner[log.last_rows - 1] = False
+    repeats: Mask = (log.state == np.roll(log.state, -1))[is_inner]
+    return repeats
+
+
 def what_was_observed(log: Log, steps: Steps) -> tuple[str, str | None]:
     """Either "events" or "visits", and the note on what shows it."""
     if log.has_event_times:
         return "events", None
-    repeats = inner_repeats(log)
+    repeats = _inner_repeats(log)
     if len(steps.gaps) > 1 and np.allclose(steps.gaps, steps.gaps[0]):
         found, sign = "visits", "the gaps are all alike"
     elif repeats.any() and repeats.mean() >= RARE_REPEATS:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bellwright.experience.arguments import Seed, key_of
 from bellwright.experience.logs.log import MOST_ROWS, Log
+from bellwright.experience.simulation.in_time import Clock, Events, entry_sampler, followed, write_events
 from bellwright.experience.simulation.sampler import (
     CACHED_SLOTS,
     LANES,
@@ -24,16 +25,23 @@ from bellwright.experience.simulation.sampler import (
 from bellwright.experience.simulation.unrolling import unroll
 from bellwright.model import NO_ACTION, Model, ModelError, PolicyLike, Reward
 from bellwright.model.by_step import ByStep
+from bellwright.model.discounts import check_length
 from bellwright.model.errors import check_count
 from bellwright.model.model import check_model
 from bellwright.model.rewards import RewardLike
-from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.model.timed import TimedModel
+from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.messages import Option
 from bellwright.runtime.splitmix import Bits, random_bits
 from bellwright.runtime.threads import even_blocks, in_parallel
 
 CACHED_LANES = 16  # for each thread, where no lane waits for memory: more would only scatter the writes
 SHORTEST_LANE = 2048  # rows: mending a lane costs as much as writing about this many
+EVENTS_ARE_NO_STEPS = (
+    "this log was simulated in time, so its rows are no steps of one length. To estimate rates, use fit_rates. "
+    "To count each row as one step, read it again with read_log(log.table(), as_steps=True)."
+)
 
 
 class Setting(NamedTuple):
@@ -59,13 +67,19 @@ def simulate(
     policy: PolicyLike = None,
     *,
     episodes: int = 1,
-    steps: int,
+    steps: int | None = None,
+    time: float | None = None,
     seed: Seed = None,
     start: Any = None,
     reward: RewardLike = None,
 ) -> Log:
     """A `Log` of `episodes` episodes of the `model`, each until a terminal state or for `steps` steps.
 
+    With rates or durations, each row is a transition with its `time`, and the reward is all that is earned until the
+    next. With rates, a random policy mixes its actions, so none is logged.
+
+    - `time`: with rates or durations, cut an episode off then, with a last row that repeats the state. Give this,
+      `steps` or both.
     - `policy`: anything that `evaluate` takes, a `Schedule` included. A model without choices needs none.
     - `seed`: a number or a NumPy generator. A seed gives the same log at any number of threads, and more episodes or
       steps only add to it.
@@ -75,6 +89,11 @@ def simulate(
 
     Raises `ModelError` for a policy that does not fit the model, and for a log of over 2,147,483,647 rows.
     """
+    if isinstance(model, TimedModel):
+        return _in_time(model, policy, check_count(episodes, "episodes"), (steps, time), key_of(seed), start, reward)
+    if time is not None or steps is None:
+        check_model(model, 0)
+        raise ModelError("this model moves in steps. Say for how many with " + Option("steps") + ", and give no time.")
     if isinstance(model, ByStep):
         return _by_step(model, policy, steps, start, reward, {"episodes": episodes, "seed": seed})
     check_model(model)
@@ -115,10 +134,52 @@ def _by_step(model: ByStep, policy: PolicyLike, steps: int, start: Any, reward: 
     def paid(time: int) -> Reward:
         return model.at(time).with_outcomes().reward(reward)
 
-    whole, followed = unroll(model, policy, max(steps, 1), paid if model.rewards or reward is not None else None)
+    whole, rules = unroll(model, policy, max(steps, 1), paid if model.rewards or reward is not None else None)
     first = np.pad(start_of(model, start), (0, whole.n_states - model.n_states))
-    log = simulate(replace(whole, start=first), followed, steps=steps, **options)
+    log = simulate(replace(whole, start=first), rules, steps=steps, **options)
     return replace(log, states=model.states, state=log.state % model.n_states, terminal=model.terminal)
+
+
+def _in_time(
+    model: TimedModel,
+    policy: PolicyLike,
+    episodes: int,
+    cut: tuple[Any, Any],
+    key: Bits,
+    start: Any,
+    reward: RewardLike,
+) -> Log:
+    steps, time = cut
+    if steps is None and time is None:
+        raise ModelError("say when to cut an episode off, with " + Option("time") + " or " + Option("steps") + ".")
+    steps = MOST_ROWS if steps is None else min(check_count(steps, "steps", 0), MOST_ROWS)
+    limits = model.terminal.copy(), steps, np.inf if time is None else float(check_length(time, "the time"))
+    model, rule = followed(model, policy)
+    paid = model.reward(reward) if model.rewards or reward is not None else None
+    setting = entry_sampler(rule).tables, Clock.of(model, paid), Alias.over(start_of(model, start)), key, limits
+
+    def run(offsets: Index, rows: int) -> Events:
+        log = Events(offsets, np.empty(rows, np.int32), np.empty(rows, np.int64), np.empty(rows), np.empty(rows))
+        work = rows or episodes * steps
+        in_parallel(write_events.for_work(30 * work), even_blocks(episodes, work), *setting, log)
+        return log
+
+    offsets = np.cumsum(run(np.zeros(_check_size(episodes) + 1, np.int64), 0).offsets)
+    log = run(offsets, _check_size(int(offsets[-1])))
+    actions = np.append(model.pair_action[owners(model.jumps.rows.offsets)], np.int32(NO_ACTION))
+    return Log(
+        states=model.states,
+        actions=model.actions,
+        offsets=offsets,
+        state=log.states,
+        action=actions[log.entries] if len(model.actions) else None,
+        reward=None if paid is None else log.rewards,
+        terminal=model.terminal,
+        is_cost=paid is not None and paid.is_cost,
+        time=log.times,
+        unequal_steps=EVENTS_ARE_NO_STEPS,
+        has_event_times=True,
+    )
 
 
 def _check_size(rows: int) -> int:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import time
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellwright.experience.arguments import Seed, key_of
 from bellwright.experience.estimate import Estimate
+from bellwright.experience.simulation import in_time
 from bellwright.experience.simulation.sampler import LANES, Sampler, Tables, advance, fetch_ahead, uniform
 from bellwright.experience.simulation.unrolling import unroll_for
 from bellwright.graph.components import strong_components
@@ -29,8 +31,10 @@ from bellwright.model import (
 )
 from bellwright.model.errors import check_count
 from bellwright.model.model import check_model
+from bellwright.model.objectives import RewardObjective
 from bellwright.model.per_state import mask_over
 from bellwright.model.rewards import RewardLike
+from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of
 from bellwright.runtime.jit import kernel, prefetch
 from bellwright.runtime.splitmix import Bits, random_bits
@@ -61,12 +65,17 @@ def monte_carlo(
 
     No episode is cut short. A discounted one ends at random, in a way that leaves its mean unchanged. So this raises
     `ModelError` under `Total` if rewards may go on for ever, and if an episode has not ended after 500 million steps.
+    A model with durations takes no bound on time.
     """
+    if isinstance(model, TimedModel) and isinstance(objective, Objective):
+        return _in_time(model, objective, policy, states, check_count(episodes, "episodes"), key_of(seed))
     if isinstance(objective, Objective) and objective.n_steps is not None:
         check_model(model, objective.n_steps)
         if not (model.is_stationary and objective.is_stationary):
             return _by_step(model, objective, policy, states, {"episodes": episodes, "seed": seed})
-    check_model(model)
+    check_model(model, timed=True)
+    if not isinstance(objective, Objective):
+        raise ModelError(f"monte_carlo needs an objective, such as Discounted(0.9), not {objective!r}.")
     model = model.with_outcomes()
     episodes, key = check_count(episodes, "episodes"), key_of(seed)
     chosen = np.ones(model.n_states, np.bool_) if states is None else mask_over(model.states, states, model.sets)
@@ -74,7 +83,8 @@ def monte_carlo(
     sampler = Sampler.of(model, policy, steps)
     values, errors = np.full((2, model.n_states), np.nan)
     if isinstance(objective, Average):
-        values[chosen], errors[chosen] = _gains(sampler, model.reward(objective.reward), chosen, episodes, key)
+        earned, lengths = model.reward(objective.reward), Reward(np.ones(model.n_pairs))
+        values[chosen], errors[chosen] = _gains(sampler, earned, lengths, chosen, episodes, key)
     else:
         rules = _rules(sampler, objective, chosen)
         if not isinstance(objective, Reach):
@@ -84,6 +94,36 @@ def monte_carlo(
         starts = np.flatnonzero(chosen & ~decided)
         values[starts], errors[starts] = _mean_returns(sampler, rules, starts, episodes, key)
     return Estimate(model.states, values, errors, model.start)
+
+
+def _in_time(
+    model: TimedModel, objective: Objective, policy: PolicyLike, states: Any, episodes: int, key: Bits
+) -> Estimate:
+    """Times are drawn where the return depends on them. Elsewhere their means serve as well, with less noise."""
+    chosen = np.ones(model.n_states, np.bool_) if states is None else mask_over(model.states, states, model.sets)
+    rate, horizon = objective.discount_rate(model), objective.time_bound
+    if horizon is not None and model.rates is None:
+        raise ModelError("monte_carlo takes no bound on time for a model with durations. Use simulate with a time.")
+    model, rule = in_time.followed(model, policy)
+    clock = in_time.Clock.of(model, objective.reward_in(model) if isinstance(objective, RewardObjective) else None)
+    values, errors = np.full((2, model.n_states), np.nan)
+    if rate or horizon is not None:
+        final = np.zeros(model.n_states) if horizon is None else objective.last_values(model)
+        ends = (
+            model.terminal | np.logical_or(*objective.ends(model)) if isinstance(objective, Reach) else model.terminal
+        )
+        weighted = -math.log(ROULETTE_WEIGHT) / rate if horizon is None else math.inf
+        rules = in_time.Stretch(ends, final, clock, math.inf if horizon is None else horizon, rate, weighted)
+        sampler, starts = in_time.entry_sampler(rule), np.flatnonzero(chosen)
+        values[chosen], errors[chosen] = _mean_returns(sampler, rules, starts, episodes, key, in_time.timed_returns)
+        return Estimate(model.states, values, errors, model.start)
+    earned, lengths = in_time.in_mean_times(rule.model, clock)
+    if isinstance(objective, Average):
+        values[chosen], errors[chosen] = _gains(Sampler.of(rule.model, rule), earned, lengths, chosen, episodes, key)
+        return Estimate(model.states, values, errors, model.start)
+    jumps = replace(rule.model, rewards={"earned": earned})
+    objective = replace(objective, reward=None) if isinstance(objective, RewardObjective) else objective
+    return monte_carlo(jumps, objective, replace(rule, model=jumps), episodes=episodes, seed=int(key), states=chosen)
 
 
 def _by_step(model: Model, objective: Objective, policy: PolicyLike, states: Any, options: Any) -> Estimate:
@@ -135,8 +175,10 @@ def _rules(sampler: Sampler, objective: Objective, chosen: Mask) -> Rules:
     raise ModelError(f"monte_carlo needs an objective, such as Discounted(0.9), not {objective!r}.")
 
 
-def _gains(sampler: Sampler, reward: Reward, chosen: Mask, episodes: int, key: Bits) -> tuple[Vector, Vector]:
-    """Each closed class's reward per step over round trips, which unlike one long run has no start-up bias."""
+def _gains(
+    sampler: Sampler, reward: Reward, lengths: Reward, chosen: Mask, episodes: int, key: Bits
+) -> tuple[Vector, Vector]:
+    """Each closed class's reward per length over round trips, which unlike one long run has no start-up bias."""
     n_states, zeros = sampler.model.n_states, np.zeros(sampler.model.n_states)
     classes = strong_components(sampler.model.dynamics, _allowed(sampler))
     recurrent, roots = classes.is_closed[classes.of_state], classes.order[classes.offsets[:-1][classes.is_closed]]
@@ -150,9 +192,9 @@ def _gains(sampler: Sampler, reward: Reward, chosen: Mask, episodes: int, key: B
         by_class[:, classes.is_closed] = _mean_returns(sampler.paying(paid), round_trip, references, episodes, key)
         return by_class[0, classes.of_state], by_class[1, classes.of_state]
 
-    length = np.maximum(over_trips(Reward(np.ones(sampler.model.n_pairs)))[0], 1)
+    length = np.where(recurrent, over_trips(lengths)[0], 1)
     gain = over_trips(reward)[0] / length
-    error = over_trips(_less(sampler.model, reward, gain))[1] / length
+    error = over_trips(_less(sampler.model, reward, gain, lengths))[1] / length
     if len(references) == 1:
         return np.full(chosen.sum(), gain[references[0]]), np.full(chosen.sum(), error[references[0]])
     starts = np.flatnonzero(chosen & ~recurrent)
@@ -162,13 +204,13 @@ def _gains(sampler: Sampler, reward: Reward, chosen: Mask, episodes: int, key: B
     return gain[chosen], error[chosen]
 
 
-def _less(model: Model, reward: Reward, per_state: Vector) -> Reward:
-    """The reward less a number for each state."""
-    per_pair = per_state[model.dynamics.pair_state]
-    if reward.per_entry is None:
-        return Reward(reward.per_pair - per_pair)
-    per_entry = np.repeat(per_pair, np.diff(model.dynamics.rows.offsets))
-    return Reward(reward.per_pair - per_pair, reward.per_entry - per_entry)
+def _less(model: Model, reward: Reward, per_state: Vector, lengths: Reward) -> Reward:
+    """The reward less a number for each state, times the length of the step."""
+    rows, gains = model.dynamics.rows, per_state[model.dynamics.pair_state]
+    per_pair = reward.per_pair - gains * lengths.per_pair
+    if reward.per_entry is None and lengths.per_entry is None:
+        return Reward(per_pair)
+    return Reward(per_pair, reward.of_outcomes(rows) - Reward(gains).of_outcomes(rows) * lengths.of_outcomes(rows))
 
 
 def _allowed(sampler: Sampler) -> Mask:
@@ -186,8 +228,10 @@ class Rules(NamedTuple):
     least: int = 0  # the steps that it takes before any state can end it
 
 
-def _mean_returns(sampler: Sampler, rules: Rules, starts: Index, episodes: int, key: Bits) -> tuple[Vector, Vector]:
-    """The mean return from each start and its standard error."""
+def _mean_returns(
+    sampler: Sampler, rules: Rules | in_time.Stretch, starts: Index, episodes: int, key: Bits, run: Any = None
+) -> tuple[Vector, Vector]:
+    """The mean return from each start and its standard error. `run` is the kernel for rules in time."""
     rules = rules._replace(ends=rules.ends.copy(), final=rules.final.astype(np.float64))  # one type for the kernel
     starts = starts.astype(np.int64)
     first, sums, squares = np.zeros((3, len(starts)))
@@ -198,7 +242,7 @@ def _mean_returns(sampler: Sampler, rules: Rules, starts: Index, episodes: int, 
             part, started = returns[done : done + size], time.perf_counter()
             blocks = even_blocks(len(part), WORK_PER_THREAD * len(part))
             arguments = sampler.tables, rules, starts, episodes, key, begin + done, LONGEST_EPISODE, part
-            if (endless := max(in_parallel(_run.compiled, blocks, *arguments))) >= 0:
+            if (endless := max(in_parallel((run or _run).compiled, blocks, *arguments))) >= 0:
                 raise ModelError(
                     f"an episode from state {sampler.model.states[endless]!r} had not ended after {LONGEST_EPISODE:,} "
                     "steps, and cutting it short would bias the estimate. Use evaluate instead."
