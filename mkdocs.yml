@@ -54,6 +54,7 @@ nav:
       - formats.md
       - time.md
       - continuous-time.md
+      - rates-and-steps.md
       - logs.md
   - Analysis:
       - chains.md

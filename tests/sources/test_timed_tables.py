@@ -191,9 +191,8 @@ def test_a_written_model_comes_back(tmp_path, make, extension):
 
 
 def test_a_printed_rating_matrix_takes_one_option(read):
-    with pytest.raises(bw.ModelError) as caught:
+    with pytest.raises(bw.ModelError, match=r"spread=\['NR'\]"):
         read(PRINTED)
-    assert "spread=['NR']" in str(caught.value.problems)
     model = read(PRINTED, spread="NR")
     assert list(model.states) == ["A", "B", "D"]
     expected = [np.array([80, 9.01, 1]) / 90.01, np.array([5, 60, 15]) / 80, [0, 0, 1]]

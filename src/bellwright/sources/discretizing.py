@@ -113,7 +113,8 @@ def to_rates(model: Model, *, nearest: bool = False) -> Model:
 def _with_part_of_step(model: Model, step: float, nearest: bool) -> Model:
     matrix, earning = _chain_matrix(model), _earning(model)
     root = matrix_functions.power(matrix, step)
-    fault = f"this matrix has no valid principal root for a step of {step:g}: that {_flaw(model, root, 'probability')}"
+    flaw = _flaw(model, root, "probability")
+    fault = f"this matrix has no valid principal root for a step of {step:g}: the root {flaw}"
     accuracy = _accuracy(root, None if root.is_valid else fault, nearest, "matrix")
     earned = earning * (step % 1)
     if step > 1:

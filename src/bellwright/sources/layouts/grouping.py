@@ -154,11 +154,15 @@ def _with_ways_out(listing: Listing, problems: Iterable[str]) -> Iterator[str]:
         yield from problems
         return
     is_entered = mask_of(listing.successor[listing.weights > 0], len(listing.states))
-    may_be_other = ~mask_of(listing.state, len(listing.states)) & (unit_of(listing.row_sums()) is None)
+    is_rowless = ~mask_of(listing.state, len(listing.states))
+    may_be_other = is_rowless & (unit_of(listing.row_sums()) is None)
+    lost = list(filter(is_withdrawn, listing.states.take(positions(is_rowless)).tolist()))
     for problem in problems:
         ends = [option.value[0] for option in options_in(problem) if option.keyword == "terminal"]
-        if ends and is_withdrawn(ends[0]) and not listing.are_rates:
-            problem += " If it stands for those lost from sight, share them out with " + Option("spread", ends) + "."
+        if ends and lost and not listing.are_rates:  # even at a default, which spreading makes terminal
+            problem += (
+                f" If {lost[0]!r} holds those lost from sight, share them out with " + Option("spread", lost) + "."
+            )
         elif ends and (may_be_other | ~is_entered)[listing.states.index(ends[0])]:
             problem += " If it is no state, leave it out with " + Option("ignore", ends) + "."
         yield problem
