@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate, count, pairwise
 from typing import Any, NamedTuple, Self
 
@@ -11,11 +12,13 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.model.labels import compact_labels
 from bellwright.model.spelling import spell
-from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, mask_of
 from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
+from bellwright.tables.hashing import Dictionary, TextTooLongError, by_appearance
 from bellwright.tables.spelling import as_arrow, labels_in, whole_numbers
 
 BATCH_CELLS = 32_768  # worked on at a time; more would leave the cache
+HASHED_TEXTS = 500_000  # Arrow has coded fewer before a kernel could be loaded
 MOST_THREADS = 4  # to code labels: each meets most of them anew, and one thread has to merge what they found
 
 Speller = Callable[[Sequence[Any]], list[str]]
@@ -114,8 +117,12 @@ class ArrowColumn(Column):
         import pyarrow.compute as pc
 
         cells = self._cells
-        if self._is_coded and any(ArrowColumn(pa.chunked_array([c.dictionary])).blanks().any() for c in cells.chunks):
-            return ArrowColumn(cells.cast(cells.type.value_type)).blanks()
+        if self._is_coded:
+            dictionaries = pa.chunked_array([chunk.dictionary for chunk in cells.chunks], self.kind.value_type)
+            if cells.null_count or len(self) < len(dictionaries) or ArrowColumn(dictionaries).blanks().any():
+                codes, values = self.encoded()
+                return values.blanks()[codes]
+            return np.zeros(len(self), np.bool_)
         if self._is_string:
             flags = pc.or_(pc.equal(cells, ""), pc.utf8_is_space(cells)).fill_null(True)
         else:
@@ -129,8 +136,18 @@ class ArrowColumn(Column):
             return Column([]).encoded()
         if self._is_coded:
             whole = self._cells.chunk(0) if self._cells.num_chunks == 1 else self._cells.combine_chunks()
-            codes, used = ArrowColumn(pa.chunked_array([whole.indices])).encoded()
-            return codes, ArrowColumn(pa.chunked_array([whole.dictionary]).take(used._cells))
+            values = pa.chunked_array([whole.dictionary])
+            if whole.null_count or len(whole) < HASHED_TEXTS:
+                codes, indices = ArrowColumn(pa.chunked_array([whole.indices])).encoded()
+                return codes, ArrowColumn(values.take(indices._cells))
+            codes, used = np.empty(len(whole), np.int32), np.empty(len(values), np.int32)
+            count = by_appearance(frozen(whole.indices.to_numpy().astype(np.int32, copy=False)), codes, used)
+            return codes, ArrowColumn(values.take(used[:count]))
+        if self._is_string and len(self) >= HASHED_TEXTS and not self._cells.null_count:
+            with suppress(TextTooLongError):
+                dictionary = Dictionary()
+                codes = np.concatenate([dictionary.codes_of(chunk) for chunk in self._cells.chunks if len(chunk)])
+                return codes, ArrowColumn(pa.chunked_array([dictionary.texts().cast(self.kind)]))
         chunks = self._cells.dictionary_encode(null_encoding="encode").chunks
         codes = np.concatenate([chunk.indices.to_numpy() for chunk in chunks])
         return codes, ArrowColumn(pa.chunked_array([chunks[-1].dictionary]))
@@ -148,6 +165,10 @@ class ArrowColumn(Column):
         return ArrowColumn(pa.chunked_array([c for each in (self, *others) for c in each._cells.chunks], self.kind))
 
     def plain_numbers(self, mark: str | None) -> tuple[Vector, Index]:
+        if self._is_coded:
+            codes, values = self.encoded()
+            numbers, unread = values.plain_numbers(mark)
+            return numbers[codes], np.flatnonzero(mask_of(unread, len(values))[codes]) if len(unread) else unread
         numbers = np.empty(len(self))
         if self._is_string:
             left = np.zeros(len(self), np.bool_)
@@ -162,6 +183,9 @@ class ArrowColumn(Column):
     def timestamps(self) -> np.ndarray[Any, Any] | None:
         import pyarrow as pa
 
+        if self._is_coded:
+            codes, values = self.encoded()
+            return None if (stamps := values.timestamps()) is None else stamps[codes]
         if pa.types.is_timestamp(self.kind):
             return np.asarray(self._cells.to_numpy())
         for zone in (None, "UTC") if self._is_string or pa.types.is_date(self.kind) else ():

@@ -83,6 +83,7 @@ def open_grids(
     if decimal not in (None, ".", ","):
         raise ModelError(f'decimal must be "." or ",", not {decimal!r}.')
     account, hints = account or Account(), set(hints)
+    labels = hints - set(map(key, numbers))
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     place = f"{path.name}: " if path else ""
     try:
@@ -91,12 +92,14 @@ def open_grids(
         elif _is_workbook(path, data := _content(path)):
             grids = read_workbook(bytes(data), path.name, sheet, skipped, account)
         else:
-            grids = [read_text(data, path.name, hints, encoding, delimiter)]
+            grids = [read_text(data, path.name, hints, labels, encoding, delimiter)]
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or error}.") from None
+    for option, given in ("encoding", encoding), ("delimiter", delimiter):
+        if given is not None and not any(grid.delimiter for grid in grids):
+            raise ModelError(f"{place}this is no text file, so " + Option(option) + " has no use. Leave it out.")
     if (sheet is not None or skipped) and not all(grid.name for grid in grids):
         raise ModelError(f"{place}this is no workbook, so it has no sheet {sheet or skipped[0]!r}.")
-    labels = hints - set(map(key, numbers))
     grids = [replace(grid, account=account).without_blank_rows().with_decimal(decimal, labels) for grid in grids]
     if not any(map(len, grids)):
         raise ModelError(f"{place}the table is empty.")

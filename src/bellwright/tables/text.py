@@ -13,9 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bellwright.model import ModelError
-from bellwright.runtime.arrays import Index
+from bellwright.runtime.arrays import Index, index_type
 from bellwright.runtime.messages import Option
 from bellwright.runtime.threads import even_blocks, in_parallel
+from bellwright.tables.bulk import read_columns
 from bellwright.tables.cells import ArrowColumn, Column
 from bellwright.tables.grid import HEAD_ROWS, MOST_COLUMNS, Grid, check_padding, columns_of
 from bellwright.tables.numbers import is_number
@@ -27,6 +28,8 @@ SAMPLE_BYTES = 10_000_000  # show the encoding; looking at more would slow the r
 HEAD_BYTES = 100_000  # a delimiter that is not among these is not tried
 DELIMITERS = "\t;,|"  # on a tie the earlier wins, as a comma may be a decimal mark
 LARGE_FILE = 400_000  # bytes; a smaller file is read before Arrow could be loaded
+HUGE_FILE = 10_000_000  # bytes; a smaller file is read before a kernel could be loaded
+BULK_COLUMNS = 50  # of a huge file; with more, a block has too few rows to pay for the calls
 PYTHON_ROWS = HEAD_ROWS  # of a large file, since a title's width differs from the table's
 BLOCK_BYTES = 1 << 20  # parsed at a time; more would leave the cache, and less would add calls
 LONGEST_LINE = 1 << 24  # bytes, for Arrow
@@ -44,8 +47,8 @@ def is_large(size: int) -> bool:
     return size > LARGE_FILE
 
 
-def read_text(data: Bytes, origin: str, hints: Collection[str], encoding: str | None, delimiter: str | None) -> Grid:
-    """The cells of a delimited file. `hints` are names that its columns may have."""
+def read_text(data: Bytes, origin: str, hints: Collection[str], labels: Collection[str], encoding: str | None, delimiter: str | None) -> Grid:
+    """The cells of a delimited file. `hints` are names that its columns may have, of which `labels` head no numbers."""
     used, notes = encoding or _detected_encoding(data), list[str]()
     if not (encoding or used.startswith("utf")):
         notes.append(f"{origin} was read as {used}. If its labels look wrong, pass " + Option("encoding") + ".")
@@ -57,7 +60,7 @@ def read_text(data: Bytes, origin: str, hints: Collection[str], encoding: str | 
         delimiter = "\t" if delimiter in ("tab", "\\t") else delimiter or _likely_delimiter(data, hints, origin)
         if len(delimiter) != 1 or delimiter in '"\r\n':
             raise ModelError(f"{origin}: the delimiter must be one character, such as ';', not {delimiter!r}.")
-        return Grid(*_split(data, delimiter, origin), origin, delimiter=delimiter, notes=tuple(notes))
+        return Grid(*_split(data, delimiter, origin, labels), origin, delimiter=delimiter, notes=tuple(notes))
     except (UnicodeError, LookupError) as error:
         remedy = "Name its encoding with " + Option("encoding") + ", or save it as UTF-8."
         raise ModelError(f"{origin}: this is not {used} text ({error}).\n" + remedy) from None
@@ -134,7 +137,7 @@ def _add_corner(head: list[Record], is_printed: bool) -> None:
             break
 
 
-def _split(data: Bytes, delimiter: str, origin: str) -> tuple[list[Column], Index]:
+def _split(data: Bytes, delimiter: str, origin: str, labels: Collection[str]) -> tuple[list[Column], Index]:
     """All fields by column, and each row's line."""
     rows = _records(data, delimiter, origin)
     head = list(islice(rows, PYTHON_ROWS if is_large(len(data)) else None))
@@ -144,7 +147,16 @@ def _split(data: Bytes, delimiter: str, origin: str) -> tuple[list[Column], Inde
         return columns_of([fields for _, fields in head], origin), np.array([line for line, _ in head], np.int64)
     import pyarrow as pa
 
-    body = _by_arrow(data, delimiter, following) or _by_python(chain([following], rows), origin)
+    line, width = following[0], len(following[1])
+    cuts = _cuts(data, line, width) if delimiter != " " and delimiter.isascii() and width <= MOST_COLUMNS else []
+    if cuts and len(data) > HUGE_FILE and max(len(fields) for _, fields in head) == width <= BULK_COLUMNS:
+        above = list(zip_longest(*(fields for _, fields in head), fillvalue=""))
+        if whole := read_columns(data, cuts, delimiter, above, labels):
+            last = line + len(whole[0]) - len(head)
+            lines = np.arange(line - len(head), last, dtype=index_type(last))
+            lines[: len(head)] = [own for own, _ in head]
+            return list(map(ArrowColumn, whole)), lines
+    body = _by_arrow(data, cuts, delimiter, line, width) or _by_python(chain([following], rows), origin)
     batches = [*_by_python(iter(head), origin), *body]
     lines = np.concatenate([lines for _, lines in batches])
     width = max(len(columns) for columns, _ in batches)
@@ -164,17 +176,20 @@ def _by_python(rows: Iterator[Record], origin: str) -> list[Batch]:
     return batches
 
 
-def _by_arrow(data: Bytes, delimiter: str, first: Record) -> list[Batch]:
-    """The rows from this one on, or none unless each has one line and is no wider than it."""
-    import pyarrow as pa
-
-    line, width = first[0], len(first[1])
-    if delimiter == " " or not delimiter.isascii() or width > MOST_COLUMNS:
-        return []
-    # Giving each block to one thread keeps it in that core's cache, which Arrow's own threads do not.
+def _cuts(data: Bytes, line: int, width: int) -> list[int]:
+    """Blocks of lines, from this one on. Each stays in the cache of one core, as it would not on Arrow's threads."""
     cuts, step = [next(islice(_LINE.finditer(data), line - 1, None)).start()], max(BLOCK_BYTES, 2000 * width)
     while cuts[-1] < len(data):
         cuts.append(data.find(b"\n", cuts[-1] + step) + 1 or len(data))
+    return cuts
+
+
+def _by_arrow(data: Bytes, cuts: list[int], delimiter: str, line: int, width: int) -> list[Batch]:
+    """The rows of these blocks, or none unless each has one line and is no wider than this."""
+    import pyarrow as pa
+
+    if not cuts:
+        return []
     parts = in_parallel(_parse_blocks, even_blocks(len(cuts) - 1, len(data)), data, cuts, delimiter, width)
     if not all(parts):
         return []
