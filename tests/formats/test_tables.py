@@ -178,10 +178,12 @@ TEXTS = [
 MUTANTS = 100
 
 
-@pytest.mark.parametrize(("number", "parser"), list(product(range(len(TEXTS)), ["Python", "Arrow"])))
+@pytest.mark.parametrize(("number", "parser"), list(product(range(len(TEXTS)), ["Python", "Arrow", "bulk"])))
 def test_a_mutated_text_is_a_model_or_is_refused(tmp_path, monkeypatch, number, parser):
     text = TEXTS[number]
-    if parser == "Arrow":
+    if parser == "bulk":
+        monkeypatch.setattr(text_parser, "HUGE_FILE", 0)
+    if parser != "Python":
         monkeypatch.setattr(text_parser, "LARGE_FILE", 0)
         monkeypatch.setattr(text_parser, "PYTHON_ROWS", 1)
     (tmp_path / "m.csv").write_bytes(text)

@@ -67,13 +67,16 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=["small", "large"])
+@pytest.fixture(params=["small", "large", "huge"])
 def read(request, tmp_path, monkeypatch):
-    """Reads a text by Python's parser, or as a large file would be, mostly by Arrow's."""
+    """Reads a text by Python's parser, or as a large or a huge file would be, mostly by Arrow's or our own."""
     if request.param != "small":
         monkeypatch.setattr(parser, "LARGE_FILE", 0)
         monkeypatch.setattr(parser, "PYTHON_ROWS", 2)
         monkeypatch.setattr(parser, "BATCH_ROWS", 2)
+    if request.param == "huge":
+        monkeypatch.setattr(parser, "HUGE_FILE", 0)
+        monkeypatch.setattr("bellwright.tables.cells.HASHED_TEXTS", 0)
 
     def read(text, saved_as="utf-8", **options):
         (tmp_path / "plant.csv").write_bytes(text.encode(saved_as))
@@ -305,3 +308,16 @@ def test_a_small_file_loads_no_heavy_library(cases):
         [sys.executable, "-c", code, cases / "maintenance.csv"], capture_output=True, env=source, check=True
     )
     assert {b"pandas", b"pyarrow", b"scipy", b"numba"}.isdisjoint(run.stdout.split())
+
+
+@pytest.mark.parametrize(("quote", "end"), [("", "\n"), ('"', "\r\n")])
+def test_a_huge_file_is_split_as_a_small_one_is(monkeypatch, quote, end):
+    rng = np.random.default_rng(0)
+    columns = rng.integers(3000, size=20_000), rng.choice(["été", "", "a b"], 20_000), rng.random(20_000)
+    rows = [["state", "action", "p"], *([str(cell) for cell in row] for row in zip(*columns, strict=True))]
+    text = "Title" + end + "".join(",".join(quote + cell + quote for cell in row) + end for row in rows)
+    for name, size in {"HUGE_FILE": 0, "BLOCK_BYTES": 50_000, "_by_arrow": None}.items():
+        monkeypatch.setattr(parser, name, size)
+    grid = parser.read_text(text.encode(), "", ["state"], ["state"], "utf-8", None)
+    assert [column.values()[1:] for column in grid.cells] == list(map(list, zip(*rows, strict=True)))
+    assert grid.row_numbers.tolist() == list(range(1, len(rows) + 2))

@@ -6,7 +6,7 @@ That takes half the time of Arrow's parser and dictionary. Whatever is unusual i
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from bellwright.tables.spelling import key
 
 LONGEST_BLOCK = 1 << 26  # bytes; a longer one has lines that end in some other way
 SAMPLED_BYTES = 200_000  # show whether the cells of a column repeat
+Part = tuple[list[list[Any]], Dictionary]  # one thread's texts or codes, by column and block
 _LINE_FEED, _RETURN, _QUOTE = b'\n\r"'
 
 
@@ -29,53 +30,50 @@ def read_columns(
 
     `labels` are the headings of columns that are worth numbering even if their first cells all differ.
     """
-    import pyarrow as pa
-
     try:
         block, bounds = _block(data, cuts[0], data.find(b"\n", cuts[0] + SAMPLED_BYTES) + 1, delimiter, len(head))
-        are_coded = [
-            _is_worth_coding(cells, _texts(block, own), labels) for cells, own in zip(head, bounds, strict=True)]
+        are_coded = [_is_worth_coding(cells, block, own, labels) for cells, own in zip(head, bounds, strict=True)]
         parts = in_parallel(_read_blocks, even_blocks(len(cuts) - 1, len(data)), data, cuts, delimiter, are_coded)
-        columns = []
-        for i, cells in enumerate(head):
-            above, below = pa.array(cells, pa.string()), [part[i] for part in parts]
-            chunks = [_merged(above, below)] if are_coded[i] else [above, *chain(*(own for own, _ in below))]
-            columns.append(pa.chunked_array(chunks))
+        return _joined(head, parts, are_coded)
     except ValueError:
         return []
-    return columns
 
 
-def _is_worth_coding(head: Sequence[str], texts: Any, labels: Collection[str]) -> bool:
-    distinct, is_label = texts.unique().to_pylist(), any(key(cell) in labels for cell in head)
-    is_short = max(len(cell.encode()) for cell in chain(head, distinct)) <= LONGEST_TEXT
-    return is_short and (2 * len(distinct) <= len(texts) or (is_label and ":" not in distinct[0]))  # no time of day
+def _is_worth_coding(head: Sequence[str], block: Index, bounds: Index, labels: Collection[str]) -> bool:
+    longest, texts = max(np.diff(bounds).max(), *(len(cell.encode()) for cell in head)), _texts(block, bounds)
+    is_label = any(key(cell) in labels for cell in head) and ":" not in head[-1]  # times of day seldom repeat
+    return bool(longest <= LONGEST_TEXT) and (is_label or 2 * len(texts.unique()) <= len(texts))
 
 
-def _read_blocks(
-    start: int, stop: int, data: Any, cuts: list[int], delimiter: str, are_coded: list[bool]
-) -> list[tuple[list[Any], Dictionary]]:
-    """For each column, the texts of each block, or else their numbers in its dictionary."""
-    columns = [(list[Any](), Dictionary()) for _ in are_coded]
+def _read_blocks(start: int, stop: int, data: Any, cuts: list[int], delimiter: str, are_coded: list[bool]) -> Part:
+    columns: list[list[Any]] = [[] for _ in are_coded]
+    dictionary = Dictionary()  # one for all columns, since states and next states take half the cache that way
     for first, last in pairwise(cuts[start : stop + 1]):
         block, bounds = _block(data, first, last, delimiter, len(columns))
-        for (chunks, dictionary), own, is_coded in zip(columns, bounds, are_coded, strict=True):
+        for chunks, own, is_coded in zip(columns, bounds, are_coded, strict=True):
             chunks.append(dictionary.codes(block, own) if is_coded else _texts(block, own))
-    return columns
+    return columns, dictionary
 
 
-def _merged(head: Any, parts: list[tuple[list[Index], Dictionary]]) -> Any:
-    """One Arrow dictionary array, from a column's first texts and what each thread has numbered below them."""
+def _joined(head: Sequence[Sequence[str]], parts: list[Part], are_coded: list[bool]) -> list[Any]:
+    """A chunked array for each column, with all codes in the first thread's dictionary."""
     import pyarrow as pa
 
-    (first, whole), *others = parts
-    for chunks, own in others:
-        table = whole.codes_of(own.texts())
-        for chunk in chunks:
-            chunk[:] = table[chunk]
-        first += chunks
-    codes = np.concatenate([whole.codes_of(head), *first])
-    return pa.DictionaryArray.from_arrays(codes, whole.texts(), safe=False)
+    whole, above = parts[0][1], [pa.array(cells, pa.string()) for cells in head]
+    tables: list[Any] = [None, *(whole.codes_of(own.texts()) for _, own in parts[1:])]
+    above = [whole.codes_of(cells) if is_coded else cells for cells, is_coded in zip(above, are_coded, strict=True)]
+    texts = whole.texts()
+
+    def column(i: int, _: int) -> Any:
+        chunks = [above[i]]
+        for (columns, _own), table in zip(parts, tables, strict=True):
+            is_final = table is None or not are_coded[i]
+            chunks += columns[i] if is_final else [np.take(table, codes, out=codes) for codes in columns[i]]
+        if are_coded[i]:
+            chunks = [pa.DictionaryArray.from_arrays(np.concatenate(chunks), texts, safe=False)]
+        return pa.chunked_array(chunks)
+
+    return in_parallel(column, list(pairwise(range(len(head) + 1))))
 
 
 def _texts(block: Index, bounds: Index) -> Any:

@@ -13,7 +13,7 @@ from bellwright.model import Labels, ModelError
 from bellwright.model.labels import compact_labels
 from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, mask_of
-from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
+from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, gather, in_parallel
 from bellwright.tables.hashing import Dictionary, TextTooLongError, by_appearance
 from bellwright.tables.spelling import as_arrow, labels_in, whole_numbers
 
@@ -168,7 +168,8 @@ class ArrowColumn(Column):
         if self._is_coded:
             codes, values = self.encoded()
             numbers, unread = values.plain_numbers(mark)
-            return numbers[codes], np.flatnonzero(mask_of(unread, len(values))[codes]) if len(unread) else unread
+            unread = np.flatnonzero(mask_of(unread, len(values))[codes]) if len(unread) else unread
+            return gather(numbers, codes), unread
         numbers = np.empty(len(self))
         if self._is_string:
             left = np.zeros(len(self), np.bool_)

@@ -63,11 +63,11 @@ class Dictionary:
         return strings(*self._known())
 
     def _known(self) -> tuple[Index, Index]:
-        used = np.flatnonzero(self._slots[:, 0])
-        order = np.empty(len(used), np.int64)
-        order[(self._slots[used, 0] >> 8).astype(np.int64) - 1] = used
-        data = self._slots.take(order, axis=0).astype("<u8", copy=False).view(np.uint8)
-        return data[:, 8:][np.arange(data.shape[1] - 8) < data[:, :1]], offsets_of(data[:, 0].astype(np.int64))
+        ordered = np.empty((self._count, self._slots.shape[1]), "<u8")
+        _by_number(self._slots, ordered)
+        data = ordered.view(np.uint8)
+        is_text = np.arange(data.shape[1] - 8, dtype=np.uint8) < data[:, :1]
+        return data[:, 8:][is_text], offsets_of(data[:, 0].astype(np.int64))
 
 
 def padded(data: Any) -> Index:
@@ -98,6 +98,15 @@ def by_appearance(given: Index, codes: Index, used: Index) -> int:
             renumbered[old], used[count], count = count, old, count + 1
         codes[row] = renumbered[old]
     return count
+
+
+@kernel
+def _by_number(table: Index, ordered: Index) -> None:
+    for slot in range(len(table)):
+        number = np.int64(table[slot, 0] >> np.uint64(8))
+        if number > 0:
+            for k in range(table.shape[1]):
+                ordered[number - 1, k] = table[slot, k]
 
 
 @kernel

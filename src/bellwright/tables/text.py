@@ -47,7 +47,14 @@ def is_large(size: int) -> bool:
     return size > LARGE_FILE
 
 
-def read_text(data: Bytes, origin: str, hints: Collection[str], labels: Collection[str], encoding: str | None, delimiter: str | None) -> Grid:
+def read_text(
+    data: Bytes,
+    origin: str,
+    hints: Collection[str],
+    labels: Collection[str],
+    encoding: str | None,
+    delimiter: str | None,
+) -> Grid:
     """The cells of a delimited file. `hints` are names that its columns may have, of which `labels` head no numbers."""
     used, notes = encoding or _detected_encoding(data), list[str]()
     if not (encoding or used.startswith("utf")):
