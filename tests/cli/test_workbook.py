@@ -74,3 +74,14 @@ def test_a_workbook_that_is_named_with_a_sheet_is_not_written_over(run, book):
 def test_the_columns_of_a_saved_result_fit_their_labels(run, book, tmp_path):
     run("solve", book, *HALVING, "--skip-sheet", "Fleet", "--out", out := tmp_path / "best.xlsx")
     assert openpyxl.load_workbook(out).active.column_dimensions["B"].width > len("repair at the main depot")
+
+
+def test_what_is_left_out_of_a_policy_and_a_start_is_named(run, tmp_path):
+    model, policy, start = (tmp_path / f"{name}.csv" for name in ("model", "policy", "start"))
+    model.write_text("state,action,to,p,cost\na,stay,a,1,1\na,go,b,1,2\nb,go,a,1,3\n")
+    policy.write_text("state,action,since\na,stay,2020\nb,go,2021\n")
+    start.write_text("state,km,district\na,3,north\nb,1,south\nTotal,4,\n")
+    result = run("compare", model, "--discount", 0.9, "--policy", policy, "--start", start)
+    said = " ".join(result.err.split())
+    assert "Not read: the column 'since' of policy.csv." in said
+    assert "Not read: the column 'district' and line 4 of start.csv." in said

@@ -261,3 +261,126 @@ def test_a_list_or_a_bare_square_may_stand_under_the_name_of_each_action(read):
     assert facts(read(f"run\n{LIST}\nrest\n{LIST}")) == expected
     model = read("stay\n1,0\n0,1\nswap\n0,1\n1,0\n")
     assert np.array_equal(model.dynamics.pair_rows().matrix(2).toarray(), [[1, 0], [0, 1], [0, 1], [1, 0]])
+
+
+def test_whole_numbers_in_which_no_state_stays_may_be_rates_or_counts(read, refusal):
+    assert {(option.keyword, option.value) for option in refusal(RATES).options} == {("rates", True), ("rates", False)}
+    # By detailed balance, 1 : 4/52 : 8/52**2.
+    assert bw.stationary(read(RATES, rates=True))["none"] == pytest.approx(8 / (52**2 + 4 * 52 + 8))
+    for counted in (read(RATES, rates=False), read("Number of moves\n" + RATES)):
+        assert facts(counted, 4)["one", None] == {("two",): 0.963, ("none",): 0.037}
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "to,a,b",
+        "next state,a,b",
+        "destination/origin,a,b",
+        "t+1 \\ t,a,b",
+        "2020\\2010,a,b",
+        "state,a,b\nnext_state",
+        '"Counts (columns = from, rows = to)"\n,a,b',
+        "Origin in columns\n,a,b",
+    ],
+)
+def test_counts_that_may_go_by_column_are_refused(refusal, top):
+    assert "the rows may be the next states" in str(refusal(top + "\na,30,7\nb,10,0\n"))
+
+
+@pytest.mark.parametrize(
+    "top", ["from,a,b", "2010\\2020,a,b", '"from rows, to columns"\n,a,b', "columns = from\nfrom,a,b", "to,a,b\nfrom"]
+)
+def test_counts_that_go_by_row_are_read(read, top):
+    assert facts(read(top + "\na,30,10\nb,7,0\n")) == CHAIN
+
+
+@pytest.mark.parametrize(
+    ("text", "slip", "meant"),
+    [
+        ("state,action,to,p\nnew,run,worn,1\nworn,run,worn,1\nwron,repair,new,1\n", "wron", "worn"),
+        ("from,to,count\ngood,good,50\ngood,poor,5\npoor,poor,9\npoorr,good,7\n", "poorr", "poor"),
+        ("from,to,p\ngood,good,0.5\ngod,poor,0.5\npoor,good,1\n", "god", "good"),
+        ("from,to,rate\nin use,down,0.1\ndown,in use,2\nin uses,idle,3\nidle,down,4\n", "in uses", "in use"),
+        ("state,action,to,count\nnew,run,new,7\nnew,runn,old,3\nold,run,old,5\n", "runn", "run"),
+    ],
+)
+def test_a_slip_of_one_letter_does_not_make_a_state_or_an_action(read, refusal, text, slip, meant):
+    assert f"{slip!r} and {meant!r}" in str(refusal(text, normalize=True))
+    assert read(text.replace(slip, meant)).n_states < 4
+
+
+@pytest.mark.parametrize(
+    "labels", [("stage A", "stage B"), ("AAA", "AA"), ("level III", "level II"), ("s10", "s1"), ("hot", "not")]
+)
+def test_labels_that_differ_by_a_code_are_two(read, labels):
+    assert read("state,action,to,p\n{0},go,{1},1\n{1},stay,{1},1\n".format(*labels)).n_states == 2
+
+
+def test_near_labels_with_whole_rows_are_two(read):
+    assert read("from,to,p\nslow,low,1\nlow,high,1\nhigh,low,1\n").n_states == 3
+
+
+@pytest.mark.parametrize("text", ["0,1,0.4\n0,2,0.6\n1,2,1\n", "1,1,5\n1,2,3\n2,1,4\n", "0,1,1\n1,0,1\n"])
+def test_a_short_list_without_a_header_is_no_matrix(refusal, text):
+    assert "Add a header" in str(refusal(text, normalize=True))
+
+
+@pytest.mark.parametrize("cells", [("share", 0.75, 0.25, 1), ("loans", 30, 10, 7)])
+def test_a_rate_of_interest_does_not_displace_the_weights(read, refusal, cells):
+    text = with_column("from,to,rate\nb,a,0.02\nb,c,0.02\nc,b,0.05\n", *cells)
+    assert advice(refusal(text)) == {"probability": cells[0], "ignore": "rate"}
+    model = read(text, probability=cells[0], ignore="rate", terminal="a", rates=False)
+    assert facts(model)["b", None] == {("a",): 0.75, ("c",): 0.25}
+
+
+def test_rates_that_share_out_a_whole_are_in_doubt(refusal):
+    assert "rates" in advice(refusal("from,to,rate\ntrial,paid,0.3\ntrial,lost,0.7\npaid,lost,0.05\n", terminal="lost"))
+
+
+def test_the_mean_stay_of_a_chain_is_no_duration(read, refusal):
+    text = with_column(MATRIX, "mean sojourn time", 4, 1)
+    assert advice(refusal(text)) == {"ignore": "mean sojourn time", "duration": "mean sojourn time"}
+    assert read(text, ignore="mean sojourn time").n_states == 2
+
+
+@pytest.mark.parametrize("cells", [("duration", "short", "long", ""), ("time", 2019, 2019, 2021), ("age", 0, 0, 7)])
+def test_remarks_under_the_name_of_a_time_are_left_out(read, cells):
+    model = read(with_column(LIST, *cells))
+    assert facts(model) == CHAIN
+    assert cells[0] in model.notes[0]
+
+
+def test_a_state_called_sd_is_no_standard_deviation(read, refusal):
+    text = ",cost,SD,PR,PD\nPR,5,0.1,0.8,0.1\nPD,9,0,0,1\n"
+    assert advice(refusal(text, normalize=True)) == {"terminal": ["SD"]}
+    assert facts(read(text, terminal="SD"))["PR", None] == {("SD", 5): 0.1, ("PR", 5): 0.8, ("PD", 5): 0.1}
+
+
+def test_cumulative_percentages_are_no_counts(refusal):
+    assert "cumulative" in str(refusal(",a,b,c\na,70,90,100\nb,20,80,100\nc,0,30,100\n", normalize=True))
+
+
+def test_options_without_effect_are_refused():
+    with pytest.raises(bw.ModelError, match="delimiter= has no use"):
+        bw.from_table({"from": ["a"], "to": ["a"], "p": [1]}, delimiter=";")
+    with pytest.raises(bw.ModelError, match="wide= has no use"):
+        bw.read_log(["a", "b", "a"], wide=True)
+
+
+@pytest.mark.parametrize("rates", [[[0, 2.5], [3, 0]], [[0, 0.9, 0.2], [0.2, 0, 0.7], [0.5, 0.4, 0]]])
+def test_an_array_of_rates_is_not_rescaled(rates):
+    with pytest.raises(bw.ModelError, match="from_rates"):
+        bw.from_arrays(np.array(rates), normalize=True)
+
+
+def test_an_undirected_graph_is_rescaled():
+    walk = bw.from_arrays(np.array([[0, 3, 1], [3, 0, 2], [1, 2, 0.0]]), normalize=True)
+    assert facts(walk)[0, None] == {(1,): 0.75, (2,): 0.25}
+
+
+def test_a_transposed_draw_is_refused_behind_one_that_is_merely_off():
+    draws = np.tile([[0.9, 0.1], [0.3, 0.7]], (20, 1, 1))
+    draws[1, 0, 0], draws[13] = 0.8, draws[13].T.copy()
+    with pytest.raises(bw.ModelError, match=r"(?s)draw 13.*swapped"):
+        bw.from_arrays(draws, axes="draw,state,next", normalize=True)

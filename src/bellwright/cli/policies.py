@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated
 
 import bellwright as bw
+from bellwright.cli import output
 from bellwright.cli.files import file_and_sheet
 from bellwright.cli.options import option
 from bellwright.cli.states import label_named
@@ -42,7 +43,9 @@ def read_policy(text: str, model: bw.Model, option: str = "--policy") -> bw.Poli
     """The policy in any of the forms that the help names. A file wins over an action of the same name."""
     file, sheet = file_and_sheet(text)
     if sheet or os.path.exists(file):
-        return bw.read_policy(file, model, sheet=sheet)
+        policy = bw.read_policy(file, model, sheet=sheet)
+        output.notes(policy.notes)
+        return policy
     if text == "uniform" and text not in model.actions:
         return bw.Policy.uniform(model)
     if (action := label_named(model.actions, text)) in model.actions:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import bellwright as bw
+from bellwright.cli import output
 from bellwright.cli.builders import literal
 from bellwright.cli.files import file_and_sheet
 
@@ -47,9 +48,11 @@ def start_named(model: bw.Model, name: str) -> Vector:
     """The distribution that `--start` stands for. A state or a set wins over a file of the same name."""
     file, sheet = file_and_sheet(name)
     if _is_table(model, name):
-        from bellwright.sources.start import read_start
+        from bellwright.sources.start import read_amounts
 
-        return read_start(file, model.states, sheet)
+        amounts, notes = read_amounts(file, model.states, sheet)
+        output.notes(notes)
+        return amounts / amounts.sum()  # type: ignore[no-any-return]
     members = states_named(model, [name], "--start")
     if not members.any():
         raise bw.ModelError(f"--start: the set {name!r} has no states.")
@@ -62,7 +65,7 @@ def head_count_named(model: bw.Model, name: str) -> float:
     from bellwright.sources.start import read_amounts
 
     file, sheet = file_and_sheet(name)
-    return head_count(model.states, read_amounts(file, model.states, sheet)) if _is_table(model, name) else 1.0
+    return head_count(model.states, read_amounts(file, model.states, sheet)[0]) if _is_table(model, name) else 1.0
 
 
 def _is_table(model: bw.Model, name: str) -> bool:

@@ -85,6 +85,8 @@ def policy_in(sheet: Sheet, model: Model) -> Policy:
         rows = positions(actions != NO_ACTION)
         actions = actions[rows]
         weights = np.ones(len(rows)) if weight_column is None else sheet.take(rows).numbers(weight_column)
+    read = positions(by_action >= 0).tolist() if action_column is None else [action_column, weight_column]
+    sheet.leave_columns(sheet.unread([state_column or 0, step_column, *read]))
     decisions = _Decisions(rows, states[rows], actions, weights)
     is_stochastic = action_column is None or weight_column is not None
     if step_column is None:
@@ -109,7 +111,10 @@ def _refuse_second_policy(sheet: Sheet, model: Model, chosen: str) -> None:
 
 def _without_totals(sheet: Sheet, column: str | int, states: Labels) -> Sheet:
     (last,) = sheet.take(slice(-1, None)).values(column)
-    return sheet.take(slice(-1)) if len(sheet) > 1 and is_total(last) and match_labels(states, [last])[0] < 0 else sheet
+    if len(sheet) == 1 or not is_total(last) or match_labels(states, [last])[0] >= 0:
+        return sheet
+    sheet.leave_rows(slice(-1, None))
+    return sheet.take(slice(-1))
 
 
 def _names(known: Labels, cells: Sequence[Any]) -> bool:

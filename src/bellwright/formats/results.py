@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,7 @@ def read_policy(
     keeps its decision until a later step lists it again. JSON is a saved policy or solution, or maps each state to an
     action or to the probabilities of its actions. Labels are matched by their spelling, so `(0, 1)` finds a tuple.
     Two columns, of states and of named actions, may have any headings, and are found among a workbook's sheets.
+    The policy's `notes` list the columns, rows and sheets that were not read.
 
     `sheet`, `encoding`, `delimiter` and `decimal` are as in `from_table`. Raises `ModelError`, with the line, for an
     unknown state or action, a state without a decision, or probabilities that do not sum to 1.
@@ -47,7 +49,8 @@ def read_policy(
         return _policy_in_json(read_json(path), model)
     options = {"sheet": sheet, "encoding": encoding, "delimiter": delimiter, "decimal": decimal}
     table = open_sheet(path, hints=HINTS, labels=model.actions[:100], prefer=partial(lists_decisions, model), **options)
-    return policy_in(table, model)
+    policy = policy_in(table, model)
+    return replace(policy, notes=table.notes) if table.notes else policy
 
 
 def write_policy(policy: Policy, path: PathLike) -> None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bellwright.model.draft import Draft
+from bellwright.model.dynamics import Rows
 from bellwright.model.model import NO_ACTION
 from bellwright.model.sums import NEGATIVE_ROUNDING, unexplained_misses
 from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, owners, positions
@@ -26,6 +27,7 @@ class Misreading(NamedTuple):
 
 
 _SWAPPED = Misreading("The columns sum alike, so rows and columns seem to be swapped. Transpose the matrix.", True)
+_CUMULATIVE = Misreading("Each row rises to the whole, so these seem to be cumulative. Take their differences.", True)
 _GENERATOR = "The diagonal is negative, as in a matrix of rates. Use from_rates, or head their column 'rate'."
 _PERCENTAGES = Misreading("If these are percentages, divide them by 100.")
 _COUNTS = Misreading("If these are counts, estimate the model with `fit`, or head their column 'count'.")
@@ -156,34 +158,61 @@ def _misreading(draft: Draft, row_pair: Index, sums: Vector, misses: Mask) -> Mi
     live = (row_pair >= 0) & (sums > 0)
     given = draft.rows.probabilities[live[owners(draft.rows.offsets)]]
     is_table = draft.form == "table"  # whereas arrays often hold the weights of a graph
-    are_far = 2 * int(np.sum(np.abs(sums[live] - 1) > FAR_MISS)) > max(int(live.sum()), 2)
+    are_far, are_off = (2 * np.sum(np.abs(sums[live] - 1) > miss) > max(live.sum(), 2) for miss in (FAR_MISS, NEAR))
     if draft.form and any(is_transposed(draft, draft.rows.probabilities, sums, misses, unit) for unit in (1, 100)):
         return _SWAPPED
+    if draft.form and any(is_cumulative(draft.rows, unit) for unit in (1, 100)):
+        return _CUMULATIVE
     whole = np.rint(sums[misses])
     if given.max() <= 1 and whole.min() > 1 and np.allclose(sums[misses], whole, NEAR / whole.max(), 0):
         return Misreading(_MERGED, is_table)
     if np.allclose(sums[misses], 100, NEAR, 0):
         return _PERCENTAGES
-    if are_far and not _diagonal(draft, row_pair)[live & (misses | (np.diff(draft.rows.offsets) > 1))].any():
+    if are_off and not _diagonal(draft, row_pair)[live & (misses | (np.diff(draft.rows.offsets) > 1))].any():
         remedy = "for those, pass " + Option("rates", True) + "." if is_table else "for those, use from_rates."
-        return Misreading(_NO_STAYING + remedy, is_table)
+        return Misreading(_NO_STAYING + remedy, is_table or (bool(draft.form) and not _is_graph(draft, row_pair, sums)))
     if (given == np.rint(given)).all():
         return _COUNTS
     return _OTHER_SCALE if are_far else None
 
 
+def _is_graph(draft: Draft, row_pair: Index, sums: Vector) -> bool:
+    """Whether all weights are alike, or as much enters each state as leaves it, as along undirected edges."""
+    _, successors, weights = draft.rows
+    given, live, size = weights[weights > 0], row_pair >= 0, len(draft.states)
+    entering = np.bincount(successors.clip(0, size - 1), weights, size)
+    return given.min() == given.max() or np.allclose(entering[draft.pair_state[row_pair[live]]], sums[live])
+
+
+def is_cumulative(rows: Rows, unit: int) -> bool:
+    """Whether every row rises to `unit`, some by way of other numbers."""
+    offsets, _, numbers = rows
+    lengths, rises = np.diff(offsets), np.diff(numbers, prepend=0) >= 0
+    rises[offsets[:-1][lengths > 0]] = True
+    is_partial = (numbers > 0) & (numbers < unit)
+    return bool(lengths.all() and (numbers[offsets[1:] - 1] == unit).all() and rises.all() and is_partial.sum() > 2)
+
+
 def is_transposed(draft: Draft, weights: Vector, sums: Vector, misses: Mask, unit: int) -> bool:
-    """Whether the columns of some action's matrix sum to `unit` far more nearly than its rows in `misses` do."""
-    action, count = draft.pair_action + 1, len(draft.actions) + 1
-    keys = action[owners(draft.rows.offsets)] * np.int64(2**32) + draft.rows.successors + 2**31
+    """Whether that holds for the matrix of some action."""
+    return bool(
+        are_transposed(draft.pair_action + 1, draft.rows._replace(probabilities=weights), sums, misses, unit).any()
+    )
+
+
+def are_transposed(action: Index, rows: Rows, sums: Vector, misses: Mask, unit: int) -> Mask:
+    """For the matrix of each `action`, whether its columns sum to `unit` far more nearly than its rows in `misses`."""
+    count = int(action.max(initial=0)) + 1
+    keys = action[owners(rows.offsets)] * np.int64(2**32) + rows.successors + 2**31
     columns, column = np.unique(keys, return_inverse=True)
-    totals = np.bincount(column, weights)
+    totals = np.bincount(column, rows.probabilities)
     owner, totals = (columns >> 32)[totals > 0], totals[totals > 0]
     is_square = (np.bincount(owner, minlength=count) > 1) & (np.bincount(action[sums > 0], minlength=count) > 1)
     by_column, by_row = np.zeros((2, count))
     np.maximum.at(by_column, owner, np.abs(totals / unit - 1))
     np.maximum.at(by_row, action[misses], np.abs(sums[misses] / unit - 1))
-    return bool((is_square & (by_column <= NEAR) & (by_row > 2 * by_column + NEAR / 5)).any())
+    swapped: Mask = is_square & (by_column <= NEAR) & (by_row > 2 * by_column + NEAR / 5)
+    return swapped
 
 
 def _repeated_pairs(draft: Draft, rows: Index, live: Mask) -> Iterator[str]:

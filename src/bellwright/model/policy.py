@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
@@ -37,6 +37,7 @@ class Policy(Mapping[Any, Any]):
     model: Model
     choice: Index  # int32: the likeliest pair of each state
     weights: Vector | None = None  # the probability of each pair, unless the policy is deterministic
+    notes: tuple[str, ...] = field(default=(), kw_only=True)  # on how it was read from a table
 
     def __post_init__(self) -> None:
         """Kernels trust these arrays."""

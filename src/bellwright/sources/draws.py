@@ -19,6 +19,7 @@ from bellwright.display.text import counted
 from bellwright.model import Labels, Model, ModelError, Reward, Rows
 from bellwright.model.assemble import NOTED_MISS, clean_miss
 from bellwright.model.batch import TILED_ENTRIES, Batch, Listed, tiled_entries
+from bellwright.model.diagnose import are_transposed
 from bellwright.model.errors import placed
 from bellwright.model.inputs import as_floats, is_array, is_frame, is_keyed, is_sparse, on_host
 from bellwright.model.layout import SQUARE, Layout, joined, named, of_pairs, places_of
@@ -291,12 +292,12 @@ class Arrays:
             return offsets, successors, frozen(tiles), float(misses.max()), ()
         untidy = np.flatnonzero(~((misses <= allowed) & (survey[:, 1] >= 0)).all(axis=1))
         blocks = np.array_split(untidy, min(math.ceil(len(untidy) * tiles[0].size / TIDIED_AT_ONCE), len(untidy)))
-        rescaled = sum(self._tidy(tiles, block, offsets, allowed) for block in blocks)
+        rescaled = sum(self._tidy(tiles, block, offsets, successors, allowed) for block in blocks)
         notes = (f"Rows of {counted(rescaled, 'draw')} were rescaled to sum to 1.",) if rescaled else ()
         return offsets, successors, frozen(tiles), allowed + roundings(longest), notes
 
     @np.errstate(all="ignore")
-    def _tidy(self, tiles: Vector, block: Index, offsets: Index, allowed: float) -> int:
+    def _tidy(self, tiles: Vector, block: Index, offsets: Index, successors: Index, allowed: float) -> int:
         """Refuse what `assemble` would in these tiles, rescale the rest, and count the draws in which that shows."""
         draws, given = (block[:, None] * LANES + np.arange(LANES)).ravel(), tiles[block]
         is_faulty = ~(given >= -NEGATIVE_ROUNDING).all(axis=1).ravel()
@@ -306,12 +307,17 @@ class Arrays:
         is_faulty |= ~((sums > 0) & (sums < np.inf)).all(axis=1).ravel()
         if (misses > ROUNDING_MISS).any():
             entries = untiled(given, len(draws)).ravel()
-            rows = Rows.of(offsets_of(np.tile(np.diff(offsets), len(draws))), np.zeros(len(entries), np.int32), entries)
-            is_off = unexplained_misses(rows, untiled(sums, len(draws)).ravel()).reshape(len(draws), -1).any(axis=1)
+            rows = Rows.of(offsets_of(np.tile(np.diff(offsets), len(draws))), np.tile(successors, len(draws)), entries)
+            totals = untiled(sums, len(draws)).ravel()
+            are_off = unexplained_misses(rows, totals)
+            is_off = are_off.reshape(len(draws), -1).any(axis=1)
             if not self.normalize:
                 is_faulty |= is_off
-            elif is_off.any() and not is_faulty.any():  # a matrix that is transposed is refused all the same
+            elif is_off.any() and not is_faulty.any():  # rates and a transposed matrix are refused all the same
                 self.model(min(int(draws[is_off.argmax()]), self.count - 1))
+                each = len(self.first.actions) + 1
+                matrix = (each * np.arange(len(draws))[:, None] + self.first.pair_action + 1).ravel()
+                is_faulty[np.flatnonzero(are_transposed(matrix, rows, totals, are_off, 1)) // each] = True
         self._refuse(is_faulty, draws)
         scaled = given / np.repeat(np.where(misses > allowed, sums, 1), np.diff(offsets), axis=1)
         tiles[block] = np.where(given > 0, np.maximum(scaled, SMALLEST_FLOAT), 0)

@@ -18,18 +18,13 @@ from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import is_total
 
 
-def read_start(source: Any, states: Labels, sheet: str | None = None) -> Vector:
-    """The share of each state in a table as `read_amounts` takes it."""
-    amounts = read_amounts(source, states, sheet)
-    shares: Vector = amounts / amounts.sum()
-    return shares
-
-
-def read_amounts(source: Any, states: Labels, sheet: str | None = None) -> Vector:
-    """The amount of each state in a table of states and amounts in any unit. Totals and remarks are passed over."""
+def read_amounts(source: Any, states: Labels, sheet: str | None = None) -> tuple[Vector, tuple[str, ...]]:
+    """The amount of each state in a table of states and amounts in any unit, and the notes on what was not read."""
     table = open_sheet(source, hints=names.STATE, sheet=sheet)
     if _is_data(table.header, states):
-        (grid,) = (grid for grid in open_grids(source, sheet=sheet) if grid.origin == table.origin)
+        (grid,) = (
+            grid for grid in open_grids(source, sheet=sheet, account=table.grid.account) if grid.origin == table.origin
+        )
         table = Sheet(grid.take(slice(len(grid) - len(table) - 1, None)), [None] * len(grid.cells)).trimmed()
     numeric = [i for i in range(1, len(table.header)) if table.has_numbers(i)]
     if len(numeric) != 1 and len(table.header) != 2:
@@ -49,7 +44,9 @@ def read_amounts(source: Any, states: Labels, sheet: str | None = None) -> Vecto
     weights = np.bincount(found[found >= 0], amounts[found >= 0], len(states))
     if not 0 < (total := weights.sum()) < np.inf:
         raise ModelError(f"{table.place()}the amounts of a start cannot sum to {total:g}.")
-    return weights.astype(np.float64)
+    table.leave_rows(positions(found < 0))
+    table.leave_columns(table.unread([0, column]))
+    return weights.astype(np.float64), table.notes
 
 
 def _is_data(header: Sequence[Any], states: Labels) -> bool:

@@ -13,9 +13,10 @@ from bellwright.model import Model, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.inputs import is_keyed
 from bellwright.runtime.messages import ColumnOption, Option
-from bellwright.sources.layouts.grouping import listed_model, lookalikes
+from bellwright.sources.layouts.grouping import listed_model
 from bellwright.sources.layouts.listing import Listing
-from bellwright.sources.layouts.names import ONCE, PER_TIME, ROLES, WEIGHT_KEYS, Named, earning_in
+from bellwright.sources.layouts.misspellings import misspellings
+from bellwright.sources.layouts.names import ONCE, PER_TIME, ROLES, Named, earning_in
 from bellwright.sources.layouts.recognize import read_grids
 from bellwright.sources.layouts.regions import cut
 from bellwright.sources.layouts.rewards import RewardRegion
@@ -23,7 +24,7 @@ from bellwright.sources.layouts.timing import has_both_parts
 from bellwright.sources.layouts.withdrawals import spread_over_others
 from bellwright.tables import Account, open_grids
 from bellwright.tables.account import several
-from bellwright.tables.spelling import key
+from bellwright.tables.opening import check_dialect
 
 
 def from_table(
@@ -142,12 +143,7 @@ def read_listing(source: Any, **options: Any) -> Listing:
     grids = open_grids(source, hints=hints, numbers=numbers, skipped=skipped, account=account, **options)
     listing = read_grids(grids, named, rewards)
     account.check_ignored(grids[0].place())
-    refuse(lookalikes(listing))
-    if rival := listing.are_rates and next((name for name in listing.unread if key(name) in WEIGHT_KEYS), None):
-        raise ModelError(
-            f"{listing.place()}there is a column {rival!r} beside the rates. If it says where each event leads, "
-            "multiply the two. If the rates are whole without it, pass " + Option("ignore", rival) + "."
-        )
+    refuse(misspellings(listing))
     # Steps that all take 1 are what a model has anyway.
     is_unasked = named.duration is None and not has_both_parts(listing)
     if listing.durations is not None and is_unasked and (listing.durations == 1).all():
@@ -159,6 +155,7 @@ def read_listing(source: Any, **options: Any) -> Listing:
         )
         left_out = tuple(note + remedy + "." for note in left_out)
     read = [*grids, *(each.region.body for each in rewards)]
+    check_dialect(read, options)
     listing.notes = (*dict.fromkeys(note for grid in read for note in grid.notes), *listing.notes, *left_out)
     return listing
 

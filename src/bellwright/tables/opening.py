@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import mmap
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -54,6 +54,7 @@ def open_sheet(
         names = Labels([grid.name for grid in grids])
         raise ModelError(f"{Path(source).name} has the sheets {names}. Choose one with " + Option("sheet") + ".")
     grid = grids[scores.index(max(scores))]
+    check_dialect([grid], options)
     row = header_row(grid, keys)
     table = Sheet.below(grid, row)
     account.check_ignored(table.place())
@@ -95,15 +96,19 @@ def open_grids(
             grids = [read_text(data, path.name, hints, labels, encoding, delimiter)]
     except OSError as error:
         raise ModelError(f"{path}: {error.strerror or error}.") from None
-    for option, given in ("encoding", encoding), ("delimiter", delimiter):
-        if given is not None and not any(grid.delimiter for grid in grids):
-            raise ModelError(f"{place}this is no text file, so " + Option(option) + " has no use. Leave it out.")
     if (sheet is not None or skipped) and not all(grid.name for grid in grids):
         raise ModelError(f"{place}this is no workbook, so it has no sheet {sheet or skipped[0]!r}.")
     grids = [replace(grid, account=account).without_blank_rows().with_decimal(decimal, labels) for grid in grids]
     if not any(map(len, grids)):
         raise ModelError(f"{place}the table is empty.")
     return list(filter(len, grids))
+
+
+def check_dialect(grids: Sequence[Grid], options: Mapping[str, Any]) -> None:
+    """Refuse an option for text files if none of these is one."""
+    for name in ("encoding", "delimiter"):
+        if options.get(name) is not None and not any(grid.delimiter for grid in grids):
+            raise ModelError(f"{grids[0].place()}this is no text file, so " + Option(name) + " has no use.")
 
 
 def _is_workbook(path: Path, data: Bytes) -> bool:

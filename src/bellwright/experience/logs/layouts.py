@@ -22,8 +22,9 @@ from bellwright.experience.logs.columns import (
 )
 from bellwright.experience.logs.episodes import Records
 from bellwright.model import Labels, ModelError
+from bellwright.model.spelling import spell
 from bellwright.runtime.messages import ColumnOption, Message, Option
-from bellwright.tables import Sheet, spell
+from bellwright.tables import Sheet
 from bellwright.tables.cells import Column
 from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from numbers import Real
 from typing import Any, Literal, TypeAlias
 
@@ -19,11 +19,12 @@ from bellwright.experience.logs.left_out import check_left_out
 from bellwright.experience.logs.log import Log
 from bellwright.experience.logs.spacing import UNEVEN, unequal_steps
 from bellwright.model import Labels, ModelError
+from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, Mask, frozen
 from bellwright.runtime.jit import kernel
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.runtime.threads import even_blocks, in_parallel
-from bellwright.tables import match_labels, open_sheet, spell
+from bellwright.tables import match_labels, open_sheet
 from bellwright.tables.spelling import key
 
 SMALL_NUMBERS = 2**16  # states may be numbered this far beyond the length of the log, and still be found by a table
@@ -101,7 +102,7 @@ def read_log(
     given = {role: names for role, names in given.items() if names is not None}
     request = Request(given, ended, split_gaps, day_first, match_case)
     if not _is_table(source, request, wide):
-        _refuse_table_options(request, options)
+        _refuse_table_options(request, options | {"wide": True if wide and _is_flat(source) else None})
         if (records := _integer_records(source)) is not None:
             _declare_terminal(records, terminal)
             sort_rows(records)
@@ -155,6 +156,12 @@ def _is_table(source: Any, request: Request, wide: bool) -> bool:
     are_times = all(_HEADS_A_TIME.fullmatch(name) or with_month_numbers(name) != name for name in names)
     are_apart = any(own.isdisjoint(chain(*labels[:i], *labels[i + 1 :])) for i, own in enumerate(labels))
     return are_times or are_apart
+
+
+def _is_flat(source: Any) -> bool:
+    """Whether it has no rows of states, one for each individual."""
+    items = source.values() if isinstance(source, Mapping) else source
+    return isinstance(items, Collection) and all(map(np.isscalar, islice(items, 1)))
 
 
 def _refuse_table_options(request: Request, options: dict[str, Any]) -> None:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
@@ -12,12 +10,11 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Draft, Model, ModelError, Rows, assemble
-from bellwright.model.diagnose import NEAR, is_transposed
+from bellwright.model.diagnose import NEAR, is_cumulative, is_transposed
 from bellwright.model.errors import LISTED_PROBLEMS, refuse
-from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.per_state import distribution_over
 from bellwright.model.uncertainty import Uncertainty
-from bellwright.runtime.arrays import Index, Vector, mask_of, positions, sums_by
+from bellwright.runtime.arrays import Index, Vector, mask_of, positions
 from bellwright.runtime.messages import Option, options_in
 from bellwright.runtime.threads import gather
 from bellwright.sources.endings import with_endings
@@ -25,8 +22,6 @@ from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.timing import with_time
 from bellwright.sources.layouts.transitions import ESTIMATED
 from bellwright.sources.layouts.withdrawals import is_withdrawn
-
-_SEPARATORS = re.compile(r"[ _]+|(?<=[a-z])-(?=[a-z])")
 
 
 def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool, paid: str | None = None) -> Model:
@@ -64,6 +59,8 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool, p
         draft.rows, are_counts = written._replace(probabilities=_or_zero(written.probabilities)), False
     else:
         draft, are_counts = _as_probabilities(draft, listing.are_counts, normalize)
+        if are_counts and listing.may_be_rates and not faults and listing.weights.min() >= 0:
+            _refuse_whole_rates(listing)
     # Cells at fault have been reported, and must not be again.
     rewards = {earning.name: ordered(_or_zero(numbers)) for earning, numbers in listing.rewards.items()}
     try:
@@ -87,6 +84,18 @@ def listed_model(listing: Listing, terminal: Any, start: Any, normalize: bool, p
     is_kept = (written.probabilities > 0) & ~model.terminal[ordered(listing.state)]
     known = Uncertainty(counts, spreads, problems=listing.spreads.problems).moved(lambda numbers: numbers[is_kept])
     return model.known_to(known.outside(model.terminal, model.transitions))
+
+
+def _refuse_whole_rates(listing: Listing) -> None:
+    """Of those who were counted, some mostly stayed where they were. A table of rates has no such entry."""
+    moves = (listing.weights > 0) & (listing.state != listing.successor)
+    stays = (listing.weights > 0) & ~moves
+    if moves.any() and not np.isin(listing.state[stays], listing.state[moves]).any():
+        raise ModelError(
+            f"{listing.place()}no state leads to itself, so these whole numbers may be rates or counts.\n"
+            "If they are rates in continuous time, pass " + Option("rates", True) + ". If they count the steps that "
+            "were seen, pass " + Option("rates", False) + "."
+        )  # fmt: skip
 
 
 def _counts_behind(rows: Rows, seen: Vector) -> Vector | None:
@@ -133,7 +142,8 @@ def _unit(draft: Draft, weights: Vector, sums: Vector, *, may_count: bool, norma
         # An absorbing state may be typed as a lone 1 among counts.
         near_one = np.abs(sums[(sums > 0) & (np.diff(draft.rows.offsets) > 1)] - 1) <= NEAR
         if np.sum(live > (1 if normalize else 2)) > near_one.sum():
-            return 100 if is_transposed(draft, weights, sums, sums > 0, 100) else None
+            is_other = is_transposed(draft, weights, sums, sums > 0, 100) or is_cumulative(draft.rows, 100)
+            return 100 if is_other else None
     return 100 if len(live) and 50 < np.median(live) < 150 else 1
 
 
@@ -166,45 +176,6 @@ def _with_ways_out(listing: Listing, problems: Iterable[str]) -> Iterator[str]:
         elif ends and (may_be_other | ~is_entered)[listing.states.index(ends[0])]:
             problem += " If it is no state, leave it out with " + Option("ignore", ends) + "."
         yield problem
-
-
-def lookalikes(listing: Listing) -> Iterator[str]:
-    """Labels that differ only in case or spacing, where the rows show that they are one. AA, Aa and aa are not."""
-    for labels, codes, others in (
-        (listing.states, listing.state, listing.action),
-        (listing.actions, listing.action, listing.state),
-    ):
-        spellings = defaultdict(list)
-        for code, label in enumerate(labels[:SEARCHED_LABELS] if not labels.are_numbers else ()):
-            if isinstance(label, str):
-                spellings[_SEPARATORS.sub(" ", label.casefold().removesuffix(".0").rstrip("."))].append(code)
-        for text, twins in islice(((t, c) for t, c in spellings.items() if len(c) > 1), LISTED_PROBLEMS):
-            one, other = (positions(codes == code) for code in twins[:2])
-            if not len(one) or not len(other):
-                continue
-            shared = np.intersect1d(others[one], others[other])
-            if labels is listing.states and not len(shared):
-                is_slip = True  # each has actions that the other lacks
-            else:
-                is_word = len(twins) == 2 and len(text) > 1 and len(shared) > 0
-                is_slip = is_word and _are_halves(
-                    listing, np.append(one, other), twins if codes is listing.state else []
-                )
-            if is_slip:
-                place = ", ".join(filter(None, (listing.origin, listing.locate(min(one, other, key=len)))))
-                yield (
-                    f"{place}: the rows of {labels[twins[0]]!r} and {labels[twins[1]]!r} look like those of one "
-                    f"{labels.kind}.\nSpell them alike, or else give one of them another name."
-                )
-
-
-def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
-    """Probabilities show it by their sums. Among counts, a misspelt state is one that no other leads to."""
-    sums = sums_by(np.unique(listing.pairs()[entries], return_inverse=True)[1], _or_zero(listing.weights[entries]))
-    unit = unit_of(listing.row_sums()) or (1 if listing.are_counts is False else None)
-    if unit and not listing.are_counts and not listing.are_rates:
-        return bool(np.sum(sums < unit * (1 - NEAR)) > 1)
-    return not states or not np.isin(states, listing.successor[listing.successor != listing.state]).all()
 
 
 def _by_pair(listing: Listing) -> tuple[Index | None, Index]:

@@ -52,6 +52,7 @@ class Listing:
     seen: Vector | None = None  # counts that stand beside probabilities
     headings: dict[Earning, list[Heading]] = field(default_factory=dict)
     are_rates: bool = False
+    may_be_rates: bool = False  # since neither the table nor the user says what its numbers are
     durations: Vector | None = None
     period: str | None = None  # the unit of time of either, if the table names it
     ends: Mask | None = None  # the transitions after which nothing is earned
@@ -169,6 +170,7 @@ def joined(parts: Sequence[Listing], titles: Sequence[Any], origin: str) -> List
         successor=np.concatenate([code[part.successor] for code, part in zip(codes, parts, strict=True)]),
         weights=np.concatenate([part.weights for part in parts]),
         are_counts=parts[0].are_counts,
+        may_be_rates=all(part.may_be_rates for part in parts),
         has_percent_signs=parts[0].has_percent_signs,
         is_matrix=parts[0].is_matrix,
         unread=parts[0].unread,

@@ -17,10 +17,11 @@ from bellwright.model.spelling import spell
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
+from bellwright.sources.layouts.axes import check_axes
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
-from bellwright.sources.layouts.spreads import positions_in, read_spreads
+from bellwright.sources.layouts.spreads import columns_in, positions_in, read_spreads
 from bellwright.sources.layouts.timing import duration_column, heed_titles
 from bellwright.sources.layouts.transitions import add_durations, add_earnings, earning_columns, leave_others, start_in
 from bellwright.tables import Sheet
@@ -28,11 +29,12 @@ from bellwright.tables.cells import Column, code_labels, filled, is_blank
 from bellwright.tables.grid import HEAD_ROWS
 from bellwright.tables.numbers import is_number
 from bellwright.tables.sheet import is_total
-from bellwright.tables.spelling import key, label_in, words
+from bellwright.tables.spelling import key, label_in
 
 ROUNDED_TOTAL = 0.03  # how far a typed total may be from the sum of rounded cells
 ROUNDED_ROW = 0.005  # rows that are this near to 1 have no room for another state
 CANCELLED = 1e-9  # what is left of a generator's row, whose total is 0
+LISTED_COLUMNS = 5  # state, action, next state, probability and reward
 _NOTHING = {"-", "\u2013", "\u2014", "."}  # what people put for a zero
 
 
@@ -90,7 +92,20 @@ def matrix_in(region: Region, above: Matrix | None) -> Matrix | None:
             for column in range(min(LABEL_COLUMNS, last) if turned is sheet else 1):
                 if _names_rows(turned, column):
                     return Matrix(region, _spelled_as_rows(turned, column), column, row)
-    return _by_position(region)
+    matrix = _by_position(region)
+    return None if matrix is None or _may_be_list(matrix) else matrix
+
+
+def _may_be_list(matrix: Matrix) -> bool:
+    """A few transitions between numbered states, with no header, are a square of numbers too."""
+    body = Sheet(matrix.region.body, [None] * len(matrix.region.body.cells)).trimmed()
+    if not 3 <= len(body.header) <= LISTED_COLUMNS or any(len(filled(row)) > 1 for row in matrix.region.heading):
+        return False
+    first, second = (body.parse(column).numbers for column in (0, 1))
+    are_states = (
+        np.isin([first, second], range(len(body) + 1)).all() and first[0] <= 1 and np.diff(first).min(initial=0) >= 0
+    )
+    return bool(are_states) and first[-1] > first[0] and not matrix.has_shares()
 
 
 def _names_rows(sheet: Sheet, column: int) -> bool:
@@ -162,7 +177,7 @@ def _are_numbers(cells: Row) -> bool:
 def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     """The transitions of one matrix. Columns that are not states may hold the action, rewards, totals or remarks."""
     sheet, labels = matrix.sheet, matrix.labels
-    _check_options_and_axes(matrix, named)
+    _check_options(matrix, named)
     own = set(sheet.columns[: len(sheet)] if labels is None else map(label_in, sheet.values(labels)))
     ignored = sheet.grid.account.ignored(sheet.header)
     free = [i for i, name in enumerate(sheet.columns) if i != labels and i not in ignored]
@@ -170,7 +185,10 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     decision = others.find([name for name in names.ACTION if name != "a"], named.action)
     start = others.find(names.START)
     duration = duration_column(others, named, others.unread(()))
-    earnings, spreads = earning_columns(others, named, {decision, duration, *"rRcC"})
+    taken = {decision, duration, *"rRcC"}
+    earnings, spreads = earning_columns(others, named, taken)
+    if ends := _states_among(sheet, columns_in(spreads), own, named):
+        earnings, spreads = earning_columns(others, named, taken | ends)
     beside = positions_in(sheet, spreads)
     free = [i for i in free if sheet.columns[i] not in (decision, start, duration) and i not in beside]
     across = [i for i in free if sheet.columns[i] in own or (i >= (labels or 0) and _holds_numbers(sheet, i))]
@@ -220,6 +238,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         found.append((rows, np.full(len(rows), successor), numbers[rows]))
     row, listing.successor, listing.weights = map(np.concatenate, zip(*found, strict=True))
     listing.state, listing.action = state[row], action[row]
+    check_axes(listing, matrix.sheet, labels or 0, matrix.region.heading, matrix.header_row)
     heed_titles(listing, [*matrix.region.heading[: matrix.header_row], [matrix.corner]], sheet.grid.name, named)
     # A state without rates is never left, unless its empty row may say that it lacks an action.
     has_cells |= listing.are_rates and not has_siblings and decision is None
@@ -227,27 +246,32 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     row, listing.weights = np.append(row, zeros), np.append(listing.weights, np.zeros(len(zeros)))
     listing.state, listing.action = state[row], action[row]
     listing.successor = np.append(listing.successor, state[zeros])
-    add_durations(listing, sheet, duration, row)
+    add_durations(listing, sheet, named, duration, row)
     by_column = {column: earning.name for earning, column in earnings.items()}
     listing.spreads = read_spreads(sheet, spreads, by_column).taken(row)
     add_earnings(listing, sheet, earnings, row, ~has_cells if listing.are_rates else ~is_live)
     return listing
 
 
-def _check_options_and_axes(matrix: Matrix, named: Named) -> None:
+def _check_options(matrix: Matrix, named: Named) -> None:
     sheet, labels = matrix.sheet, matrix.labels or 0
     for role in ("state", "next_state", "probability"):
         given = getattr(named, role)
         if given is not None and not (role == "state" and key(given) == key(sheet.header[labels])):
             raise ModelError(f"{sheet.place()}this is a from/to matrix, with no use for " + ColumnOption(role) + ".")
-    corner = words(sheet.header[labels])
-    above = {key(cell) for row in matrix.region.heading[: matrix.header_row] for cell in row}
-    beside = {key(cell) for row in (sheet.header, *sheet.grid.head) for cell in row[: labels + 1]}
-    header = matrix.region.heading[matrix.header_row : matrix.header_row + 1]
-    headed_from = sum(words(cell)[:1] == ["from"] for row in header for cell in row[labels + 1 :])
-    is_cornered = corner[:1] in (["to"], ["next"]) and "from" in corner
-    if is_cornered or ("from" in above and "to" in beside - above) or headed_from > 1:
-        raise ModelError(f"{sheet.place()}the rows of this matrix are the next states. Swap its rows and columns.")
+
+
+def _states_among(sheet: Sheet, spreads: list[str], own: set[Any], named: Named) -> set[str]:
+    """An "SD" after a cost may be stable disease, and "Low" and "High" may be ends. Then the rows need them."""
+    bare = [name for name in spreads if not earning_in(name) and sheet.columns.count(name) == 1]
+    ends = set(bare).intersection(map(spell, named.terminal))
+    if ends or not bare:
+        return ends
+    sums = _sum(sheet, [i for i, name in enumerate(sheet.columns) if name in own])
+    added = sums + _sum(sheet, list(map(sheet.columns.index, bare)))
+    unit = unit_of(added) or np.nan
+    is_needed = np.abs(added / unit - 1).max() <= ROUNDED_ROW < np.abs(sums / unit - 1).max()
+    return set(bare) if is_needed else set()
 
 
 def _holds_numbers(sheet: Sheet, column: int) -> bool:

@@ -14,14 +14,17 @@ from bellwright.model import Draft, ModelError
 from bellwright.model.diagnose import NEAR
 from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, owners, positions, sums_by
-from bellwright.runtime.messages import Option
+from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import ONCE, PER_TIME, Earning, Named
 from bellwright.tables import Sheet
 from bellwright.tables.cells import filled
+from bellwright.tables.grid import HEAD_ROWS
+from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
 
+ROUNDED_STAY = 0.05  # by what share a typed mean stay may miss the one that the probabilities give
 _IN_PERCENT = re.compile(r"(?<!\d)(?<!\d )%|per ?cent", re.IGNORECASE)
 _SUFFIX = re.compile(rf"(.+) ({PER_TIME}|{ONCE})")  # as `write` heads the two parts of one reward
 
@@ -40,6 +43,8 @@ def heed_titles(part: Listing, rows: Sequence[Sequence[Any]], worksheet: str, na
         raise names.time_refusal(part.place(), lengthy[0], "duration")
     part.are_rates = _are_rates(part, titles, hints, named) if named.rates is None else named.rates
     if not part.are_rates:
+        are_seen = any(names.speaks_of_shares(hint) for hint in hints)
+        part.may_be_rates = named.rates is None and part.are_counts is None and not are_seen
         return
     part.are_counts, part.period = False, next(filter(None, map(names.period_in, reversed(titles))), None)
     if not part.has_percent_signs and any(map(_IN_PERCENT.search, titles)):
@@ -87,20 +92,65 @@ def _are_rates(part: Listing, titles: list[str], hints: list[str], named: Named)
 
 
 def may_be_shares(pairs: Index, is_own: Mask, rates: Vector) -> bool:
-    """Whether the word "rate" leaves these in doubt: a state leads to itself, or every row sums to 1 or to 100."""
+    """Whether "rate" leaves these in doubt: a state leads to itself, or half the rows that branch sum to 1 or 100."""
     if (is_own & (rates > 0)).any():
         return True
     moves = rates > 0
-    sums = sums_by(np.unique(pairs[moves], return_inverse=True)[1], rates[moves])
-    return len(sums) < moves.sum() and any(np.allclose(sums, unit, NEAR, 0) for unit in (1, 100))
+    row = np.unique(pairs[moves], return_inverse=True)[1]
+    sums, branches = sums_by(row, rates[moves]), np.bincount(row) > 1
+    return bool(branches.any()) and any(
+        sums.max() <= unit * (1 + NEAR) and 2 * np.isclose(sums[branches], unit, NEAR, 0).sum() >= branches.sum()
+        for unit in (1, 100)
+    )
 
 
 def duration_column(sheet: Sheet, named: Named, others: Iterable[str]) -> str | None:
     """The column of durations: the one that the user named, or the only one of the `others` that surely has them."""
     if named.duration is not None:
         return sheet.require((), named.duration)
-    found = [name for name in others if names.surely_durations(name)]
+    found = [name for name in others if names.surely_durations(name) and not _is_prose(sheet, name)]
     return found[0] if len(found) == 1 else None
+
+
+def _is_prose(sheet: Sheet, column: str) -> bool:
+    cells = filled(sheet.take(slice(HEAD_ROWS)).values(column))
+    return bool(cells) and not any(is_number(cell) or re.search(r"\d", str(cell)) for cell in cells)
+
+
+def refuse_derived_durations(listing: Listing, column: str) -> None:
+    """Beside a chain, people list how many steps a stay lasts, 1 / (1 - p). That is no length of one step."""
+    assert listing.durations is not None
+    stays = positions((listing.state == listing.successor) & (listing.weights > 0))
+    if not len(stays):
+        return
+    row = np.unique(listing.pairs(), return_inverse=True)[1]
+    leaving = 1 - listing.weights[stays] / sums_by(row, np.nan_to_num(listing.weights))[row[stays]]
+    products = (listing.durations[stays] * leaving)[leaving > 0]
+    if len(products) and np.allclose(products, 1, ROUNDED_STAY, 0) and (listing.durations[stays] != 1).any():
+        raise ModelError(
+            f"{listing.place()}{column!r} is the mean number of steps before a state is left, which follows from the "
+            "probabilities.\nLeave it out with " + Option("ignore", column) + ". If each single transition does take "
+            "that long, pass " + ColumnOption("duration", column) + "."
+        )  # fmt: skip
+
+
+def refuse_other_weights(listing: Listing, sheet: Sheet, is_guess: bool) -> None:
+    """A "rate" may be one of interest, beside a column that says where each row leads."""
+    pair = np.unique(listing.pairs(), return_inverse=True)[1] if listing.unread else listing.state
+    for name in listing.unread:
+        is_rival = key(name) in names.WEIGHT_KEYS
+        if is_guess and not is_rival and pair.max() + 1 < len(pair):
+            numbers, own = np.nan_to_num(sheet.parse(name).numbers), np.zeros(len(pair))
+            own[pair] = listing.weights
+            goes_by_state = (own[pair] == listing.weights).all() and not names.is_intensity(listing.weight_name)
+            is_rival = unit_of(sums_by(pair, numbers)) is not None or bool(goes_by_state and numbers.min() >= 0)
+        if is_rival:
+            raise ModelError(
+                f"{listing.place()}there is a column {name!r} beside the rates. If it says where each event leads, "
+                "multiply the two. If the rates are whole without it, pass " + Option("ignore", name) + ".\n"
+                f"If {listing.weight_name!r} is no rate of transitions, pass " + ColumnOption("probability", name)
+                + " and " + Option("ignore", listing.weight_name) + "."
+            )  # fmt: skip
 
 
 def refuse_rivals(sheet: Sheet, others: Iterable[str], column: str) -> None:

@@ -17,7 +17,13 @@ from bellwright.sources.layouts import names
 from bellwright.sources.layouts.listing import Heading, Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
 from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, read_spreads, spread_columns
-from bellwright.sources.layouts.timing import duration_column, heed_titles, refuse_rivals
+from bellwright.sources.layouts.timing import (
+    duration_column,
+    heed_titles,
+    refuse_derived_durations,
+    refuse_other_weights,
+    refuse_rivals,
+)
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
 from bellwright.tables.cells import Column, code_labels, filled
@@ -26,6 +32,7 @@ from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
 
 SEARCHED_STATES, SEARCHED_ROWS = 1_000, 200_000  # show whether a column that was not read holds the actions
+YEARS = np.arange(1950, 2100)
 _REMARK = re.compile(r"^\s*[#*]|: |(?: \S+){3}")  # what a label that was cut short does not look like
 _PROBABILITY, _STEP = names.keys(names.PROBABILITY), names.keys(names.STEP)
 ESTIMATED = (
@@ -100,7 +107,7 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
     for column, blank in unnamed:
         listing.complain(blank, partial(sheet.fault, column=column or "", cause=None))
     listing.weights = _numbers(listing, sheet, weight, rows, resting)
-    add_durations(listing, sheet, duration, rows)
+    add_durations(listing, sheet, named, duration, rows)
     heed_titles(listing, [*titles, [weight]], sheet.grid.name, named)
     if listing.is_timed:
         refuse_rivals(body, sheet.unread(read), duration or weight)
@@ -112,6 +119,8 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
                 f"{sheet.place()}the column {column!r} may say where the process ends.\nIf it marks the transitions "
                 "after which it does, head it 'terminal'. If not, pass " + Option("ignore", column) + "."
             )
+    if listing.are_rates:
+        refuse_other_weights(listing, body, is_guess=named.rates is None)
     return listing
 
 
@@ -143,18 +152,21 @@ def leave_others(
 
 
 def _holds_times(sheet: Sheet, column: str) -> bool:
-    """Steps that all take 1 are what a model has anyway. A "time" that is no number says when, and not how long."""
+    """Steps that all take 1 are what a model has anyway. A "time" that is a year or no number says when."""
     if sheet.has_numbers(column):
-        return bool((sheet.parse(column).numbers != 1).any())
+        numbers = sheet.parse(column).numbers
+        return bool((numbers != 1).any() and not np.isin(numbers, YEARS).all())
     cells = filled(sheet.take(slice(HEAD_ROWS)).values(column))
     return words(column)[-1] != "time" and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
 
-def add_durations(listing: Listing, sheet: Sheet, column: str | None, rows: Taken) -> None:
+def add_durations(listing: Listing, sheet: Sheet, named: Named, column: str | None, rows: Taken) -> None:
     """Give each transition the duration in its row."""
     if column is not None:
         listing.durations = _numbers(listing, sheet, column, rows, np.zeros(len(sheet), np.bool_))
         listing.period = names.unit_in(column)
+        if key(column) != "duration" and named.duration is None:
+            refuse_derived_durations(listing, column)
         if key(column) != "duration":
             listing.notes += (f"Each transition is taken to last exactly its {column!r}.",)
 
