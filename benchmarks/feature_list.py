@@ -70,6 +70,12 @@ def drawn(axes: Any) -> None:
     plt.close(axes.figure)
 
 
+def _aged_cohort(absorbing: bw.Model) -> Any:
+    life_table = {"age": [60, 70, 80], "mx": [0.01, 0.02, 0.06]}
+    dead = absorbing.states[int(absorbing.terminal.argmax())]
+    return bw.cohort(bw.with_mortality(absorbing, life_table, age=70, dead=dead), 10, start=absorbing.states[1])
+
+
 def _batch(P: Any, R: Any) -> bw.Batch:
     return bw.from_arrays(P, R, axes="draw,state,action,next")
 
@@ -208,6 +214,7 @@ SOLVING = [
     F("gradient", lambda solution, n: bw.gradient(solution, np.ones(n)).rewards),
     F("gradient, ranked", lambda solution, n: bw.gradient(solution, np.ones(n)).ranked()),
     F("by_step and solve", lambda model: bw.solve(bw.by_step([model, replace(model)] * 25), bw.Horizon(50, 0.98))),
+    F("with_mortality and cohort", _aged_cohort),
     F("from_arrays and solve, n draws of 4 states", lambda draws: bw.solve(_batch(*draws), bw.Discounted(0.98))),
     F("from_arrays and evaluate, n draws", lambda draws: bw.evaluate(_batch(*draws), bw.Horizon(50), [0, 1, 0, 1])),
     F("from_arrays and cohort, n draws", lambda draws: bw.cohort(_batch(*draws), 10, [0, 1, 0, 1], start=0).totals),

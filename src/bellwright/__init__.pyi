@@ -70,6 +70,7 @@ from .sources.discretizing import discretize as discretize
 from .sources.discretizing import to_rates as to_rates
 from .sources.function import from_function as from_function
 from .sources.gymnasium import from_gymnasium as from_gymnasium
+from .sources.mortality import with_mortality as with_mortality
 from .sources.pairs import from_pairs as from_pairs
 from .sources.parts import part_from_pairs as part_from_pairs
 from .sources.rates import from_rates as from_rates

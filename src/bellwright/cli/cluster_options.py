@@ -62,7 +62,8 @@ def _prepare_ranks(
 
     team = Team()
     with team.together():
-        if Path(source.model).suffix.lower() != ".npz" or source.file_keywords() or source.settings:
+        is_changed = source.file_keywords() or source.settings or source.has_mortality
+        if Path(source.model).suffix.lower() != ".npz" or is_changed:
             output.notes(["every rank holds the whole model. Of a .npz file, each would read only its own part."])
             model = source.read()
             return partial(
@@ -72,7 +73,7 @@ def _prepare_ranks(
         output.notes(part.notes)
         start, given = None, ()
         if (outline := gather(part)) is not None:
-            start, given = source.started(outline).start, arguments(outline)
+            start, given = source.applied_to(outline).start, arguments(outline)
         given = team.share(given)[0]
 
     def gathered(own: bw.Solution) -> bw.Solution | None:

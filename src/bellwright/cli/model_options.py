@@ -12,6 +12,7 @@ import bellwright as bw
 from bellwright.cli import output
 from bellwright.cli.builders import Builder, find_builder, parse_settings
 from bellwright.cli.files import file_and_sheet, is_same_file
+from bellwright.cli.mortality_options import MortalityOptions
 from bellwright.cli.options import Start, flag, option, stated
 from bellwright.cli.progress import working
 from bellwright.cli.states import start_named
@@ -30,7 +31,7 @@ ModelName = Annotated[
 
 
 @dataclass(frozen=True, kw_only=True)
-class ModelOptions(TableOptions):
+class ModelOptions(MortalityOptions, TableOptions):
     """The MODEL argument, with the options for reading it."""
 
     model: ModelName
@@ -67,7 +68,7 @@ class ModelOptions(TableOptions):
             except bw.ModelError as error:
                 error.add_note(SEE_CHECK)
                 raise
-            model = self.started(model)
+            model = self.applied_to(model)
         output.notes(model.notes)
         return model
 
@@ -85,16 +86,16 @@ class ModelOptions(TableOptions):
             )
         return builder.given(parse_settings(self.settings or []))
 
-    def started(self, model: bw.Model) -> bw.Model:
-        """The model with `--start` applied."""
-        return model if self.start is None else model.starting_at(start_named(model, self.start))
+    def applied_to(self, model: bw.Model) -> bw.Model:
+        """The model with its `--start` and its life table."""
+        return self.with_mortality(model if self.start is None else model.starting_at(start_named(model, self.start)))
 
     def file_keywords(self) -> dict[str, Any]:
-        """For `bw.read`. The sheet that holds the start is no part of the model."""
-        file, sheet = file_and_sheet(self.start or "")
-        of_start = [sheet] if sheet and is_same_file(file, self.model) else []
+        """For `bw.read`. The sheets that hold the start and the life table are no part of the model."""
+        others = (file_and_sheet(text) for text in (self.start, self.life_table) if text)
+        taken = [sheet for file, sheet in others if sheet and is_same_file(file, self.model)]
         given = stated(
-            skip_sheet=[*(self.skip_sheet or ()), *of_start],
+            skip_sheet=[*(self.skip_sheet or ()), *taken],
             normalize=self.normalize,
             fully_observed=self.fully_observed,
             memory_map=self.memory_map,

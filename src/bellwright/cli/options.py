@@ -1,5 +1,6 @@
 """Single options that several commands share."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +21,29 @@ def flag(panel: str, name: str, text: str, **settings: Any) -> Any:
 def stated(**options: Any) -> dict[str, Any]:
     """The options that the user gave, so that the library's own defaults hold for the rest."""
     return {name: value for name, value in options.items() if value is not None and value is not False and value != []}
+
+
+def by_name(texts: list[str] | None, flag: str, parse: Callable[[str], Any] = float) -> dict[str, Any]:
+    """The numbers of an option that is given as in `fuel=100`, once for each name."""
+    numbers: dict[str, Any] = {}
+    for text in texts or []:
+        name, _, number = (part.strip() for part in text.rpartition("="))
+        if name in numbers:
+            raise bw.ModelError(f"{flag} names {name!r} twice.")
+        try:
+            numbers[name] = parse(number if name else "")
+        except ValueError:
+            raise bw.ModelError(f"{flag} takes NAME=NUMBER, not {text!r}.") from None
+    return numbers
+
+
+def fraction(text: str, flag: str) -> float:
+    """A number that may be typed as 1/12."""
+    top, _, bottom = text.partition("/")
+    try:
+        return float(top) / float(bottom or 1)
+    except (ValueError, ArithmeticError):
+        raise bw.ModelError(f"{flag} must be a number or a fraction, such as 0.25 or 1/12, not {text!r}.") from None
 
 
 def _use_threads(count: int | None) -> None:

@@ -95,7 +95,11 @@ def read_strategies(source: ModelOptions, others: list[str] | None, economics: E
         names = [sheet or _stem(file) for file, sheet in map(file_and_sheet, texts)]
         names = [name if names.count(name) == 1 else text for name, text in zip(names, texts, strict=True)]
         return {name: _part(source, text).read() for name, text in zip(names, texts, strict=True)}
-    return (economics and _whole_sheets(source, economics)) or _part(source, source.model).read()
+    if not (economics and (sheets := _whole_sheets(source, economics))):
+        return _part(source, source.model).read()
+    models = {name: source.applied_to(model) for name, model in sheets.items()}
+    output.notes(dict.fromkeys(note for model in models.values() for note in model.notes))
+    return models
 
 
 def first_model(strategies: Any) -> bw.Model:
@@ -125,6 +129,5 @@ def _whole_sheets(source: ModelOptions, economics: EconomicOptions) -> dict[str,
         ignored = [name for name in source.ignore or () if name not in sheets]
         models = {name: bw.read(path, **replace(source, sheet=name, ignore=ignored).file_keywords()) for name in names}
         if len(models) > 1 and all(economics.apply_to(model) and not model.has_choices for model in models.values()):
-            output.notes(dict.fromkeys(note for model in models.values() for note in model.notes))
-            return {name: source.started(model) for name, model in models.items()}
+            return models
     return None

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import bellwright as bw
 from bellwright.cli.cluster_options import ClusterOptions
-from bellwright.cli.options import flag, option, stated
+from bellwright.cli.options import by_name, flag, option, stated
 from bellwright.cli.solutions import Addendum
 
 if TYPE_CHECKING:
@@ -64,8 +63,8 @@ class BudgetOptions:
 
     def solve(self, model: bw.Model, objective: Objective, **options: Any) -> bw.Solution:
         """The best policy within the budgets."""
-        at_most, at_least = _limits(self.at_most, "--at-most", float), _limits(self.at_least, "--at-least", float)
-        caps = _limits(self.each_step_at_most, "--each-step-at-most", _one_or_each)
+        at_most, at_least = by_name(self.at_most, "--at-most"), by_name(self.at_least, "--at-least")
+        caps = by_name(self.each_step_at_most, "--each-step-at-most", _one_or_each)
         return bw.solve_constrained(
             model, objective, at_most=at_most, at_least=at_least, each_step_at_most=caps, **options
         )
@@ -95,19 +94,6 @@ def variant_of(
     if given and temperature:
         raise bw.ModelError("--temperature does not work with budgets or uncertain probabilities.")
     return given[0] if given else None
-
-
-def _limits(texts: list[str] | None, flag: str, parse: Callable[[str], Any]) -> dict[str, Any]:
-    limits: dict[str, Any] = {}
-    for text in texts or []:
-        name, _, limit = (part.strip() for part in text.rpartition("="))
-        if name in limits:
-            raise bw.ModelError(f"{flag} names {name!r} twice.")
-        try:
-            limits[name] = parse(limit if name else "")
-        except ValueError:
-            raise bw.ModelError(f"{flag} takes NAME=NUMBER, as in fuel=100, not {text!r}.") from None
-    return limits
 
 
 def _one_or_each(text: str) -> float | list[float]:

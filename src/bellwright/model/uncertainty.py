@@ -34,7 +34,7 @@ class Spread(NamedTuple):
 class Uncertainty:
     """Its arrays have a number for each entry of the rows of the model's pairs."""
 
-    counts: Vector | None = None  # how often each transition was seen, with any prior; NaN in a row that is exact
+    counts: Vector | None = None  # how often each transition was seen, with any prior; NaN where it is exact
     spreads: tuple[Spread, ...] = ()
     is_from_log: bool = False  # so that equal numbers are a coincidence, and not one input that was typed twice
     problems: tuple[str, ...] = ()  # with its spreads, which hold up nothing but an analysis of them

@@ -1,6 +1,5 @@
 """`bellwright discretize`."""
 
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ import typer
 import bellwright as bw
 from bellwright.cli import output
 from bellwright.cli.model_options import ModelOptions
-from bellwright.cli.options import option
+from bellwright.cli.options import fraction, option
 from bellwright.cli.policies import PolicyName, required_policy
 from bellwright.cli.progress import working
 from bellwright.cli.result_options import Json
@@ -36,7 +35,7 @@ def discretize(
         raise bw.ModelError("give either --step LENGTH or --to-rates.")
     if out is not None:
         writer_for(out)
-    length, model = None if step is None else _length(step), source.read()
+    length, model = None if step is None else fraction(step, "--step"), source.read()
     model = model if policy is None else model.under(required_policy(policy, model))
     with working("Converting"):
         found = bw.to_rates(model, nearest=nearest) if length is None else bw.discretize(model, length, nearest=nearest)
@@ -48,14 +47,6 @@ def discretize(
         output.json({"transitions": _transitions(found), "notes": list(found.notes)})
     elif out is None:
         output.table(_transitions(found) if found.has_choices or found.n_states > MATRIX_STATES else _matrix(found))
-
-
-def _length(text: str) -> float:
-    top, _, bottom = text.partition("/")
-    try:
-        return float(Fraction(float(top)) / Fraction(float(bottom or 1)))
-    except (ValueError, ArithmeticError):
-        raise bw.ModelError(f"--step must be a number or a fraction, such as 0.25 or 1/12, not {text!r}.") from None
 
 
 def _transitions(model: "bw.Model") -> Any:

@@ -36,6 +36,8 @@ def report(
     title = title or f"Report on {Path(source.model).name}"
     model = None if is_log or (layout, advice) != (LogOptions(), AdviceOptions()) else _model_in(source)
     if model is None:
+        if source.has_mortality:
+            raise bw.ModelError("a life table goes with a model, and not with a log.")
         log = layout.read(Path(source.model), source)
         goal, keywords = advice.of(log, objective, source.start)
         output.notes(log.notes)

@@ -94,13 +94,13 @@ def _function(source: ModelOptions, text: str, others: list[str] | None) -> tupl
     def build(_values: dict[str, Any]) -> Any:
         with builder.running():
             built = call({**_values, **builder.settings})
-        if source.start is None:
+        if source.start is None and not source.has_mortality:
             return built
         return {name: started(one) for name, one in built.items()} if isinstance(built, dict) else started(built)
 
     def started(built: Any) -> bw.Model:
         (model,) = [built] if isinstance(built, bw.Model) else built  # so a batch is then made a draw at a time
-        return source.started(model)
+        return source.applied_to(model)
 
     nominal = Called(build, drawn, policies=None, by_action=False).nominal
     return build, parameters, {name: one.models for name, one in nominal.items()}
@@ -130,7 +130,7 @@ def _fitted(
         raise bw.ModelError("give one log. To compare several, save each as a model with `bellwright fit --out`.")
     log = layout.read(Path(source.model), source)
     model = model_for(log, objective.of(log_skeleton(log)))
-    return source.started(model)
+    return source.applied_to(model)
 
 
 def _show(analysis: "Sensitivity", rows: int) -> None:

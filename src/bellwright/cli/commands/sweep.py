@@ -41,7 +41,7 @@ class SweepOptions:
         if vary not in (None, "discount", "horizon") and (builder := source.builder()):
 
             def model(**argument: float) -> bw.Model:
-                return source.started(builder(**argument))
+                return source.applied_to(builder(**argument))
 
             sample = model(**{str(vary): between[-1]})
         else:

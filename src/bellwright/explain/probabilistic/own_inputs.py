@@ -41,6 +41,7 @@ class Leaf(NamedTuple):
     model: Model
     rows: Rows
     shares: Index
+    scales: Vector  # of each share: the part of its row that was counted
     amounts: list[tuple[Spread, Index]]
 
 
@@ -144,7 +145,7 @@ class OwnInputs(Study):
 
     def _leaf(self, model: Model, where: str) -> Leaf:
         rows, known = model.dynamics.pair_rows(), model.uncertainty
-        leaf = Leaf(model, rows, np.full(len(rows.successors), EXACT), [])
+        leaf = Leaf(model, rows, np.full(len(rows.successors), EXACT), np.ones(len(rows.successors)), [])
         if known is None:
             return leaf
         refuse(known.problems)
@@ -154,13 +155,15 @@ class OwnInputs(Study):
         return leaf
 
     def _add_rows(self, leaf: Leaf, counts: Vector, is_from_log: bool, where: str) -> None:
-        model, (offsets, successors, _) = leaf.model, leaf.rows
-        is_counted, states = leaf.rows.sums(counts) > 0, model.dynamics.pair_state
-        is_single = np.diff(offsets) == 1
+        model, (offsets, successors, probabilities), is_exact = leaf.model, leaf.rows, np.isnan(counts)
+        is_counted, states = leaf.rows.sums(np.nan_to_num(counts)) > 0, model.dynamics.pair_state
+        is_single = leaf.rows.sums(1.0 - is_exact) == 1
         self._n_certain += int(np.count_nonzero(is_counted & is_single & (successors[offsets[:-1]] != states)))
         labels = model.states.take(successors).tolist()
         for pair in positions(is_counted & ~is_single).tolist():
-            entries = np.arange(offsets[pair], offsets[pair + 1])
+            row = np.arange(offsets[pair], offsets[pair + 1])
+            if len(entries := row[~is_exact[row]]) < len(row):
+                leaf.scales[entries] = probabilities[entries].sum()
             # Two tables may have their columns in different orders.
             entries = entries[sorted(range(len(entries)), key=lambda i: str(labels[entries[i]]))]
             typed = *(labels[entry] for entry in entries), counts[entries].round(COUNT_DECIMALS).tobytes()
@@ -208,7 +211,7 @@ class OwnInputs(Study):
 
 def _batch(leaf: Leaf, start: Vector | None, shares: Vector, amounts: Vector) -> Tiles:
     model, (offsets, successors, nominal) = leaf.model, leaf.rows
-    probabilities = _filled(nominal, leaf.shares, shares)
+    probabilities = _filled(nominal, leaf.shares, shares) * leaf.scales
     rewards = {}
     for name, reward in model.rewards.items():
         earned = reward.of_outcomes(leaf.rows)[None]
@@ -220,7 +223,7 @@ def _batch(leaf: Leaf, start: Vector | None, shares: Vector, amounts: Vector) ->
         if (earned != means.repeat(np.diff(offsets), axis=1)).any():
             means = np.add.reduceat(probabilities * earned, offsets[:-1], axis=1)
         rewards[name] = Reward(frozen(tiled(means)[0]), None, reward.is_cost)
-    miss = model.dynamics.row_miss + roundings(2 * model.dynamics.longest_row + 4)
+    miss = model.dynamics.row_miss + roundings(3 * model.dynamics.longest_row + 5)
     pattern = pattern_of(model.dynamics.first_pair, offsets, successors, miss)
     like, starts = replace(model, start=start), None if start is None else start[None]
     return Tiles(like, len(shares), pattern, frozen(tiled(probabilities)[0]), rewards, starts)
