@@ -73,6 +73,16 @@ def test_a_cohort_has_exact_totals_at_each_rate():
         bw.cohort(model, 3, discount=0.97)
 
 
+def test_a_batch_is_followed_through_the_same_times():
+    rates, times = np.array([0.2, 3.0]), np.array([0.5, 4.0])
+    batch = bw.from_rates(rates[:, None, None] * np.eye(2, k=1), {"years": [1, 0]}, axes="draw,state,next", start=0)
+    found = bw.cohort(batch, times, rate=0.1)
+    assert found.table()["time"].tolist() == [*times, *times] == [*found.times, *found[1].times]
+    assert found.shares[:, :, 0] == pytest.approx(np.exp(-np.outer(rates, times)))
+    assert found.totals["years"] == pytest.approx(-np.expm1(-np.outer(rates + 0.1, times)) / (rates + 0.1)[:, None])
+    assert bw.cohort(batch, 1.5).times.tolist() == [0, 1, 1.5]
+
+
 def test_many_times_make_a_table():
     times = np.linspace(0, 3, 301)
     found = bw.distribution(bw.from_rates([[0, 2], [0, 0]], states=["up", "down"], start="up"), times)

@@ -52,6 +52,10 @@ class BatchCohort(Sequence[Cohort]):
         return self._all.size
 
     @property
+    def times(self) -> Vector | None:
+        return self._all.times
+
+    @property
     def shares(self) -> Vector:
         return self._all.shares
 
@@ -114,7 +118,7 @@ class BatchCohort(Sequence[Cohort]):
             {name: Amounts(values[draw], errors[draw]) for name, (values, errors) in named.items()}
             for named in every.amounts
         )
-        return Cohort(model, states, self.size, self.shares[draw], every.drift, rewards, totals)
+        return Cohort(model, states, self.size, self.shares[draw], every.drift, rewards, totals, times=every.times)
 
     def _means(self) -> tuple[str, TextTable]:
         means = {name: one.mean(axis=0) if one.ndim > 1 else one for name, one in self._all.columns().items()}
@@ -202,9 +206,8 @@ class Following(NamedTuple):
         shares = pieces[0].shares if len(pieces) == 1 else np.concatenate([piece.shares for piece in pieces])
         relative, underflow = zip(*(piece.drift for piece in pieces), strict=True)
         drift, earnings = Drift(np.max(relative, axis=0), max(underflow)), _Earnings(pieces, list(first.model.rewards))
-        every = Cohort(
-            first.model, first.states, first.size, frozen(shares), drift, *(_ByName(earnings, i) for i in (0, 1))
-        )
+        rewards, totals = _ByName(earnings, 0), _ByName(earnings, 1)
+        every = replace(first, shares=frozen(shares), drift=drift, _rewards=rewards, _totals=totals)
         return BatchCohort(every, draws if isinstance(draws, Batch) else None)
 
     def _alone(self, model: Model, draw: int, first: Cohort | None) -> Cohort:
@@ -218,7 +221,9 @@ class Following(NamedTuple):
 
     def _side_by_side(self, batch: Batch, sample: Cohort) -> _Piece:
         model, steps, names = batch.outline, self.steps, list(sample.model.rewards)
-        if not steps or (starts := sample.shares[:1] if self.has_own_start else batch.starts()) is None:
+        if not steps or sample.times is not None:
+            raise Untiled
+        if (starts := sample.shares[:1] if self.has_own_start else batch.starts()) is None:
             raise Untiled
         n_tiles, size = tile_count(len(batch)), model.n_states
         schedule = schedule_for(model, self.policy, steps, at_end=True) if model.has_choices else None

@@ -156,7 +156,7 @@ class Cohort(Listed):
 @overload
 def cohort(model: Model, steps: Any, policy: PolicyLike = None, **options: Any) -> Cohort: ...
 @overload
-def cohort(model: Iterable[Model], steps: int, policy: PolicyLike = None, **options: Any) -> BatchCohort: ...
+def cohort(model: Iterable[Model], steps: Any, policy: PolicyLike = None, **options: Any) -> BatchCohort: ...
 def cohort(  # type: ignore[misc]
     model: Any,
     steps: Any,
@@ -187,16 +187,16 @@ def cohort(  # type: ignore[misc]
         for one in dict(discount.items()).values() if is_keyed(discount) else [discount]:
             Horizon(0, one, counting=counting).discount_rate(model)  # which refuses what only steps have
         return _in_time(model, steps, policy, start, _size(model, start, size), rate or 0.0)
-    if rate is not None:
-        raise ModelError(NEEDS_TIME)
-    steps, counting = check_count(steps, "steps", 0), check_counting(counting)
     if is_batch(model):
         from bellwright.chains.cohort_batches import Following
 
-        single = partial(
-            cohort, steps=steps, policy=policy, start=start, size=size, discount=discount, counting=counting
-        )
-        return Following(single, steps, policy, start is not None, discount, counting).of(model)
+        shared = {"start": start, "size": size, "discount": discount, "counting": counting, "rate": rate}
+        single = partial(cohort, steps=steps, policy=policy, **shared)
+        length = max(len(steps) - 1, 0) if np.ndim(steps) else math.ceil(check_length(steps, "steps"))
+        return Following(single, length, policy, start is not None, discount, check_counting(counting)).of(model)
+    if rate is not None:
+        raise ModelError(NEEDS_TIME)
+    steps, counting = check_count(steps, "steps", 0), check_counting(counting)
     check_model(model, steps)
     check_shares(steps, model.n_states)
     first, discounts = start_of(model, start).values, discounts_by_reward(model, steps, discount)
@@ -222,7 +222,7 @@ def _size(model: Model, start: Any, size: float | None) -> float:
 
 def _in_time(model: TimedModel, times: Any, policy: PolicyLike, start: Any, size: float, rate: Any) -> Cohort:
     if not np.ndim(times):
-        check_shares(int(last := check_length(times, "the time")), model.n_states)
+        check_shares(int(last := checked_times(model, [times])[0]), model.n_states)
         times = np.append(np.arange(math.ceil(last)), last)
     if (np.diff(times := checked_times(model, times)) <= 0).any():
         raise ModelError("the times of a cohort must rise.")

@@ -145,7 +145,7 @@ def checked_times(model: Model, times: Iterable[float]) -> Vector:
             "a model with durations has no distribution at a time, since its state alone does not say how long the "
             "present transition has left. Use long_run, or simulate."
         )
-    given = np.array([float(check_length(time, "a time")) for time in times])
+    given = np.array([float(check_length(time, "a time", "a finite number, 0 or more")) for time in times])
     if not 0 < len(given) <= MOST_CELLS // model.n_states:
         most = MOST_CELLS // model.n_states
         raise ModelError(f"{len(given):,} times are given, and this model can take from 1 to {most:,} at once.")

@@ -40,11 +40,11 @@ def check_rate(rate: object) -> float:
     return float(rate)
 
 
-def check_length(length: Any, what: str) -> float:
+def check_length(length: Any, what: str, rule: str = "a whole number, 0 or more, or with rates a time") -> float:
     """A number of steps or a time, which only the model can tell apart. It is an int if it could be either."""
     is_number = isinstance(length, float | Real)
     if not (is_number and 0 <= length < math.inf):
-        raise ModelError(f"{what} must be a whole number, 0 or more, or with rates a time, not {length!r}.")
+        raise ModelError(f"{what} must be {rule}, not {length!r}.")
     if length > LONGEST_TIME:
         raise ModelError(f"{what} can be at most {LONGEST_TIME:g}.")
     return int(length) if length == int(length) and length <= 1e18 else float(length)
