@@ -13,6 +13,7 @@ SPELLED_VALUES = 8  # a flag that would have to be repeated more often is named 
 _FLAGS = {
     "states": "--state",
     "rate": "--discount-rate",
+    "discretize": "`bellwright discretize`",
     "day_first": "--day-first or --month-first",
     "match_case": "--match-case or --ignore-case",
 }

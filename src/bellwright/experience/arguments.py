@@ -8,6 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from bellwright.model import Discounted, ModelError, Total
+from bellwright.model.objectives import DiscountedAtRate
 
 Seed: TypeAlias = int | np.random.Generator | None
 
@@ -41,6 +42,8 @@ def check_fraction(number: object, what: str) -> float:
 
 def discount_of(objective: object) -> float:
     """The discount of one of the two objectives that can be learned step by step."""
+    if isinstance(objective, DiscountedAtRate):
+        raise ModelError("learning from episodes goes by steps, so it needs a discount per step, and not a rate.")
     if not isinstance(objective, Discounted | Total):
         raise ModelError(f"learning from episodes needs the objective Discounted or Total, not {objective!r}.")
     return objective.discount if isinstance(objective, Discounted) else 1.0

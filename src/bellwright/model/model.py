@@ -54,6 +54,9 @@ class Arrays(NamedTuple):
     action: Index
 
 
+DISCRETIZE = Option("discretize", python="bw.discretize(model, step)")
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """An immutable, labelled, sparse Markov model. Make one with `read` or one of the `from_...` functions.
@@ -109,6 +112,11 @@ class Model:
     def transitions(self) -> Dynamics:
         """Where each pair can lead, whatever time that takes. Only `dynamics` is sure to be one step."""
         return self.dynamics
+
+    @property
+    def timings(self) -> list[Vector]:
+        """The rate or the duration of each entry of `transitions`, if they have one."""
+        return []
 
     def at(self, step: int) -> Model:
         """The model that holds once `step` steps have been taken: itself, unless it comes from `by_step`."""
@@ -271,8 +279,8 @@ class Model:
 
 def needs_steps(time: Time) -> str:
     """The refusal of whatever knows only of steps."""
-    remedy = " To get one, use bw.discretize(model, step)." if time == "rates" else ""
-    return f"this needs a model that moves in equal steps, and this one has {time}.{remedy}"
+    remedy = " To get one, use " + DISCRETIZE + "." if time == "rates" else ""
+    return f"this needs a model that moves in equal steps, and this one has {time}." + remedy
 
 
 def check_model(model: object, steps: int | None = None, *, timed: bool = False) -> None:

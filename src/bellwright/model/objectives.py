@@ -281,6 +281,10 @@ class DiscountedAtRate(RewardObjective):
     def step_discount(self) -> float:
         raise ModelError(NEEDS_TIME)
 
+    @property
+    def is_discounted(self) -> bool:
+        return True
+
     def discount_rate(self, model: Model) -> float:
         return self.rate
 

@@ -47,19 +47,19 @@ def weights_of(model: Model, states: Index, actions: Index, probabilities: Vecto
 
 def _are_indifferent(model: Model, states: Index) -> Mask:
     """Whether all actions of each state are alike, as in the end states of an array with every action everywhere."""
-    dynamics, rows = model.dynamics, model.dynamics.rows
+    dynamics, rows = model.transitions, model.transitions.rows
     pairs, counts = spans(dynamics.first_pair, states), np.diff(dynamics.first_pair)[states]
     firsts = np.repeat(dynamics.first_pair[states], counts)
     own, first = dynamics.pair_row[pairs], dynamics.pair_row[firsts]
     lengths = np.diff(rows.offsets)
     differs = lengths[own] != lengths[first]
     for reward in model.rewards.values():
-        differs |= reward.per_pair[pairs] != reward.per_pair[firsts]
+        for amounts in (reward.per_pair, reward.per_time):
+            differs |= amounts is not None and amounts[pairs] != amounts[firsts]
     compared = positions(~differs & (own != first))
     ours, theirs = rows.entries(own[compared]), rows.entries(first[compared])
-    unlike = (rows.successors[ours] != rows.successors[theirs]) | (
-        rows.probabilities[ours] != rows.probabilities[theirs]
-    )
+    by_entry = rows.successors, rows.probabilities, *model.timings
+    unlike = np.any([numbers[ours] != numbers[theirs] for numbers in by_entry], axis=0)
     differs[np.repeat(compared, lengths[own[compared]])[unlike]] = True
     alike = np.ones(len(states), np.bool_)
     alike[np.repeat(np.arange(len(states)), counts)[differs]] = False

@@ -60,6 +60,10 @@ class TimedModel(Model):
     def transitions(self) -> Dynamics:
         return self.jumps
 
+    @property
+    def timings(self) -> list[Vector]:
+        return [given for given in (self.rates, self.durations) if given is not None]
+
     def jump_chain(self) -> Model:
         """The model in steps that takes one at each transition. It has no rewards."""
         shown = self.states, self.actions, self.jumps, self.pair_action

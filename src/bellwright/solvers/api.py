@@ -301,11 +301,12 @@ def _check_call(model: Model, objective: Objective, **only_in_steps: Any) -> Non
     return check_objective(objective)
 
 
-def check_types(model: Model, objective: Objective) -> None:
-    """Refuse all but a model in steps, and an objective that fits it."""
-    check_model(model, 0)
-    check_model(model, objective.n_steps if isinstance(objective, Objective) else 0)
+def check_types(model: Model, objective: Objective, *, timed: bool = False) -> None:
+    """Refuse all but a model in steps, or if allowed a `timed` one, and an objective that fits it."""
+    check_model(model, 0, timed=timed)
     check_objective(objective)
+    if model.time == "steps":
+        check_model(model, objective.n_steps)
 
 
 def check_objective(objective: object) -> None:

@@ -28,7 +28,7 @@ def compare(model: Model, objective: Objective, policies: Any, **options: Unpack
 
     Raises `ModelError`, with the policy's name, if one does not fit the model, and `ConvergenceError` as `solve` does.
     """
-    check_types(model, objective)
+    check_types(model, objective, timed=True)
     series, alternatives = Series("comparison", options), {}
     best = series.solve(solve, model, objective)
     for name, given in _named(model, policies).items():

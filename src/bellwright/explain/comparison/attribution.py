@@ -7,7 +7,9 @@ discount, each class of states that the policy never leaves adds its own gap, ti
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +20,7 @@ from bellwright.explain.comparison.stepwise import Walk
 from bellwright.explain.losses import losses
 from bellwright.graph.components import strong_components
 from bellwright.linear.visits import visits_for_totals
-from bellwright.model import Model, Policy
+from bellwright.model import Model, Objective, Policy
 from bellwright.model.start import start_weights
 from bellwright.operators.cpu import CpuBellman
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
@@ -26,6 +28,7 @@ from bellwright.solvers import Solution
 from bellwright.solvers.driver import Run
 from bellwright.solvers.process import reward_process
 from bellwright.solvers.series import limits_within
+from bellwright.solvers.timed.process import uniformized_under
 
 MOST_WORK = 2_000_000_000  # entries read over a horizon's steps, unless the solver itself read more
 STEP_OVERHEAD = 10_000  # what even the smallest step costs, in entries
@@ -41,7 +44,7 @@ def attribute(best: Solution, other: Solution, run: Run) -> Attribution:
     """If the time runs out, the result is of no use, or there is a `ConvergenceError`."""
     model, objective, start = best.model, best.objective, start_weights(best.model)
     _, stopped = objective.ends(model)
-    if objective.n_decisions is not None:
+    if model.time == "steps" and objective.n_decisions is not None:
         return _over_steps(best, other.policy, objective.n_decisions, stopped, run)
     differs = _differs(best.policy, other.policy) & ~stopped
     contributions, gaps = np.zeros(model.n_states), losses(best, other)
@@ -49,7 +52,10 @@ def attribute(best: Solution, other: Solution, run: Run) -> Attribution:
     if not (differs.any() and start.any()):
         return Attribution(differs, contributions)
 
-    process = reward_process(other.policy, objective)
+    if model.time == "steps":
+        process, step = reward_process(other.policy, objective), 1.0
+    else:
+        process, objective, step = uniformized_under(other.policy, objective)
     if stopped.any():
         process = replace(process, dynamics=process.dynamics.resting_in(stopped))
     mass, start = start.sum(), start / start.sum()
@@ -67,7 +73,8 @@ def attribute(best: Solution, other: Solution, run: Run) -> Attribution:
     if is_infinite.any():
         _add_infinite(best, other.policy, differs & is_infinite & (counts > 0), counts, contributions)
     if discount == 1:
-        contributions += _lingering(best, replace(process, start=start), differs, finite_gaps, run)
+        slips = partial(_slips, best, process, objective, step)
+        contributions += _lingering(replace(process, start=start), differs, finite_gaps, slips, run)
     return Attribution(differs, mass * contributions)
 
 
@@ -87,7 +94,16 @@ def _add_infinite(best: Solution, policy: Policy, suspects: Mask, counts: Vector
         contributions[suspects] = np.inf  # any one slip can be made up for later, but not all of them together
 
 
-def _lingering(best: Solution, process: Model, differs: Mask, gaps: Vector, run: Run) -> Vector:
+def _slips(best: Solution, process: Model, objective: Objective, step: float) -> Vector:
+    """Under `Average`, what a step of the process loses in each state. Otherwise all count alike."""
+    if not (objective.is_per_step and best.bias is not None and np.isfinite(best.bias).all()):
+        return np.ones(process.n_states)
+    rewards, bias = objective.reward_in(process).per_pair, best.bias / step
+    slips: Vector = best.values + bias - CpuBellman(process.dynamics, rewards, 1).sweep(bias).image
+    return np.maximum(best.objective.sign(best.model) * slips, 0)
+
+
+def _lingering(process: Model, differs: Mask, gaps: Vector, slips: Callable[[], Vector], run: Run) -> Vector:
     """Share the gap of each closed class among its differing states, by the time spent in them."""
     classes = strong_components(process.dynamics)
     is_closed = classes.is_closed[classes.of_state]
@@ -95,11 +111,7 @@ def _lingering(best: Solution, process: Model, differs: Mask, gaps: Vector, run:
     if not (is_closed & differs).any():
         return contributions
     shares = long_run(process, **limits_within(run)).values
-    weights = np.where(is_closed & differs, shares, 0.0)
-    if best.objective.is_per_step and best.bias is not None and np.isfinite(best.bias).all():
-        rewards = best.objective.reward_in(process).per_pair
-        slips = best.values + best.bias - CpuBellman(process.dynamics, rewards, 1).sweep(best.bias).image
-        weights *= np.maximum(-slips if best.objective.minimizes(best.model) else slips, 0)
+    weights = np.where(is_closed & differs, shares * slips(), 0.0)
     states = positions(weights > 0)
     class_gaps, totals = (
         np.bincount(classes.of_state, one)[classes.of_state[states]] for one in (shares * gaps, weights)

@@ -40,7 +40,8 @@ def sweep(
     `between` is the lowest and the highest value of the parameter, or a `range` of whole numbers. The parameter is:
 
     - with `action=`, the reward or cost of that action in all states that offer it, or only in `states`. `change` says
-      whether to `"set"` that reward to the parameter, to `"add"` the parameter to it, or to `"scale"` it;
+      whether to `"set"` that reward to the parameter, to `"add"` the parameter to it, or to `"scale"` it. With rates
+      or durations, it is what the action earns per unit of time or what it is paid once, whichever it has;
     - with `vary="discount"` or `vary="horizon"`, that part of the objective;
     - where `model` or `objective` is a function that makes one, its first argument, or the one that `vary` names.
 
@@ -74,9 +75,14 @@ def _family(
         )
     if is_function:
         return family.over_argument(model, objective, grid, vary)
-    check_types(model, objective)
+    check_types(model, objective, timed=True)
     if action is not None:
         return family.over_rewards(model, objective, grid, action, states, change)
+    if vary in ("discount", "horizon") and model.time == "rates":
+        raise ModelError(
+            f"a model with rates has no steps, and so no {vary} to vary. In Python, pass a function as the objective, "
+            "such as lambda rate: bw.Discounted(rate=rate)."
+        )
     if vary in ("discount", "horizon"):
         return (family.over_discounts if vary == "discount" else family.over_horizons)(model, objective, grid)
     cause = "say what to vary" if vary is None else f"the model is no function, so it has no {vary!r} to vary"

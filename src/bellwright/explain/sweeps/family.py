@@ -13,7 +13,7 @@ import numpy as np
 
 from bellwright.model import Model, ModelError, Objective, Reward
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import Vector, frozen
+from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.messages import Option
 
 CHANGES = {"set": "{}", "add": "change in the {}", "scale": "factor on the {}"}
@@ -95,7 +95,10 @@ def over_rewards(
     is_varied = model.pair_action == model.actions.index(action)
     if states is not None:
         is_varied &= mask_over(model.states, states, model.sets)[model.dynamics.pair_state]
-    now = reward.per_pair[is_varied]
+    accrues = _accrues(model, reward, is_varied, f"the {name} of {action!r}")
+    amounts = reward.per_time if accrues else reward.per_pair
+    amounts = np.zeros(model.n_pairs) if amounts is None else amounts
+    now = amounts[is_varied]
     if not len(now):
         raise ModelError(f"none of these states offers the action {action!r}.")
     if change == "set" and np.ptp(now) > SAME_REWARD * np.abs(now).max():
@@ -104,16 +107,27 @@ def over_rewards(
             "stand for it. Name a state with " + Option("states") + ", or set " + Option("change") + " to add or scale."
         )
 
-    base = reward.per_pair if change == "add" else np.where(is_varied, 0.0, reward.per_pair)
-    line = RewardLine(base, np.where(is_varied, reward.per_pair if change == "scale" else 1.0, 0.0))
+    base = amounts if change == "add" else np.where(is_varied, 0.0, amounts)
+    line = RewardLine(base, np.where(is_varied, amounts if change == "scale" else 1.0, 0.0))
     objective = replace(objective, reward=name)  # type: ignore[call-arg]
 
     def problem(parameter: float) -> tuple[Model, Objective]:
-        per_pair = frozen(line.base + parameter * line.direction)
-        return replace(model, rewards={name: Reward(per_pair, None, reward.is_cost)}), objective
+        varied = {"per_time" if accrues else "per_pair": frozen(line.base + parameter * line.direction)}
+        return replace(model, rewards={name: replace(reward, per_entry=None, **varied)}), objective  # type: ignore[arg-type]
 
-    subject = CHANGES[change].format(f"{name} of {action}")
-    return Family(subject, grid, problem, line if objective.n_steps is None else None)
+    subject = CHANGES[change].format(f"{name}{' per unit of time' * accrues} of {action}")
+    return Family(subject, grid, problem, line if objective.time_bound is None else None)
+
+
+def _accrues(model: Model, reward: Reward, pairs: Mask, subject: str) -> bool:
+    """Whether what these pairs earn goes by the time. If they earn nothing, it does with rates."""
+    by_time, once = reward.per_time is not None and bool(reward.per_time[pairs].any()), reward.per_pair[pairs].any()
+    if by_time and once:
+        raise ModelError(
+            f"{subject} accrues in part, and in part is paid once, so one number cannot stand for it. "
+            "Sweep an argument of a function that makes the model."
+        )
+    return by_time or (model.time == "rates" and not once)
 
 
 def over_argument(model: Any, objective: Any, grid: Sequence[Any], argument: str | None) -> Family:

@@ -23,8 +23,9 @@ def pivoted_points(family: Family, first: Solution, max_break_evens: int | None,
     """The points of the grid and every break-even, in order. None where that is for the general search to find."""
     model, objective, grid, options = first.model, first.objective, family.grid, series.options
     is_plain = options.get("method", "auto") == "auto" and options.get("device", "cpu") == "cpu"
-    is_suited = model.n_states <= MOST_STATES and (objective.is_discounted or objective.is_per_step)
-    if family.line is None or family.is_whole or not (is_plain and is_suited):
+    if family.line is None or family.is_whole or not is_plain or model.time != "steps":
+        return None
+    if model.n_states > MOST_STATES or not (objective.is_discounted or objective.is_per_step):
         return None
     sign = objective.sign(model)
     bellman = CpuBellman(model.dynamics, sign * family.line.base, objective.step_discount)

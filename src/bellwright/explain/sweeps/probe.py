@@ -132,13 +132,13 @@ class Probe:
 
 def _sharp_width(solution: Solution) -> float:
     """The width of bounds to ask for, or 0 where the default accuracy is the closer one, as beside a huge value."""
-    objective, dynamics, is_finite = solution.objective, solution.model.dynamics, np.isfinite(solution.values)
-    if objective.n_steps is not None or not is_finite.any():  # backward induction is as close as it can be
+    objective, dynamics, is_finite = solution.objective, solution.model.transitions, np.isfinite(solution.values)
+    if objective.time_bound is not None or not is_finite.any():  # backward induction is as close as it can be
         return 0.0
     values, is_large = solution.values[is_finite], len(dynamics.rows.successors) > REFINED_ENTRIES
     spread, size = np.ptp(values), np.abs(values).max()
     width = max(SHARP_WIDTH * spread, FLOAT_WIDTH * size) if objective.is_discounted else SHARP_WIDTH * size
-    if is_large and objective.is_discounted:
+    if is_large and objective.is_discounted and solution.model.time == "steps":
         rounding = SWEEP_ROUNDINGS * dynamics.longest_row * UNIT_ROUNDOFF
         width = max(width, rounding * (size + spread / (1 - objective.step_discount)))
     sizes = np.maximum(solution.lower, -solution.upper)

@@ -184,7 +184,7 @@ class BreakEvenSearch:
 
 
 def _affordable(model: Model) -> int:
-    entries = len(model.at(0).dynamics.rows.successors) + model.n_pairs
+    entries = len(model.at(0).transitions.rows.successors) + model.n_pairs
     return int(np.clip(min(SEARCHED_ENTRIES / entries, SEARCHED_STATES / model.n_states), FEWEST_LOCATED, MOST_LOCATED))
 
 

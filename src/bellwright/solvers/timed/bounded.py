@@ -13,6 +13,7 @@ from bellwright.certify.tolerance import check_size
 from bellwright.graph.predecessors import transpose
 from bellwright.graph.search import breadth_first
 from bellwright.model import ModelError, Policy, Reward, Rows
+from bellwright.model.model import DISCRETIZE
 from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Mask, Vector, offsets_of, owners, positions, sums_by
 from bellwright.runtime.messages import Option
@@ -79,7 +80,7 @@ def solve_up_to_time(problem: Problem, model: TimedModel, given: Policy | None) 
     if given is None and model.has_choices:
         raise ModelError(
             "a decision process with rates cannot be solved up to a time, since its best action changes with the time "
-            "that is left. Evaluate a policy, or solve the model in steps that bw.discretize(model, step) gives."
+            "that is left. Evaluate a policy, or solve the model in steps that " + DISCRETIZE + " gives."
         )
     if problem.method != "auto":
         raise ModelError("up to a time there is only one method. Leave out " + Option("method") + ".")

@@ -210,6 +210,15 @@ def _with_added(choice: Any, model: Model, added: int) -> Any:
     return np.append(choice, np.full(added, model.n_pairs)).astype(np.int32)
 
 
+def uniformized_under(policy: Policy, objective: Objective) -> tuple[Model, Objective, float]:
+    """The reward process in equal steps that a policy leaves, an objective with the same values, and a step's time."""
+    model = policy.model
+    assert isinstance(model, TimedModel)
+    posed = _uniformly(Pace.of(model, objective.discount_rate(model)), objective.reward_in(model), objective)
+    process = posed.process(model, objective.sign(model), operator_for("cpu"), policy)
+    return process.model, process.objective, float(posed.steps.times[0])
+
+
 def looked_ahead_in_time(model: Model, ahead: Lookahead) -> tuple[Vector, Vector]:
     """What each pair is worth if it is kept until its next transition, and a bound on how far that may be off."""
     assert isinstance(model, TimedModel)
