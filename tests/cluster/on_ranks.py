@@ -87,6 +87,18 @@ def test_a_slowly_mixing_chain_gets_a_preconditioner_on_each_rank():
     assert found.rounds < 20
 
 
+@pytest.mark.parametrize("objective", [*OBJECTIVES, bw.Average()], ids=repr)
+def test_ranks_share_the_calls_of_a_model_without_stored_rows(objective):
+    def step(state, move):
+        return [(0.75, (state + move) % 20, state % 7 - move), (0.25, 0, 0)]
+
+    stored, unstored = (bw.from_function(0, [1, 2, 5], step, store=store) for store in (True, False))
+    solution, expected = bw.solve(unstored, objective, comm=COMM), bw.solve(stored, objective)
+    assert_overlap(solution, expected)
+    assert solution.q_values[3] == pytest.approx(expected.q_values[3], rel=1e-5)
+    assert_overlap(bw.evaluate(unstored, objective, solution.policy, comm=COMM), expected)
+
+
 def test_a_schedule_has_every_step():
     model, objective = ring(40), bw.Horizon(25, terminal_values=np.arange(40.0))
     expected, found = bw.solve(model, objective), bw.solve(model, objective, comm=COMM)

@@ -20,7 +20,7 @@ from bellwright.graph.groups import greatest_by, ranges_by
 from bellwright.graph.reachability import NO_PAIR, Graph
 from bellwright.linear.elimination import eliminate
 from bellwright.model import Rows
-from bellwright.operators import Backup, Bellman
+from bellwright.operators import Backup, Bellman, Range
 from bellwright.operators.devices import OperatorFactory
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen, positions, sums_by
 from bellwright.runtime.jit import kernel
@@ -111,6 +111,15 @@ def by_backup(correction: Correction, backup: Backup) -> GainBounds:
     upper = centre + (high + regularisation * (most - low) + rounding)
     floor = regularisation * (most - least) + 2 * rounding + overstated
     return GainBounds(Interval(lower, upper), high - low, floor, rounding)
+
+
+def odoni(equation: Equation, backup: Backup) -> tuple[Range, float]:
+    """Bounds on the gains of all states from a discounted backup, and the part of each that is for rounding."""
+    check_size(backup.extent.magnitude)
+    residual = equation.operator.space.range(backup.image - equation.operator.discount * backup.values)
+    size = backup.extent.magnitude + backup.residual.magnitude + residual.magnitude
+    error = padded(equation.error_of(backup) + 4 * UNIT_ROUNDOFF * size) + (SMALLEST_NORMAL if size else 0.0)
+    return Range(residual.low - error, residual.high + error), error
 
 
 def by_best_class(sets: ClosedSets, bias: Vector) -> Certificate:

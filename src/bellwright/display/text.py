@@ -80,12 +80,11 @@ class TextTable:
         named = {label_text(name): getattr(column, "iloc", column) for name, column in columns.items()}
         first: Any = next((column for _, column in columns.items()), ())
         n_rows = len(first.lower if isinstance(first, Bounded) else first)
-        has_gap = 0 < most_rows < n_rows
-        head, tail = (most_rows - most_rows // 4, most_rows // 4) if has_gap else (n_rows, 0)
-        cells = [_cells(column, [*range(head), *range(n_rows - tail, n_rows)], digits) for column in named.values()]
+        has_gap, (head, tail) = 0 < most_rows < n_rows, shown_rows(n_rows, most_rows)
+        cells = [_cells(column, [*head, *tail], digits) for column in named.values()]
         rows = [list(row) for row in zip(*cells, strict=True)]
         if has_gap:
-            rows.insert(head, [CUT] * len(cells))
+            rows.insert(len(head), [CUT] * len(cells))
         return cls(list(named), rows, [isinstance(column, Numerals) for column in cells], n_rows, has_gap)
 
     @property
@@ -119,6 +118,12 @@ class TextTable:
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
+
+
+def shown_rows(n_rows: int, most_rows: int) -> tuple[range, range]:
+    """The first rows of a table and the last, which are all that is shown past `most_rows`, unless that is 0."""
+    head, tail = (most_rows - most_rows // 4, most_rows // 4) if 0 < most_rows < n_rows else (n_rows, 0)
+    return range(head), range(n_rows - tail, n_rows)
 
 
 def _cells(column: Any, shown: list[int], digits: int) -> list[str]:

@@ -137,7 +137,7 @@ def outline_of(model: Model) -> Model:
         actions=model.actions,
         dynamics=PairsOnly(model.dynamics.first_pair, CHANGES_WITH_STEP),
         pair_action=model.pair_action,
-        rewards={name: replace(reward, per_entry=None) for name, reward in model.rewards.items()},
+        rewards={name: replace(one, per_entry=None) if model.is_stored else one for name, one in model.rewards.items()},
         terminal=model.terminal,
         start=model.start,
         sets=model.sets,

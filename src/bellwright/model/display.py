@@ -22,7 +22,8 @@ def facts(model: Model) -> dict[str, str]:
     found = {"kind": kind, "states": listed(model.states)}
     if len(model.actions):
         found |= {"actions": listed(model.actions), "pairs": f"{model.n_pairs:,}"}
-    found["transitions"] = f"{model.at(0).transitions.n_transitions:,}"
+    count, name = model.at(0).counted_transitions()
+    found[name] = f"{count:,}"
     if model.time != "steps":
         found["time"] = model.time
     if steps := getattr(model, "n_steps", None):

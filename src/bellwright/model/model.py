@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
@@ -74,6 +75,7 @@ class Model:
 
     is_part: ClassVar[bool] = False  # whether it is one rank's block of a larger model
     is_stationary: ClassVar[bool] = True  # whether it is the same at every step
+    is_stored: ClassVar[bool] = True  # whether its rows are at hand, or have to be written out when they are read
     states: Labels
     actions: Labels
     dynamics: Dynamics
@@ -131,12 +133,17 @@ class Model:
 
     def actions_at(self, state: Hashable) -> list[Any]:
         """The actions that a state offers."""
-        codes = self.pair_action[self.pairs_of(self.states.index(state))]
+        pairs = self.pairs_of(self.states.index(state))
+        codes = self.action_codes(np.arange(pairs.start, pairs.stop))
         return [self.actions[code] for code in codes.tolist() if code != NO_ACTION]
 
     def pairs_of(self, position: int) -> slice:
         """The pairs of the state at this position."""
         return slice(*self.dynamics.first_pair[position : position + 2].tolist())
+
+    def action_codes(self, pairs: Index) -> Index:
+        """`pair_action[pairs]`, also where there is no room for all of that."""
+        return self.pair_action[pairs]
 
     def find_pairs(self, states: Index, actions: Index) -> Index:
         """The pair at each position of a state and of an action (or NO_ACTION), and -1 where it is not offered."""
@@ -157,7 +164,7 @@ class Model:
 
     def action_of(self, pair: int) -> Any:
         """The label of a pair's action, or None."""
-        code = int(self.pair_action[pair])
+        code = int(self.action_codes(np.array([pair]))[0])
         return None if code == NO_ACTION else self.actions[code]
 
     def reward(self, which: RewardLike = None) -> Reward:
@@ -223,6 +230,29 @@ class Model:
         """The same model with what each outcome earns, where a large one from functions holds only each pair's mean."""
         return self if self.source is None else self.source.with_outcomes(self)
 
+    def following(
+        self, policy: PolicyLike, origins: Callable[[], Index] | None = None, steps: float = math.inf
+    ) -> tuple[Model, PolicyLike]:
+        """A model `with_outcomes` in which to simulate a policy for so many steps from these states, and that policy.
+
+        It may lack all that such episodes cannot meet.
+        """
+        return self.with_outcomes(), policy
+
+    @property
+    def n_stored(self) -> int:
+        """About how much memory it holds, in transitions."""
+        return len(self.dynamics.rows.successors) + self.n_pairs
+
+    @property
+    def digest(self) -> str | None:
+        """A hash of its transitions and rewards, if they are not stored."""
+        return None
+
+    def counted_transitions(self) -> tuple[int, str]:
+        """How many it has, and what to call them."""
+        return self.transitions.n_transitions, "transitions"
+
     def to_arrays(self, reward: RewardLike = None) -> Arrays:
         """A copy of the transition matrix, with a row for each pair, and each pair's mean reward, state and action."""
         earned = self.reward(reward).per_pair.copy() if self.rewards or reward is not None else None
@@ -268,7 +298,7 @@ class Model:
 
     def __repr__(self) -> str:
         kind = "decision process" if self.has_choices else "reward process" if self.rewards else "chain"
-        sizes = [f"{self.n_states:,} states", f"{self.transitions.n_transitions:,} transitions"]
+        sizes = [f"{self.n_states:,} states", "{:,} {}".format(*self.counted_transitions())]
         if self.has_choices:
             sizes.insert(1, f"{len(self.actions):,} actions, {self.n_pairs:,} pairs")
         if self.time != "steps":

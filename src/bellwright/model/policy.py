@@ -13,7 +13,7 @@ from bellwright.model.errors import ModelError
 from bellwright.model.labels import Labels
 from bellwright.model.mixing import mixed, mixed_rewards
 from bellwright.model.model import NO_ACTION, Model
-from bellwright.model.policy_input import pair_weights
+from bellwright.model.policy_input import certain_pairs, triples_of, weights_of
 from bellwright.model.rewards import Reward
 from bellwright.model.validate import are_own_pairs
 from bellwright.runtime.arrays import Index, Vector, first_greatest, frozen, offsets_of, sums_by
@@ -35,7 +35,7 @@ class Policy(Mapping[Any, Any]):
 
     is_stationary: ClassVar[bool] = True
     model: Model
-    choice: Index  # int32: the likeliest pair of each state
+    choice: Index  # of the type of `first_pair`: the likeliest pair of each state
     weights: Vector | None = None  # the probability of each pair, unless the policy is deterministic
     notes: tuple[str, ...] = field(default=(), kw_only=True)  # on how it was read from a table
 
@@ -59,7 +59,8 @@ class Policy(Mapping[Any, Any]):
     def unchecked(cls, model: Model, choice: Index, log_weights: Vector | None = None) -> Policy:
         """The policy of pairs that one of the model's own operators chose, or weighted."""
         policy = cls.__new__(cls)
-        policy.__dict__.update(model=model, choice=frozen(choice.astype(np.int32, copy=False)), weights=None)
+        choice = choice.astype(model.dynamics.first_pair.dtype, copy=False)
+        policy.__dict__.update(model=model, choice=frozen(choice), weights=None)
         if log_weights is not None:
             policy.__dict__.update(weights=frozen(np.exp(log_weights)), log_weights=frozen(log_weights))
         return policy
@@ -88,7 +89,10 @@ class Policy(Mapping[Any, Any]):
             if model.has_choices:
                 raise ModelError("this model has actions to choose from, so it needs a policy.")
             return cls(model, model.dynamics.first_pair[:-1])
-        return cls.from_weights(model, pair_weights(model, policy))
+        stated = triples_of(model, policy)
+        if (choice := certain_pairs(model, *stated)) is not None:
+            return cls(model, frozen(choice))
+        return cls.from_weights(model, weights_of(model, *stated))
 
     @classmethod
     def from_weights(cls, model: Model, weights: Vector) -> Policy:
@@ -110,7 +114,7 @@ class Policy(Mapping[Any, Any]):
     @property
     def actions(self) -> np.ndarray[Any, Any]:
         """The action of each state, in the order of the states."""
-        return self.model.actions.take(self.model.pair_action[self.choice])
+        return self.model.actions.take(self.model.action_codes(self.choice))
 
     @property
     def per_pair(self) -> Vector:
@@ -138,7 +142,8 @@ class Policy(Mapping[Any, Any]):
         else:
             pairs = self.model.pairs_of(position)
             taken = dict(enumerate(self.weights[pairs].tolist(), pairs.start))
-        return {self.model.action_of(p): w for p, w in taken.items() if w and self.model.pair_action[p] != NO_ACTION}
+        codes = zip(self.model.action_codes(np.array(list(taken))).tolist(), taken.values(), strict=True)
+        return {self.model.actions[code]: weight for code, weight in codes if weight and code != NO_ACTION}
 
     def support(self) -> tuple[Index, Vector]:
         """The pairs that the policy takes, in order, and the probability of each."""
@@ -153,8 +158,9 @@ class Policy(Mapping[Any, Any]):
 
         model = self.model
         pairs, weights = self.support()
-        columns = {"action": model.actions.take(model.pair_action[pairs]), "probability": weights}
-        return pd.DataFrame(model.states.before(columns, model.dynamics.pair_state[pairs]))
+        columns = {"action": model.actions.take(model.action_codes(pairs)), "probability": weights}
+        states = np.arange(len(self)) if self.weights is None else model.dynamics.pair_state[pairs]
+        return pd.DataFrame(model.states.before(columns, states))
 
     def reward_process(self, rewards: Mapping[str, Reward] | None = None, with_outcomes: bool = True) -> Model:
         """The model with this policy's choices made. It has these `rewards` of the model, by default all.

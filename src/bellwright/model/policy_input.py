@@ -17,9 +17,15 @@ from bellwright.runtime.arrays import Index, Mask, Vector, positions, spans, sum
 Triples = tuple[Index, Index, Vector]  # state, action and probability
 
 
-def pair_weights(model: Model, policy: Any) -> Vector:
-    """The probability of each pair under a policy given as `Policy.of` describes."""
-    return weights_of(model, *_triples(model, policy))
+def certain_pairs(model: Model, states: Index, actions: Index, probabilities: Vector) -> Index | None:
+    """The pair of each state, if the policy gives one action wherever there is a choice. Nothing is held by pair."""
+    first_pair = model.dynamics.first_pair
+    mentions = np.bincount(states, minlength=model.n_states)
+    if not (probabilities == 1).all() or mentions.max() > 1 or (np.diff(first_pair)[mentions == 0] > 1).any():
+        return None
+    stated, choice = model.action_codes(first_pair[states]) >= 0, first_pair[:-1].copy()
+    choice[states[stated]] = _pairs(model, states[stated], actions[stated])
+    return choice
 
 
 def weights_of(model: Model, states: Index, actions: Index, probabilities: Vector) -> Vector:
@@ -66,7 +72,8 @@ def _are_indifferent(model: Model, states: Index) -> Mask:
     return alike
 
 
-def _triples(model: Model, policy: Any) -> Triples:
+def triples_of(model: Model, policy: Any) -> Triples:
+    """What a policy states, that is given as `Policy.of` describes."""
     policy = on_host(policy)
     if is_frame(policy):
         return _from_frame(model, policy)

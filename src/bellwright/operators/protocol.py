@@ -182,6 +182,10 @@ class Operator(ABC):
         """The operator `v -> T(base + v) - base`, and how far it may be from that beyond its own rounding."""
         return None
 
+    def local_search(self) -> Operator | None:
+        """A far cheaper operator, whose backup may miss the best pairs. It serves for proposals only."""
+        return None
+
     @property
     def tabular(self) -> Bellman | None:
         """Itself, if it has a reward and a row for each pair."""

@@ -18,6 +18,10 @@ ENTRIES_PER_ROUND = 30_000_000  # a round reads about this much at most, so that
 ENTRIES_PER_CALL = 20  # what even the smallest sweep costs
 
 
+class OutOfTime(Exception):
+    """Ends a round that is no use half done, once `seconds_left` is 0. The driver goes on with the bounds it has."""
+
+
 class Limits(Protocol):
     def seconds_left(self) -> float:
         """0 once the work has to end. Asking also shows progress. Each rank answers for itself."""

@@ -104,7 +104,9 @@ def solve(
         problem.start_choice = Policy.of(model, initial_policy).choice
     elif seed is not None:
         first_pair = model.dynamics.first_pair
-        problem.start_choice = np.random.default_rng(seed).integers(first_pair[:-1], first_pair[1:], dtype=np.int32)
+        problem.start_choice = np.random.default_rng(seed).integers(
+            first_pair[:-1], first_pair[1:], dtype=first_pair.dtype
+        )
     _open_checkpoint(problem, checkpoint, checkpoint_every)
     return solution_of(problem)
 
@@ -164,7 +166,7 @@ def problem_for(
         check_positive(name, limit)
     run = Run(max_rounds or math.inf, time_limit or math.inf, progress, [] if trace else None, ranks)
     sign = objective.sign(model)
-    process = seen_as(model, objective, device, ranks)
+    process = seen_as(model, objective, device, ranks).suited_to(method, run)
     return Problem(
         model=model,
         objective=objective,
@@ -262,8 +264,10 @@ def _until(objective: Until, problem: Problem) -> Answer:
 @answer_to.register(Average)
 def _average(objective: Average, problem: Problem) -> Answer:
     from bellwright.solvers.undiscounted.average import solve_average
+    from bellwright.solvers.undiscounted.one_gain import solve_for_one_gain
 
-    return solve_average(objective, problem)
+    answer = None if problem.model.is_stored else solve_for_one_gain(objective, problem)
+    return answer or solve_average(objective, problem)
 
 
 def _best(seen_as: ProcessOf, device: str, model: Model, objective: Objective) -> Solution:

@@ -16,6 +16,7 @@ from bellwright.display.text import (
     label_text,
     printable,
     sentence,
+    shown_rows,
 )
 from bellwright.model import NO_ACTION, Policy, Schedule
 from bellwright.model.start import start_phrase
@@ -72,11 +73,12 @@ def solution_table(
         columns["first action" if isinstance(policy, Schedule) else "action"] = decisions(policy)
     columns[value_name(solution)] = Bounded(solution.lower, solution.upper, digits)
     if alternatives and model.has_choices and solution.lookahead is not None and policy.weights is None:
-        q_values = solution.q_values
-        columns["runner-up"], loss = q_values.runners_up(policy)
-        error = q_values.error[policy.choice] + np.maximum.reduceat(q_values.error, model.dynamics.first_pair[:-1])
-        error[loss == 0] = 0
-        columns["would lose"] = Bounded(loss - error, loss + error, LOSS_DIGITS)
+        shown = [state for part in shown_rows(model.n_states, rows) for state in part]
+        actions, loss, error = solution.q_values.shown_runners_up(policy, np.array(shown))
+        columns["runner-up"], *bounds = (
+            dict(zip(shown, one, strict=True)) for one in (actions, loss - error, loss + error)
+        )
+        columns["would lose"] = Bounded(bounds[0], bounds[1], LOSS_DIGITS)
     return TextTable.of(columns, rows)
 
 

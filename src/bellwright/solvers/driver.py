@@ -14,6 +14,7 @@ from bellwright.linear.stagnation import Stagnation
 from bellwright.model import ModelError
 from bellwright.operators import Backup
 from bellwright.runtime.arrays import Index
+from bellwright.runtime.limits import OutOfTime
 from bellwright.runtime.messages import Option
 from bellwright.solvers.ranks import ALONE, Ranks
 from bellwright.solvers.solution import Round
@@ -124,7 +125,7 @@ class Run:
                 proposal = proposals.send(latest.goal)
                 latest = certify(proposal[0])
                 best = best if best.gap < latest.gap else latest
-        except StopIteration:
+        except (StopIteration, OutOfTime):
             pass
         except KeyboardInterrupt:
             self.interrupt()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from bellwright.model import Labels, Model, Rows
+from bellwright.model import Grid, Labels, Model, Rows
 from bellwright.model.spelling import spellings
 from bellwright.runtime.arrays import Index, frozen
 from bellwright.runtime.jit import kernel
@@ -45,6 +45,12 @@ def fingerprint(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = A
 def numbers_hash(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = ALONE) -> str:
     """The first half of a fingerprint."""
     return hash_by_state(chain([_row_hashes(model, ranks)], per_pair), model.dynamics.first_pair, ranks)
+
+
+def labels_hash(model: Model) -> str:
+    """Of the labels of the states and actions, with nothing by pair. A grid's are not spelled out."""
+    states = Labels([repr(model.states.names)]) if isinstance(model.states.names, Grid) else model.states
+    return "".join(f"{zlib.crc32(_label_hashes(labels)):08x}" for labels in (states, model.actions))
 
 
 def hash_by_state(arrays: Iterable[NDArray[Any]], offsets: Index, ranks: Ranks) -> str:

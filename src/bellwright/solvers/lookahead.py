@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import singledispatch
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -63,12 +64,7 @@ class QValues(Mapping[Any, dict[Any, float]]):
 
     @classmethod
     def of(cls, model: Model, ahead: Lookahead) -> QValues:
-        q, error = looked_ahead(model, ahead)
-        if ahead.ended is not None:
-            pairs = positions(ahead.ended[model.dynamics.pair_state])
-            own = Interval(ahead.lower, ahead.upper).take(model.dynamics.pair_state[pairs])
-            q[pairs], error[pairs] = own.estimates, own.widths
-        return cls(model, frozen(q), frozen(error), ahead.minimize)
+        return q_values_of(model.at(0), model, ahead)
 
     def tied(self, state: Hashable) -> list[Any]:
         """The actions that may be best in this state."""
@@ -95,6 +91,12 @@ class QValues(Mapping[Any, dict[Any, float]]):
         loss = widths(worth[second], chosen)
         loss[np.abs(loss) <= self.error[second] + self.error[policy.choice]] = 0
         return model.actions.take(codes), loss
+
+    def shown_runners_up(self, policy: Policy, states: Index) -> tuple[np.ndarray[Any, Any], Vector, Vector]:
+        """The same for these states, which are in order, with how far each loss may be off."""
+        actions, loss = self.runners_up(policy)
+        error = self.error[policy.choice] + np.maximum.reduceat(self.error, self.model.dynamics.first_pair[:-1])
+        return actions[states], loss[states], np.where(loss == 0, 0.0, error)[states]
 
     def table(self) -> pd.DataFrame:
         """A DataFrame with a row for each state and action."""
@@ -136,6 +138,17 @@ class QValues(Mapping[Any, dict[Any, float]]):
 
     def __repr__(self) -> str:
         return str(self.table().to_string(index=False, max_rows=20))
+
+
+@singledispatch
+def q_values_of(first: Model, model: Model, ahead: Lookahead) -> QValues:
+    """Those of a model whose first step is this. A kind of model that is not stored rows registers its own."""
+    q, error = looked_ahead(model, ahead)
+    if ahead.ended is not None:
+        pairs = positions(ahead.ended[model.dynamics.pair_state])
+        own = Interval(ahead.lower, ahead.upper).take(model.dynamics.pair_state[pairs])
+        q[pairs], error[pairs] = own.estimates, own.widths
+    return QValues(model, frozen(q), frozen(error), ahead.minimize)
 
 
 def looked_ahead(model: Model, ahead: Lookahead, pairs: Index | None = None) -> tuple[Vector, Vector]:

@@ -22,9 +22,10 @@ from bellwright.model.mixing import mixing_error, reward_mixing_error
 from bellwright.model.schedule import Choices
 from bellwright.operators.devices import OperatorFactory, operator_for
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, offsets_of, positions, sums_by
+from bellwright.runtime.limits import Limits
 from bellwright.runtime.rounding import SMALLEST_FLOAT, padded
 from bellwright.solvers import methods
-from bellwright.solvers.ranks import ALONE, Ranks
+from bellwright.solvers.ranks import ALONE, Collective, Ranks
 from bellwright.solvers.solution import Solution
 
 if TYPE_CHECKING:
@@ -51,6 +52,14 @@ class Process(ABC):
     @property
     def has_choices(self) -> bool:
         return self.model.has_choices
+
+    def suited_to(self, method: str, limits: Limits) -> Process:
+        """The same for a solve by this method, which may need less than stored rows."""
+        return self
+
+    def serve(self, crew: Collective) -> None:
+        """Do a share of the work that rank 0 hands out, until that shares None."""
+        crew.share(None)
 
     def turns(self, steps: int) -> Sequence[int] | None:
         """The steps of a horizon at which another equation takes over, from 0 on, or None if it is stationary."""

@@ -54,6 +54,7 @@ class Ranks(NamedTuple):
     ghosts: Index = np.zeros(0, np.int32)  # the positions of the other states that it leads to
     ctrl_c: HeldCtrlC | None = None  # the ranks look for Ctrl-C together, between rounds
     operator: OperatorFactory | None = None  # in place of the device's own
+    crew: Collective | None = None  # if this rank solves alone, and the others only call the model's functions for it
 
 
 ALONE = Ranks()

@@ -20,6 +20,7 @@ from bellwright.operators import Range
 from bellwright.operators.cpu.stepwise import Stack, StateDiscounted
 from bellwright.operators.protocol import row_rounding
 from bellwright.runtime.arrays import Mask, frozen, mask_of, offsets_of
+from bellwright.runtime.limits import Limits
 from bellwright.solvers.methods.start import on_host
 from bellwright.solvers.process import Process, process_of
 from bellwright.solvers.ranks import ALONE, Ranks
@@ -34,6 +35,7 @@ class StepwiseProcess(Process):
     device: str = "cpu"
     given: Policy | None = None
     stopped: Mask | None = None
+    limits: Limits | None = None  # of a solve that needs no more than each step's operator
     latest: list[tuple[object, Equation]] = field(default_factory=list)  # each with what it was made from
 
     def equation(self, discount: float, step: int = 0) -> Equation:
@@ -51,6 +53,9 @@ class StepwiseProcess(Process):
         objective, times = self.objective, np.array([step])
         process, error = process_of(self.model.at(step), objective, self.device), EXACT
         given = None if self.given is None else rule_at(self.model, step, self.given)
+        (discounts,) = objective.discounts(self.model, times)
+        if self.limits is not None and len(discounts) == 1 and not self._is_counted:
+            process = process.suited_to("auto", self.limits)
         if self._is_counted:
             process = process.stored("counting")
             (own, earlier), model = counted_terms(self.model, objective, times), process.model
@@ -62,7 +67,6 @@ class StepwiseProcess(Process):
             process = process.under(given)
         if self.stopped is not None:
             process = process.stopped_in(self.stopped, objective)
-        (discounts,) = objective.discounts(self.model, times)
         operator, own_error, *_ = process.equation(float(discounts.max()))
         if len(discounts) > 1:
             operator = StateDiscounted(on_host(operator, "a discount by state"), discounts)
@@ -70,6 +74,9 @@ class StepwiseProcess(Process):
 
     def under(self, policy: Policy) -> StepwiseProcess:
         return replace(self, given=policy)
+
+    def suited_to(self, method: str, limits: Limits) -> StepwiseProcess:
+        return replace(self, limits=limits)
 
     def stopped_in(self, states: Mask, needed_by: object) -> StepwiseProcess:
         return replace(self, stopped=states, latest=[])

@@ -77,7 +77,7 @@ def _from_function(function: Callable[[int], Any], count: int) -> ByStep | Batch
             return _of_draws([*kept, model, *map(function, range(step + 1, count))])
         kept.append(_fitted(model, kept[0] if kept else model, step))
         if not step or kept[-1] is not kept[-2]:
-            entries += len(model.dynamics.rows.successors) + model.n_pairs
+            entries += model.n_stored
         if entries * count > KEPT_ENTRIES * len(kept) and len(kept) < count:
             return ByStep.of(RemadeSteps(function, count, kept))
     return ByStep.of(KeptSteps(kept))
@@ -120,7 +120,7 @@ class RemadeSteps(Steps):
 
 
 def _hash(model: Model) -> str:
-    return numbers_hash(model, [reward.per_pair for reward in model.rewards.values()])
+    return model.digest or numbers_hash(model, [reward.per_pair for reward in model.rewards.values()])
 
 
 def _fitted(model: object, first: Model, step: int) -> Model:

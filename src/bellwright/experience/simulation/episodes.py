@@ -97,12 +97,13 @@ def simulate(
     if isinstance(model, ByStep):
         return _by_step(model, policy, steps, start, reward, {"episodes": episodes, "seed": seed})
     check_model(model)
-    model = model.with_outcomes()
     episodes, steps = check_count(episodes, "episodes"), check_count(steps, "steps", 0)
+    origins, key = Alias.over(start_of(model, start)), key_of(seed)
+    model, policy = model.following(policy, lambda: _first_states(origins, key, _check_size(episodes)), steps)
     sampler = Sampler.of(model, policy, steps)
     paid = model.reward(reward) if model.rewards or reward is not None else None
     sampler = sampler if paid is None else sampler.paying(paid)
-    setting = Setting(sampler.tables, Alias.over(start_of(model, start)), key_of(seed))
+    setting = Setting(sampler.tables, origins, key)
     work = 10 * episodes * steps
 
     _check_size(episodes if model.terminal.any() else episodes * (steps + 1))
@@ -131,8 +132,8 @@ def simulate(
 def _by_step(model: ByStep, policy: PolicyLike, steps: int, start: Any, reward: RewardLike, options: Any) -> Log:
     model.check_steps(steps := check_count(steps, "steps", 0))
 
-    def paid(time: int) -> Reward:
-        return model.at(time).with_outcomes().reward(reward)
+    def paid(time: int, now: Model) -> Reward:
+        return now.reward(reward)
 
     whole, rules = unroll(model, policy, max(steps, 1), paid if model.rewards or reward is not None else None)
     first = np.pad(start_of(model, start), (0, whole.n_states - model.n_states))
@@ -208,8 +209,21 @@ def _fill(setting: Setting, columns: Columns) -> None:
 
 @helper
 def _begin(setting: Setting, episode: int) -> tuple[int, Bits]:
-    stream = random_bits(setting.key, episode)
-    return draw(setting.origins.offsets, setting.origins.slots, 0, random_bits(stream, 0))[0], stream
+    return _first_state(setting.origins, setting.key, episode)
+
+
+@helper
+def _first_state(origins: Alias, key: Bits, episode: int) -> tuple[int, Bits]:
+    stream = random_bits(key, episode)
+    return draw(origins.offsets, origins.slots, 0, random_bits(stream, 0))[0], stream
+
+
+@kernel
+def _first_states(origins: Alias, key: Bits, episodes: int) -> Index:
+    states = np.empty(episodes, np.int32)
+    for episode in range(episodes):
+        states[episode] = _first_state(origins, key, episode)[0]
+    return states
 
 
 @helper

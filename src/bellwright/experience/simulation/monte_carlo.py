@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -76,10 +77,11 @@ def monte_carlo(
     check_model(model, timed=True)
     if not isinstance(objective, Objective):
         raise ModelError(f"monte_carlo needs an objective, such as Discounted(0.9), not {objective!r}.")
-    model = model.with_outcomes()
     episodes, key = check_count(episodes, "episodes"), key_of(seed)
     chosen = np.ones(model.n_states, np.bool_) if states is None else mask_over(model.states, states, model.sets)
     steps = objective.steps if isinstance(objective, Horizon) else getattr(objective, "within", None)
+    origins = None if isinstance(objective, Average) else partial(np.flatnonzero, chosen)
+    model, policy = model.following(policy, origins, math.inf if steps is None else steps)
     sampler = Sampler.of(model, policy, steps)
     values, errors = np.full((2, model.n_states), np.nan)
     if isinstance(objective, Average):

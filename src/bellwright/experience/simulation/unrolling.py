@@ -14,6 +14,8 @@ from bellwright.model.counting import counted_terms
 from bellwright.model.schedule import schedule_for
 from bellwright.runtime.arrays import frozen, offsets_of
 
+Paid = Callable[[int, Model], Reward]  # from a time, and the model of that time with its outcomes
+
 
 class Unrolled(NamedTuple):
     """Only the pairs that the policy takes are kept. State `step * n_states + state` is that state at that step."""
@@ -22,9 +24,7 @@ class Unrolled(NamedTuple):
     policy: Policy
 
 
-def unroll(
-    model: Model, policy: PolicyLike, steps: int, paid: Callable[[int], Reward] | None, at_end: bool = False
-) -> Unrolled:
+def unroll(model: Model, policy: PolicyLike, steps: int, paid: Paid | None, at_end: bool = False) -> Unrolled:
     """So many steps, with the reward that is `paid` at each time, and a last decision if one is due `at_end`."""
     schedule = schedule_for(model, policy, steps, at_end)
     kept = [_taken(model, time, steps, schedule.steps[time], paid) for time in range(steps + at_end)]
@@ -52,12 +52,13 @@ def unroll_for(model: Model, objective: Objective, policy: PolicyLike) -> tuple[
     discounts = objective.discounts(model, np.arange(steps))
     if discounts.shape[1] > 1:
         raise ModelError("monte_carlo needs one discount for all states. Use evaluate.")
-    powers = np.cumprod(np.append(1.0, discounts))
+    powers, rules = np.cumprod(np.append(1.0, discounts)), schedule_for(model, policy, steps, decisions != steps).steps
 
-    def paid(time: int) -> Reward:
+    def paid(time: int, now: Model) -> Reward:
         if decisions != steps:
-            return Reward(powers[time] * np.add(*counted_terms(model, objective, np.array([time]))))
-        reward = objective.reward_in(model.at(time).with_outcomes())
+            counted = powers[time] * np.add(*counted_terms(model, objective, np.array([time])))
+            return Reward(counted if now.n_pairs == len(counted) else counted[rules[time].support()[0]])
+        reward = objective.reward_in(now)
         return Reward(
             powers[time] * reward.per_pair, None if reward.per_entry is None else powers[time] * reward.per_entry
         )
@@ -66,12 +67,13 @@ def unroll_for(model: Model, objective: Objective, policy: PolicyLike) -> tuple[
     return unroll(model, policy, steps, paid, at_end=decisions != steps), Horizon(decisions, terminal_values=last)
 
 
-def _taken(model: Model, time: int, steps: int, rule: Policy, paid: Callable[[int], Reward] | None) -> Policy:
+def _taken(model: Model, time: int, steps: int, rule: Policy, paid: Paid | None) -> Policy:
     """A rule as the policy of a model that has no other pairs, so that a large step's other rows need not be held."""
-    now, dynamics, (pairs, weights) = model.at(time), dynamics_at(model, time, steps), rule.support()
+    now, followed = model.at(time).following(rule)
+    dynamics, (pairs, weights) = dynamics_at(now, time, steps), Policy.of(now, followed).support()
     rewards = {}
     if paid is not None:
-        reward = paid(time)
+        reward = paid(time, now)
         outcomes = None if reward.per_entry is None else reward.per_entry[dynamics.rows.entries(pairs)]
         rewards["paid"] = Reward(reward.per_pair[pairs], outcomes, reward.is_cost)
     kept = dynamics.select(pairs, offsets_of(np.bincount(dynamics.pair_state[pairs])))

@@ -12,16 +12,21 @@ from bellwright.model import Model, Objective, Policy, Schedule
 from bellwright.model.discounts import discount_table
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.per_state import mask_over, numbers_over
-from bellwright.solvers.fingerprint import fingerprint, hash_by_state
+from bellwright.solvers.fingerprint import fingerprint, hash_by_state, labels_hash
 from bellwright.solvers.ranks import Ranks
 
 
 def problem_of(model: Model, objective: Objective, schedule: Schedule | None, ranks: Ranks) -> dict[str, str]:
     """The model and the objective as short texts. The model of a given policy is the reward process that it leaves."""
-    rewards = [model.reward(objective.reward).per_pair] if isinstance(objective, RewardObjective) else []
     steps = (Policy.of(model, step) for step in (schedule.steps if schedule else ()))
-    weights = (np.bincount(*step.support(), model.n_pairs) for step in steps)
-    numbers, labels = fingerprint(model, chain(rewards, weights), ranks)
+    if model.digest:
+        reward = model.reward_name(objective.reward) if isinstance(objective, RewardObjective) else None
+        taken = [[zlib.crc32(np.ascontiguousarray(one)) for one in step.support()] for step in steps]
+        numbers, labels = f"{model.digest}{zlib.crc32(repr((reward, taken)).encode()):08x}", labels_hash(model)
+    else:
+        rewards = [model.reward(objective.reward).per_pair] if isinstance(objective, RewardObjective) else []
+        weights = (np.bincount(*step.support(), model.n_pairs) for step in steps)
+        numbers, labels = fingerprint(model, chain(rewards, weights), ranks)
     return {"model": numbers, "labels": labels, "objective": _objective_text(model, objective, ranks)}
 
 

@@ -71,7 +71,7 @@ def cut_to_block(model: Model, part: Part, objective: Objective, options: dict[s
 
 
 def _fingerprint(model: Model) -> str:
-    return fingerprint(model, [reward.per_pair for reward in model.rewards.values()]).numbers
+    return model.digest or fingerprint(model, [reward.per_pair for reward in model.rewards.values()]).numbers
 
 
 def _policy_of(model: Model, given: Any) -> Policy:

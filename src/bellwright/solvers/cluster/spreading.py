@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import math
+import pickle
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +23,7 @@ from bellwright.solvers.cluster.arguments import check_alike, cut_to_block
 from bellwright.solvers.cluster.joining import for_sending, joined
 from bellwright.solvers.cluster.parts import Part, share_of
 from bellwright.solvers.errors import ConvergenceError
+from bellwright.solvers.process import process_of
 from bellwright.solvers.ranks import Ranks
 from bellwright.solvers.solution import Solution
 
@@ -42,10 +46,15 @@ def spread(solver: Solver, model: Model, objective: Objective, comm: Any, option
             if comm is not None and not team.has_same_ranks(Team(comm)):
                 raise ModelError("comm is not the communicator that this part was made with. Leave it out.")
             check_alike(team, model, objective, options)
-            part = model if isinstance(model, Part) else share_of(model, team)
-            piece, stop = _solve_part(solver, part, *cut_to_block(model, part, objective, options), ctrl_c)
-            pieces = [piece] if part is model else team.share(for_sending(piece))
-            solution = replace(joined(model, pieces), objective=objective)
+            if model.is_stored:
+                part = model if isinstance(model, Part) else share_of(model, team)
+                piece, stop = _solve_part(solver, part, *cut_to_block(model, part, objective, options), ctrl_c)
+                pieces = [piece] if part is model else team.share(for_sending(piece))
+                solution = replace(joined(model, pieces), objective=objective)
+            else:
+                solution, stop = _solve_on_first(
+                    partial(solver, model, objective, **options), model, objective, team, ctrl_c
+                )
             if stop is None and ctrl_c.take():
                 raise KeyboardInterrupt
         if stop is not None:
@@ -78,6 +87,29 @@ def _solve_part(
     # Working out the loss of a given policy would take a solve, which one rank cannot start on its own.
     loss = everyone.greatest(math.inf if callable(solution.loss) else solution.loss)
     return replace(solution, method=method, rounds=rounds, loss=loss), stop
+
+
+def _solve_on_first(
+    solve: Solver, model: Model, objective: Objective, team: Team, ctrl_c: HeldCtrlC
+) -> tuple[Solution, _Stop | None]:
+    """Without stored rows, the calls of the functions are the work. All ranks share those, and rank 0 does the rest."""
+    sent, known = io.BytesIO(), [model, objective]
+    with _sharing_the_machine(team):
+        if team.rank:
+            process_of(model, objective).serve(team)
+        else:
+            stop = None
+            try:
+                solution = solve(ranks=Ranks(ctrl_c=ctrl_c, crew=team))
+            except ConvergenceError as error:
+                solution, stop = error.solution, _Stop(type(error), str(error))
+            team.share(None)
+            pickler = pickle.Pickler(sent, protocol=5)  # what every rank has, and could not pickle, goes by its place
+            pickler.persistent_id = lambda thing: next((i for i, one in enumerate(known) if one is thing), None)  # type: ignore[method-assign]
+            pickler.dump((solution, stop))
+    unpickler = pickle.Unpickler(io.BytesIO(team.share(sent.getvalue())[0]))
+    unpickler.persistent_load = known.__getitem__  # type: ignore[method-assign,assignment]
+    return unpickler.load()  # type: ignore[no-any-return]
 
 
 def _empty_solution(part: Part, objective: Objective) -> Solution:

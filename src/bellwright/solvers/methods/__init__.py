@@ -17,7 +17,7 @@ from bellwright.solvers.methods.linear_program import linear_program
 from bellwright.solvers.methods.policy_iteration import direct, policy_iteration
 from bellwright.solvers.methods.start import Start
 
-__all__ = ["METHODS", "AutoSettings", "Method", "Start", "Techniques", "auto", "named"]
+__all__ = ["METHODS", "NEED_ROWS", "AutoSettings", "Method", "Start", "Techniques", "auto", "named"]
 
 Method: TypeAlias = Callable[[Operator, Start], Proposals]
 
@@ -32,6 +32,7 @@ METHODS: dict[str, Method] = {
     "direct": direct,
     "iteration": value_iteration,
 }
+NEED_ROWS = "gauss_seidel", "linear_program", "enumeration", "direct"  # in main memory
 
 
 def named(name: str | AutoSettings) -> Method:

@@ -37,6 +37,9 @@ ROUND_SWEEPS = 10  # what a round costs at least
 SEARCHED_ROUNDS = 30  # between two backups, at most
 SEARCHES = 3  # if so many backups find what the search before them missed, it is given up
 FUTILE_ROUNDS = 40  # after so many in which the residual has not halved, what was meant to help is given up
+LOCAL_WIDTH = 2e-7  # of the spread of the values: what a local search aims at until a certifier has given a goal
+LOCAL_ROUNDS = 6  # in which a local search has to halve the residual
+LOCAL_PROGRESS = 0.1  # a full backup that leaves more of the last one's residual shows that it misses too much
 RUNAWAY = 1000  # sweeping in place may raise the residual this many times over and still be progress
 
 
@@ -114,6 +117,27 @@ def _while_contracting(operator: Operator, start: Start) -> Generator[Proposal, 
         before = backup.residual.span
 
 
+def _by_local_search(operator: Operator, start: Start) -> Generator[Proposal, float, Start]:
+    """Policy iteration on the cheaper operator. Each full backup proves its result, or shows it where to go on from."""
+    values, goal, before = start.first_values(operator), 0.0, math.inf
+    while search := operator.local_search():
+        iteration, stagnation = InexactPolicyIteration(search, start, DEFAULT), Stagnation()
+        while start.limits.seconds_left():
+            backup = search.backup(values)
+            wanted = goal / 2 or LOCAL_WIDTH * max(1 - operator.discount, LOCAL_WIDTH**0.5) * backup.extent.span
+            if is_within(search, backup, wanted) or stagnation.observe(backup.residual.span) >= LOCAL_ROUNDS:
+                break
+            values = iteration.next_values(backup, wanted)
+        del iteration, search  # with their chain, so that the next can take its memory
+        backup = operator.backup(values)
+        goal = yield Proposal(backup, is_relative=True)
+        values = centred(operator, backup)
+        if not backup.residual.span < LOCAL_PROGRESS * before:
+            break
+        before = backup.residual.span
+    return start._replace(values=values)
+
+
 def _is_tiny(operator: Operator) -> bool:
     return operator.explicit is not None and operator.space.size <= DENSE_STATES and operator.discount < 1
 
@@ -125,6 +149,7 @@ def _has_huge_policies(operator: Operator) -> bool:
 
 OPENINGS: tuple[Opening, ...] = (
     Accelerator("modified policy iteration", lambda operator: not operator.is_local, _by_sweeping),
+    Accelerator("local search", lambda operator: operator.local_search() is not None, _by_local_search),
     Accelerator("policy iteration", _is_tiny, _in_one_call),
     Accelerator("value iteration", _has_huge_policies, _while_contracting),
 )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Grid, Model, ModelError
+from bellwright.model.exogenous import Exogenous
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.runtime.arrays import Vector
 from bellwright.sources.function.functions import UNNAMED, Functions
@@ -27,6 +28,7 @@ def from_function(
     *,
     after: Callable[..., tuple[Any, Any]] | None = None,
     vectorized: bool = False,
+    exogenous: Mapping[str, Any] | None = None,
     rates: bool = False,
     per_time: Callable[..., float] | Mapping[str, Callable[..., float]] | None = None,
     costs: bool | str | Collection[str] = False,
@@ -35,6 +37,7 @@ def from_function(
     normalize: bool = False,
     max_states: int = MAX_STATES,
     compile: bool | None = None,
+    store: bool | None = None,
 ) -> Model:
     """A model of the states that can be reached from `start`, in the order in which they are found.
 
@@ -50,6 +53,9 @@ def from_function(
     that state. Its outcomes are stored once, however many pairs lead there. With `vectorized=True`, `after` gets all of
     a state's actions as one array, and returns arrays.
 
+    On a `Grid`, `exogenous={"income": Q}` moves that part by the matrix `Q` after each step, whatever else happens.
+    `step` leaves the part as it is.
+
     With `rates=True` the model is in continuous time: `step` yields `(rate, next state, reward)`, whose reward is paid
     once whenever that happens. `per_time(state, action)` gives what accrues per unit of time, or is a dict of such
     functions by name. In a chain it takes no action.
@@ -59,11 +65,12 @@ def from_function(
     `parameters` is passed to each function as its last argument, and `model.with_parameters` tries others.
 
     The functions are compiled, and run on all cores, once the search proves long enough to repay that. `compile=False`
-    forbids it, and `compile=True` insists. They must be deterministic.
+    forbids it, and `compile=True` insists. They must be deterministic. Where the rows would not fit in memory, or
+    storing them would not pay, the model keeps none and calls the functions again. `store=True` or `False` insists.
 
-    Raises `ModelError` for a faulty outcome, when more than `max_states` states can be reached, or when the model
-    would not fit in memory. An error in one of your functions keeps its type, and gains a note with the arguments of
-    the call.
+    Raises `ModelError` for a faulty outcome, when more than `max_states` states can be reached, or when rows that
+    must be stored would not fit. An error in one of your functions keeps its type, and gains a note with the arguments
+    of the call.
 
     >>> def step(stock, order):
     ...     for demand, probability in enumerate([0.3, 0.5, 0.2]):
@@ -85,17 +92,23 @@ def from_function(
         raise ModelError(f"step must be a function that yields (probability, next state, reward), not {step!r}.")
     if not isinstance(sets, Mapping | None):
         raise ModelError(f"sets must be a dict that names each set, such as {{'goal': [...]}}, not {sets!r}.")
-    if compile not in (None, True, False):
-        raise ModelError(f"compile must be True, False or None, not {compile!r}.")
+    for name, choice in ("compile", compile), ("store", store):
+        if choice not in (None, True, False):
+            raise ModelError(f"{name} must be True, False or None, not {choice!r}.")
+    grid = start if isinstance(start, Grid) else None
+    moves = Exogenous.of(grid, exogenous, normalize=normalize)
+    if rates and (moves or not (store is None or store)):
+        raise ModelError("rates=True goes with neither exogenous= nor store=False, which are for models in steps.")
     functions = Functions(
         actions=_as_function(actions),
         step=step,
         after=after,
         last_arguments=() if parameters is None else (snapshot(parameters),),
-        grid=start if isinstance(start, Grid) else None,
+        grid=grid,
         vectorized=vectorized,
         normalize=normalize,
         rates=bool(rates),
+        exogenous=moves,
     )
     first, weights = (start, None) if isinstance(start, Grid) else _weighted(start)
     recipe = Recipe(
@@ -106,7 +119,8 @@ def from_function(
         sets={name: list(given) if isinstance(given, Iterator) else given for name, given in (sets or {}).items()},
         per_time=accruals,
         max_states=max_states,
-        compile=compile,
+        compile=None if compile is None else bool(compile),
+        store=True if rates else None if store is None else bool(store),
     )
     return recipe.build()
 

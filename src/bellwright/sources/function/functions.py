@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from bellwright.model import NO_ACTION, Grid, Labels
+from bellwright.model.exogenous import Exogenous
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.runtime.arrays import Index, Vector
 
@@ -28,7 +29,8 @@ class Functions:
     grid: Grid | None
     vectorized: bool
     normalize: bool
-    rates: bool = False  # whether they stand in place of the probabilities
+    rates: bool  # whether they stand in place of the probabilities
+    exogenous: Exogenous
 
     @property
     def largest_probability(self) -> float:
@@ -51,6 +53,12 @@ class Outcomes(NamedTuple):
         if name not in self.rewards:
             return np.zeros(len(self.records))
         return self.records[:, REWARDS + self.rewards.index(name)]
+
+    def with_rewards(self, names: tuple[str, ...]) -> Outcomes:
+        """With a column for each of these rewards, in this order."""
+        if names == self.rewards:
+            return self
+        return Outcomes(self.offsets, np.column_stack([self.records[:, :REWARDS], *map(self.reward, names)]), names)
 
     def agrees_with(self, other: Outcomes, tolerance: float) -> bool:
         """Whether the probabilities and rewards are the same, to this share of the largest of their kind."""
@@ -79,6 +87,7 @@ class Block(NamedTuple):
     actions: Index  # int32: the number of each pair's
     outcomes: Outcomes  # of each pair: what `step` gives, or the one state after the decision with its reward
     rows: Outcomes  # what `step` gives for the next states after a decision, in the order of their numbers
+    is_compiled: bool = False  # whether compiled code gave the outcomes
 
     def resting(self, successors: Callable[[Index], Index]) -> Block:
         """With a pair for each state that has none. It leads to `successors` of that state's place in the block."""
@@ -87,7 +96,8 @@ class Block(NamedTuple):
             return self
         before = self.counts.cumsum()[ends]
         outcomes = self.outcomes.with_certain(before, successors(ends))
-        return Block(np.maximum(self.counts, 1), np.insert(self.actions, before, NO_ACTION), outcomes, self.rows)
+        actions = np.insert(self.actions, before, NO_ACTION)
+        return self._replace(counts=np.maximum(self.counts, 1), actions=actions, outcomes=outcomes)
 
 
 class Numbered(Protocol):
@@ -98,6 +108,19 @@ class Numbered(Protocol):
     def labels(self, kind: str) -> Labels: ...
 
 
+class Recall(Protocol):
+    """Compiled code that gives the outcomes of pairs which a search has found."""
+
+    @property
+    def action_words(self) -> Vector:
+        """A row for each action by its number, and a last one for none."""
+
+    def state_words(self, states: Index) -> Vector: ...
+
+    def outcomes(self, pairs: Vector, expected: int) -> Outcomes | None:
+        """For rows of a state's words and an action's. None if they are not what they were."""
+
+
 class Search(Protocol):
     """A breadth-first search through the states."""
 
@@ -106,6 +129,13 @@ class Search(Protocol):
 
     @property
     def actions(self) -> Numbered: ...
+
+    @property
+    def decided(self) -> Numbered:
+        """The states after a decision."""
+
+    def recall(self) -> Recall | None:
+        """Its compiled code, if it has any, once all states have been explored."""
 
     def advance(self) -> list[Block]:
         """The next states' pairs, or nothing once all states have been explored."""

@@ -16,16 +16,18 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from bellwright.model import Labels, Model, ModelError, Reward
+from bellwright.model.assemble import rescaling_notes
 from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.sources.function.accrual import accruing
 from bellwright.sources.function.functions import UNNAMED, Functions, Obstacle, Search
 from bellwright.sources.function.search import InterpretedSearch, not_deterministic
-from bellwright.sources.function.store import Store, with_outcomes
+from bellwright.sources.function.store import Declined, Store, with_outcomes
 
 if TYPE_CHECKING:
     from bellwright.sources.function.compiled.program import Program
+    from bellwright.sources.function.implicit.survey import Survey
 
 COMPILING_SECONDS = 1.0  # about what compiling takes
 GROWTH = 3  # a search that is still finding states is taken to last so many times as long as it has run
@@ -49,19 +51,32 @@ class Recipe:
     per_time: Mapping[str, Any]  # functions, by the name of their reward
     max_states: int
     compile: bool | None
+    store: bool | None
     start: Any = None  # one that was given later
     program: Program | None = None  # the compiled functions, with what they refer to as it was then
     has_dropped_outcomes: bool = False
 
     def build(self) -> Model:
-        store, program = self._explore()
-        model = self._model(store, program)
+        try:
+            keeper, program = self._explore(stores=self.store is not False)
+        except Declined:
+            keeper = None  # and its rows are let go before the search starts again
+        if keeper is None:
+            keeper, program = self._explore(stores=False)
+        model = self._model(keeper, program)
         weights = np.zeros(model.n_states)
         weights[: len(self.first)] = 1 / len(self.first) if self.weights is None else self.weights
         start = distribution_over(model.states, weights if self.start is None else self.start)
         sets = {name: self._members(name, model.states, program) for name in self.sets}
-        source = replace(self, program=program, has_dropped_outcomes=store.has_dropped_outcomes)
-        return replace(model, start=start, sets=sets).made_by(source)
+        source = replace(self, program=program, has_dropped_outcomes=keeper.has_dropped_outcomes)
+        model = replace(model, start=start, sets=sets).made_by(source)
+        if isinstance(keeper, Store) and not self.functions.exogenous:
+            return model
+        from bellwright.sources.function.implicit.model import CalledFactors, ImplicitModel, StoredFactors
+
+        if isinstance(keeper, Store):
+            return ImplicitModel.of(StoredFactors(model, self.functions.exogenous)).made_by(source)
+        return ImplicitModel.of(CalledFactors(model, keeper.table, may_store=self.store is None)).made_by(source)
 
     def with_parameters(self, parameters: Any) -> Model:
         if not self.functions.last_arguments:
@@ -90,9 +105,16 @@ class Recipe:
         # The program holds what the functions referred to, which may have changed since.
         return CompiledSearch(program, self.first, self.max_states, is_checked=program is not self.program)
 
-    def _explore(self) -> tuple[Store, Program | None]:
+    def _keeper(self, search: Search, stores: bool) -> Store | Survey:
+        if stores:
+            return Store(self.functions, search, may_decline=self.store is None)
+        from bellwright.sources.function.implicit.survey import Survey
+
+        return Survey(self.functions, search)
+
+    def _explore(self, *, stores: bool) -> tuple[Store | Survey, Program | None]:
         search = InterpretedSearch(self.functions, self.first, self.max_states)
-        store = Store(self.functions, search)
+        store = self._keeper(search, stores)
         code = getattr(self.functions.step, "__code__", None)
         before = _interpreted_seconds.get(code, 0.0) if code else 0.0
         may_compile, obstacle, seconds = self.compile is not False, None, 0.0
@@ -107,15 +129,11 @@ class Recipe:
                 if may_compile and (self.compile or (pays and search.explored < len(search.states))):
                     may_compile = False
                     try:
-                        compiled = self._compiled(search)
+                        return self._compiled(search, stores)
                     except Obstacle as error:
                         if self.compile:
                             raise ModelError(f"the functions cannot be compiled: {error}") from None
                         obstacle = str(error)
-                    else:
-                        if code:
-                            _interpreted_seconds[code] = math.inf
-                        return compiled
                 if obstacle and expected > QUIET_SECONDS:
                     progress.clear()
                     logging.getLogger("bellwright").warning("Building in Python, which is slow: %s", obstacle)
@@ -126,7 +144,7 @@ class Recipe:
             _interpreted_seconds[code] = before + seconds
         return store, None
 
-    def _compiled(self, search: InterpretedSearch) -> tuple[Store, Program]:
+    def _compiled(self, search: InterpretedSearch, stores: bool) -> tuple[Store | Survey, Program]:
         """Start again in compiled code, which is made for the kinds of state and action that the search has met."""
         with HeldSignals():  # it loads Numba
             from bellwright.sources.function.compiled.program import Program, Sample, Unforeseen
@@ -139,21 +157,23 @@ class Recipe:
                 raise
             except Exception as error:  # whatever the translation trips over, the interpreter can still build the model
                 raise Obstacle(f"translating them failed with {error!r}") from error
+            if code := getattr(self.functions.step, "__code__", None):
+                _interpreted_seconds[code] = math.inf
             try:
-                return self._run(program), program
+                return self._run(program, stores), program
             except Unforeseen as unforeseen:
                 sample = sample.widened(unforeseen.sample)
 
-    def _run(self, program: Program) -> Store:
+    def _run(self, program: Program, stores: bool) -> Store | Survey:
         search = self._search(program)
-        store = Store(self.functions, search)
+        store = self._keeper(search, stores)
         with Progress() as progress:
             while blocks := search.advance():
                 store.add(blocks)
                 progress.show(store)
         return store
 
-    def _model(self, store: Store, program: Program | None) -> Model:
+    def _model(self, store: Store | Survey, program: Program | None) -> Model:
         unnamed, costs = ("cost", None) if self.costs is True else ("reward", self.costs or ())
         model = store.model(unnamed, costs)
         rewards = dict(model.rewards)
@@ -163,7 +183,9 @@ class Recipe:
             rewards[name] = replace(once, per_time=accruing(function, model, self.functions, program))
         if unknown := [name for name in costs or () if name not in rewards]:
             raise ModelError(f"costs names {unknown[0]!r}, but the functions give only {list(rewards)}.")
-        return replace(model, rewards=rewards)
+        return replace(
+            model, rewards=rewards, notes=model.notes + rescaling_notes(self.functions.exogenous.rescaled_rows)
+        )
 
     def _members(self, name: str, states: Labels, program: Program | None) -> Mask:
         given: Any = self.sets[name]
@@ -200,7 +222,7 @@ class Progress:
         self._due = time.monotonic() + QUIET_SECONDS if is_watched else math.inf
         self._width = 0
 
-    def show(self, store: Store) -> None:
+    def show(self, store: Store | Survey) -> None:
         if (now := time.monotonic()) >= self._due:
             found = len(store.search.states)
             line = f"exploring: {store.explored:,} of {found:,} states so far, {store.n_pairs:,} pairs"

@@ -25,9 +25,13 @@ class InterpretedSearch:
         self.functions = functions
         self.interpreter = interpreter_of(functions, None if functions.grid else Numbering(start, max_states))
         self.states, self.actions = self.interpreter.states, self.interpreter.actions
+        self.decided = self.interpreter.decided
         self.explored = self._rows = 0
         self.rewards: dict[str, None] = {}  # the names so far
         self._waiting = iter(self.states.names)
+
+    def recall(self) -> None:
+        return None
 
     def advance(self) -> list[Block]:
         interpreter, states, decided = self.interpreter, self.states, self.interpreter.decided.names

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -27,10 +27,18 @@ from bellwright.sources.function.functions import (
     Search,
 )
 from bellwright.sources.function.search import not_deterministic
+from bellwright.sources.function.unmoved import Unmoved
 
 SMALL_MODEL = 1_000_000  # outcomes: up to here each keeps its own reward, which may take several times the memory
 CHECKED_BYTES = 2**26  # the free memory is looked up whenever the model has grown by so much
 MISJUDGED_SIZE = 4  # the first states may take so many times the room of the others
+STORED_SHARE = 0.6  # of the memory: a solve needs the rest
+# With at least so many actions in a state, a policy is so small a part of the rows that more bytes are not worth it.
+WORTH_STORING = (8, 2**29), (64, 2**25)
+
+
+class Declined(Exception):
+    """The rows would not fit, or storing them would not pay."""
 
 
 class Rewards(dict[str, Growing]):
@@ -54,8 +62,9 @@ class Store:
     mean of each pair's reward. One with rates is merged block by block, and then goes through `assemble`.
     """
 
-    def __init__(self, functions: Functions, search: Search) -> None:
+    def __init__(self, functions: Functions, search: Search, *, may_decline: bool = False) -> None:
         self.search, self.explored, self.n_pairs = search, 0, 0
+        self._may_decline, self._is_compiled = may_decline, False
         self.has_dropped_outcomes = False
         self._has_decisions, self._normalize = functions.after is not None, functions.normalize
         self._sorts_actions, self._has_rates = functions.vectorized, functions.rates
@@ -65,10 +74,12 @@ class Store:
         self._counts, self._pair_action, self._pair_row = (Growing(np.int32) for _ in range(3))
         self._lengths, self._successors, self._probabilities = Growing(np.int32), Growing(np.int32), Growing(np.float64)
         self._decision_rewards, self._row_rewards = Rewards(), Rewards()
-        self._is_sound = True
+        self._is_sound, self._unmoved = True, Unmoved(functions, search)
 
     def add(self, blocks: Sequence[Block]) -> None:
+        self._unmoved.check(blocks)
         blocks = [self._with_resting_pairs(block) for block in blocks]
+        self._is_compiled = blocks[0].is_compiled
         self.n_pairs += sum(len(block.actions) for block in blocks)
         self._outcomes += sum(len(block.outcomes.records) + len(block.rows.records) for block in blocks)
         self._counts.extend([block.counts for block in blocks])
@@ -119,19 +130,35 @@ class Store:
         """Refuse a model that will not fit while there is still room to say so."""
         found = len(self.search.states)
         if self.n_pairs + found > LARGEST_INDEX:
-            raise ModelError(f"a model can have at most {LARGEST_INDEX:,} states and pairs, and this one has more.")
+            self._refuse(f"a stored model can have at most {LARGEST_INDEX:,} states and pairs, and this one has more.")
         columns = [self._counts, self._pair_action, self._pair_row, self._lengths, self._successors]
         columns += [self._probabilities, *self._decision_rewards.values(), *self._row_rewards.values()]
         size = sum(column.nbytes for column in columns)
+        needed = size * found / self.explored
+        if self._may_decline and self._is_compiled and not self._has_decisions:
+            actions = self.n_pairs / self.explored
+            if any(actions >= least and needed > most for least, most in WORTH_STORING):
+                raise Declined
         if size < self._checked_bytes + CHECKED_BYTES:
             return
-        self._checked_bytes, free, needed = size, available_bytes(), size * found / self.explored
+        self._checked_bytes, free = size, available_bytes()
+        if self._may_decline and needed > STORED_SHARE * (size + free):
+            raise Declined
         if needed - size > free and (needed - size > MISJUDGED_SIZE * free or free < 4 * CHECKED_BYTES):
-            raise ModelError(
+            self._refuse(
                 f"the model needs about {needed / 1e9:.3g} GB, and {(size + free) / 1e9:.3g} GB are free: the first "
-                f"{self.explored:,} of the {found:,} states known so far take {size / 1e9:.3g} GB.\n"
-                "Name the state after each decision with after=, so that pairs share rows, or use fewer states."
+                f"{self.explored:,} of the {found:,} states known so far take {size / 1e9:.3g} GB."
             )
+
+    def _refuse(self, cause: str) -> NoReturn:
+        if self._may_decline:
+            raise Declined
+        if self._has_rates:
+            raise ModelError(f"{cause}\nUse fewer states.")
+        raise ModelError(
+            f"{cause}\nPass store=False, which calls the functions again instead, or name the state after each "
+            "decision with after=, so that pairs share rows."
+        )
 
     def model(self, unnamed: str, costs: Collection[str] | None) -> Model:
         """The model, with this name for a reward that has none. With `costs=None`, all rewards are costs."""
@@ -141,9 +168,11 @@ class Store:
         first_pair, pair_action = offsets_of(self._counts.array()), self._pair_action.array()
         ends = np.concatenate(self._ends)
         if self._sorts_actions:
-            actions = _sorted(actions, pair_action)
+            actions, rank = sorted_actions(actions)
+            for part in _parts(len(pair_action)) if (np.diff(rank[:-1]) < 0).any() else ():
+                pair_action[part] = rank[pair_action[part]]
         rows, shared_row, earned = self._rows(first_pair, ends)
-        earned = _named(earned, unnamed)
+        earned = named_rewards(earned, unnamed)
         costs = earned if costs is None else costs
         is_by_entry = self._is_small and not self._has_decisions
         # States that a fault has kept from being explored have no pairs, which is not to be held against them.
@@ -251,7 +280,7 @@ def _joined(parts: Sequence[Outcomes]) -> Outcomes:
     return Outcomes(offsets_of(lengths), records, names)
 
 
-def _named(earned: dict[str, Vector], unnamed: str) -> dict[str, Vector]:
+def named_rewards(earned: dict[str, Vector], unnamed: str) -> dict[str, Vector]:
     """Beside named rewards, a plain 0 stands for none of them."""
     if list(earned) == [UNNAMED]:
         return {unnamed: earned[UNNAMED]}
@@ -261,14 +290,11 @@ def _named(earned: dict[str, Vector], unnamed: str) -> dict[str, Vector]:
     return {name: earned[name] for name in names}
 
 
-def _sorted(actions: Labels, pair_action: Index) -> Labels:
-    """The actions in rising order, to which the pairs are renumbered."""
+def sorted_actions(actions: Labels) -> tuple[Labels, Index]:
+    """The actions in rising order, and the new position of each, and of none."""
     names: list[Any] = list(actions)
     order = sorted(range(len(names)), key=names.__getitem__)
-    rank = np.append(np.argsort(order), -1)
-    for part in _parts(len(pair_action)) if order != list(range(len(order))) else ():
-        pair_action[part] = rank[pair_action[part]]
-    return Labels([names[i] for i in order], "action")
+    return Labels([names[i] for i in order], "action"), np.append(np.argsort(order), -1)
 
 
 def _parts(length: int) -> list[slice]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -85,7 +86,7 @@ class CompiledSearch:
         self.program, grid = program, program.functions.grid
         self._found = WordNumbering(program, program.state, max_states)
         self.states = GridNumbering(grid) if grid else self._found
-        self.actions, self._decided = WordNumbering(program, program.action), WordNumbering(program, program.decided)
+        self.actions, self.decided = WordNumbering(program, program.action), WordNumbering(program, program.decided)
         if not grid:
             heads = np.tile([1.0, -1.0], (len(start), 1))
             self._found.add(np.hstack([heads, program.encode(start, program.state)]), REWARDS, len(start))
@@ -115,6 +116,23 @@ class CompiledSearch:
         nothing = Block(np.empty(0, np.int64), np.empty(0, np.int32), Outcomes.none(), Outcomes.none())
         return blocks + [nothing._replace(rows=rows) for rows in self._rows_to(int(last) + 1)]
 
+    def recall(self) -> CompiledSearch:
+        return self
+
+    @cached_property
+    def action_words(self) -> Vector:
+        words = self.actions.keys.words[: len(self.actions)]
+        return np.zeros((1, 0)) if self.program.actions is None else np.pad(words, ((0, 1), (0, 0)))
+
+    def state_words(self, states: Index) -> Vector:
+        grid = self.program.functions.grid
+        return _grid_words(np.array(grid.shape), states) if grid else self._found.keys.words[states]
+
+    def outcomes(self, pairs: Vector, expected: int) -> Outcomes | None:
+        found = self.program.outcomes(pairs, expected)
+        looked = found and self._arrivals(found)
+        return None if looked is None or looked.lacking else looked.outcomes
+
     def _on_threads(
         self, work: Callable[[int, int], Any], first: int, stop: int, size: float, finish: Callable[[int, int, Any], R]
     ) -> list[R]:
@@ -129,11 +147,14 @@ class CompiledSearch:
         return [finish(*stretch, result) for stretch, result in zip(stretches, results, strict=True)]
 
     def _state_words(self, start: int, stop: int) -> Vector:
-        grid = self.program.functions.grid
-        return self.program.grid_words(start, stop) if grid else self._found.keys.words[start:stop]
+        return (
+            self.state_words(np.arange(start, stop))
+            if self.program.functions.grid
+            else self._found.keys.words[start:stop]
+        )
 
     def _decided_words(self, start: int, stop: int) -> Vector:
-        return self._decided.keys.words[start:stop]
+        return self.decided.keys.words[start:stop]
 
     def _pairs_of(self, start: int, stop: int) -> list[_Looked] | None:
         count = stop - start
@@ -144,19 +165,23 @@ class CompiledSearch:
 
     def _looked_up(self, offered: Outcomes, outcomes: Outcomes) -> list[_Looked]:
         program = self.program
-        actions = _Looked.of(offered, self.actions if program.actions else None, REWARDS + program.state.width)
-        if program.after is None:
-            return [actions, self._successors(outcomes)]
-        return [actions, _Looked.of(outcomes, self._decided, program.after.first_word)]
+        actions = _Looked.of_actions(offered, self.actions if program.actions else None, REWARDS + program.state.width)
+        return [actions, self._arrivals(outcomes)]
+
+    def _arrivals(self, outcomes: Outcomes) -> _Looked:
+        """Where pairs lead: to states, or to states after a decision."""
+        after = self.program.after
+        return self._successors(outcomes) if after is None else _Looked.of(outcomes, self.decided, after.first_word)
 
     def _successors(self, outcomes: Outcomes) -> _Looked:
         return _Looked.of(outcomes, None if self.program.functions.grid else self._found, self.program.step.first_word)
 
     def _block(self, start: int, stop: int, found: list[_Looked] | None) -> Block:
+        is_compiled = found is not None
         found = found or self._looked_up(*self.program.interpreted_pairs(self._state_words(start, stop)))
         offered, outcomes = (one.numbered() for one in found)
-        actions = offered.records[:, SUCCESSOR] if self.program.actions else np.full(len(offered.records), NO_ACTION)
-        return Block(np.diff(offered.offsets), actions.astype(np.int32), outcomes, Outcomes.none())
+        actions = found[0].numbers if self.program.actions else np.full(len(offered.records), NO_ACTION, np.int32)
+        return Block(np.diff(offered.offsets), actions, outcomes, Outcomes.none(), is_compiled)
 
     def _rows_to(self, stop: int) -> list[Outcomes]:
         """The rows of the states after a decision that have come up."""
@@ -195,12 +220,12 @@ class CompiledSearch:
         program = self.program
         stages = [stage or program.step for stage in (program.actions, program.after, program.step)]
         self._found.reserve(wanted - len(self._found) + NARROW)
-        self._decided.reserve(2 * wanted - 2 * self._explored + NARROW if program.after else 0)
+        self.decided.reserve(2 * wanted - 2 * self._explored + NARROW if program.after else 0)
         self._scouted = _scout(
             (stages[0].code.ctypes, stages[1].code.ctypes, stages[2].code.ctypes),
             tuple(stage.workspace(NARROW, NARROW) for stage in stages),
             (program.actions is not None, program.after is not None),
-            (self._found.keys, self._decided.keys),
+            (self._found.keys, self.decided.keys),
             (self._explored, wanted),
         )
         self._found.check_limit()
@@ -213,6 +238,18 @@ class _Looked(NamedTuple):
     numbering: WordNumbering | None
     column: int
     lacking: int
+    known: Index | None = None  # the number of each, if they were looked up as actions and none was lacking
+
+    @classmethod
+    def of_actions(cls, offered: Outcomes, numbering: WordNumbering | None, column: int) -> _Looked:
+        numbers = np.empty(len(offered.records), np.int32)
+        if numbering is not None and _look_up_actions(numbering.keys, offered.records, column, numbers):
+            return cls(offered, numbering, column, 0, numbers)
+        return cls.of(offered, numbering, column)
+
+    @property
+    def numbers(self) -> Index:
+        return self.outcomes.records[:, SUCCESSOR].astype(np.int32) if self.known is None else self.known
 
     @classmethod
     def of(cls, outcomes: Outcomes, numbering: WordNumbering | None, column: int) -> _Looked:
@@ -261,6 +298,35 @@ def _look_up(keys: Keys, records: Vector, column: int) -> int:
             records[row, SUCCESSOR], previous = number, row
             lacking += number < 0
     return lacking
+
+
+@kernel
+def _look_up_actions(keys: Keys, records: Vector, column: int, numbers: Index) -> bool:
+    """Return whether all are known. Most have the number after that of the one before, which takes no hashing."""
+    words, known, first = keys.words, np.uint64(keys.size[0]), np.uint64(column)
+    number, width = np.uint64(0), np.uint64(words.shape[1])
+    for row in range(np.uint64(len(records))):
+        same = np.uint64(0)
+        while number < known and same < width and words[number, same] == records[row, first + same]:
+            same += np.uint64(1)
+        if same < width or number >= known:
+            found = keys.slots[_slot(keys, records, row, column)]
+            if found < 0:
+                return False
+            number = np.uint64(found)
+        numbers[row] = number
+        number += np.uint64(1)
+    return True
+
+
+@kernel
+def _grid_words(shape: Index, states: Index) -> Vector:
+    words = np.empty((len(states), len(shape)))
+    for i in range(len(states)):
+        rest = np.uint32(states[i])
+        for k in range(len(shape) - 1, -1, -1):
+            words[i, k], rest = rest % np.uint32(shape[k]), np.uint32(rest // np.uint32(shape[k]))
+    return words
 
 
 @helper

@@ -1,0 +1,145 @@
+"""Which pairs a model has, in memory that grows with its states, and ways to name some of them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bellwright.runtime.arrays import Index, Vector, offsets_of, ranges
+from bellwright.runtime.jit import kernel
+
+
+class Selection(NamedTuple):
+    """Of each listed state's pairs, `count` that lie `stride` apart, from its `first`. A state may be listed again.
+
+    All four are int64, and the states are in order.
+    """
+
+    states: Index
+    first: Index
+    count: Index
+    stride: Index
+
+    @classmethod
+    def one_each(cls, states: Index, offsets: Index) -> Selection:
+        ones = np.ones(len(states), np.int64)
+        return cls(states.astype(np.int64, copy=False), offsets.astype(np.int64, copy=False), ones, ones)
+
+    def at(self, places: Index | slice) -> Selection:
+        return Selection(self.states[places], self.first[places], self.count[places], self.stride[places])
+
+    def within(self, starts: Index) -> Index:
+        """Its pairs, if those of each listed state are numbered from these starts."""
+        steps = ranges(np.zeros_like(self.count), self.count)
+        pairs: Index = np.repeat(starts + self.first, self.count) + steps * np.repeat(self.stride, self.count)
+        return pairs
+
+
+class Pairs(NamedTuple):
+    """Actions are numbered as they turn up, so a state's are mostly one run of consecutive numbers.
+
+    Run `i` has the pairs `run_pair[i]:run_pair[i + 1]`, whose actions count up from `run_action[i]`.
+    """
+
+    first_pair: Index  # int32, or int64 for more pairs than that counts
+    first_run: Index
+    run_pair: Index
+    run_action: Index
+
+    def all_of(self, states: Index) -> Selection:
+        counts = self.first_pair[states + 1] - self.first_pair[states]
+        return Selection.one_each(states, np.zeros(len(states), np.int64))._replace(count=counts.astype(np.int64))
+
+    def selection(self, pairs: Index) -> Selection:
+        """That of these pairs, which are in order."""
+        firsts, stops = self.first_pair[:-1], self.first_pair[1:]
+        if len(pairs) == len(firsts) and ((firsts <= pairs) & (pairs < stops)).all():  # a policy
+            return Selection.one_each(np.arange(len(pairs)), pairs - firsts)
+        states = self.first_pair.searchsorted(pairs.astype(self.first_pair.dtype, copy=False), "right") - 1
+        starts = np.flatnonzero((np.diff(states, prepend=-1) > 0) | (np.diff(pairs, prepend=-1) > 1))
+        each = Selection.one_each(states[starts], pairs[starts] - self.first_pair[states[starts]])
+        return each._replace(count=np.diff(starts, append=len(pairs)))
+
+    def actions(self, pairs: Index) -> Index:
+        """The number of each pair's action."""
+        runs = self.run_pair.searchsorted(pairs, "right") - 1
+        actions: Index = (self.run_action[runs] + (pairs - self.run_pair[runs])).astype(np.int32)
+        return actions
+
+    def all_actions(self) -> Index:
+        actions = np.ones(self.first_pair[-1], np.int32)
+        lasts = self.run_action + (np.diff(self.run_pair) - 1)
+        actions[self.run_pair[:-1]] = self.run_action - np.append(0, lasts[:-1])
+        return actions.cumsum(out=actions)
+
+    def find(self, states: Index, actions: Index) -> Index:
+        """The pair of each state and action, or -1."""
+        return _find(self, states.astype(np.int64), actions.astype(np.int64))
+
+    def words(self, selection: Selection, states: Vector, actions: Vector) -> Vector:
+        """A row for each selected pair, from one for each listed state and one for each action."""
+        words = np.empty((selection.count.sum(), states.shape[1] + actions.shape[1]))
+        _fill_words(self, selection, states, actions, words)
+        return words
+
+
+def pairs_from(counts: Index, runs: Index, lengths: Index, actions: Index) -> Pairs:
+    """From the numbers of pairs and of runs of each state, and the length and first action of each run."""
+    return Pairs(offsets_of(counts), offsets_of(runs).astype(np.int64), offsets_of(lengths).astype(np.int64), actions)
+
+
+@kernel
+def runs_of(counts: Index, actions: Index) -> tuple[Index, Index, Index, bool]:
+    """Each state's number of runs, each run's length and first action, and whether no state has an action twice."""
+    runs, lengths, firsts = np.zeros(len(counts), np.int32), np.empty_like(actions), np.empty_like(actions)
+    offered_by, first, found, are_distinct = np.empty(0, np.int32), 0, 0, True
+    for state in range(len(counts)):
+        pair, stop = first, first + counts[state]
+        while pair < stop:
+            start = pair
+            while pair < stop and actions[np.uint64(pair)] == actions[start] + (pair - start):
+                pair += 1
+            lengths[found], firsts[found] = pair - start, actions[start]
+            runs[state], found = runs[state] + 1, found + 1
+        if runs[state] > 1:
+            if not len(offered_by):
+                offered_by = np.full(actions.max() + 1, -1, np.int32)
+            for pair in range(first, stop):
+                are_distinct &= offered_by[actions[pair]] != state
+                offered_by[actions[pair]] = state
+        first = stop
+    return runs, lengths[:found], firsts[:found], bool(are_distinct)
+
+
+@kernel
+def _find(pairs: Pairs, states: Index, actions: Index) -> Index:
+    found = np.full(len(states), -1, np.int64)
+    for i in range(len(states)):
+        for run in range(pairs.first_run[states[i]], pairs.first_run[states[i] + 1]):
+            pair = pairs.run_pair[run] + actions[i] - pairs.run_action[run]
+            if pairs.run_pair[run] <= pair < pairs.run_pair[run + 1]:
+                found[i] = pair
+    return found
+
+
+@kernel
+def _fill_words(pairs: Pairs, selection: Selection, states: Vector, actions: Vector, words: Vector) -> None:
+    row, width = 0, np.uint64(states.shape[1])
+    for i in range(len(states)):
+        run, stride, stop = pairs.first_run[selection.states[i]], selection.stride[i], row + selection.count[i]
+        pair = pairs.first_pair[selection.states[i]] + selection.first[i]
+        for k in range(width):
+            word = states[i, k]
+            for one in range(np.uint64(row), np.uint64(stop)):
+                words[one, k] = word
+        while row < stop:
+            while pairs.run_pair[run + 1] <= pair:
+                run += 1
+            action, count = pairs.run_action[run] + pair - pairs.run_pair[run], stop - row
+            if pair + (count - 1) * stride >= pairs.run_pair[run + 1]:
+                count = (pairs.run_pair[run + 1] - pair - 1) // stride + 1
+            for k in range(np.uint64(actions.shape[1])):
+                for step in range(count):
+                    words[np.uint64(row + step), width + k] = actions[np.uint64(action + step * stride), k]
+            row, pair = row + count, pair + count * stride

@@ -1,0 +1,131 @@
+"""One pass over all rows, which checks each and keeps none."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bellwright.model import Draft, Model, ModelError, Reward, Rows, assemble
+from bellwright.model.assemble import rescaling_notes
+from bellwright.model.outline import PairsOnly
+from bellwright.runtime.arrays import Index, Vector, mask_of, offsets_of, owners
+from bellwright.runtime.memory import Growing
+from bellwright.runtime.threads import in_parallel
+from bellwright.sources.function import merging
+from bellwright.sources.function.functions import Block, Functions, Outcomes, Search
+from bellwright.sources.function.implicit.facts import Facts, digests_of, facts_of
+from bellwright.sources.function.implicit.pairs import Pairs, pairs_from, runs_of
+from bellwright.sources.function.implicit.table import Table
+from bellwright.sources.function.interpreter import describe
+from bellwright.sources.function.store import Rewards
+from bellwright.sources.function.unmoved import Unmoved
+
+
+class _Seen(NamedTuple):
+    """What is kept of one block."""
+
+    facts: Facts | None  # None if it has a fault
+    counts: Index
+    runs: Index
+    run_lengths: Index
+    run_actions: Index
+    digests: Index
+    row_lengths: Vector
+    is_compiled: Index
+
+
+class Survey:
+    """Takes the blocks of a search in order, as a `Store` does.
+
+    It keeps each state's actions and a hash of its outcomes. Rows after a decision are few, and are kept too.
+    """
+
+    has_dropped_outcomes = False
+    table: Table  # once the model is made
+
+    def __init__(self, functions: Functions, search: Search) -> None:
+        self._unmoved = Unmoved(functions, search)
+        self.functions, self.search, self.explored, self.n_pairs = functions, search, 0, 0
+        self.facts = self.row_facts = Facts()
+        self.rewards: tuple[str, ...] = ()  # the names, in the order of the columns that were hashed
+        self.row_rewards = Rewards()
+        self._terminal = Growing(np.bool_)
+        self._columns = list(map(Growing, [np.int32, np.int32, np.int32, np.int32, np.uint64, np.float32, np.bool_]))
+        self._rows = Growing(np.int32), Growing(np.int32), Growing(np.float64)
+
+    def add(self, blocks: Sequence[Block]) -> None:
+        self._unmoved.check(blocks)
+        self.rewards = tuple(dict.fromkeys([*self.rewards, *(name for one in blocks for name in one.outcomes.rewards)]))
+        seen = in_parallel(lambda i, _: self._seen(blocks[i]), [(i, i + 1) for i in range(len(blocks))])
+        for block, one in zip(blocks, seen, strict=True):
+            self.facts = self.facts.joined(one.facts or self._refuse(block))
+            self.explored, self.n_pairs = self.explored + len(block.counts), self.n_pairs + len(block.actions)
+            if len(block.rows.records):
+                self._add_rows(block.rows)
+        self._terminal.extend([block.counts == 0 for block in blocks])
+        for field, column in enumerate(self._columns, 1):
+            column.extend([one[field] for one in seen])  # type: ignore[misc]
+
+    def model(self, unnamed: str, costs: Collection[str] | None) -> Model:
+        """The outline of the model, which has nothing by pair. With `costs=None`, all rewards are costs."""
+        table = self.table = Table(self, unnamed)
+        rewards = {name: Reward(np.zeros(0), None, costs is None or name in costs) for name in table.rewards}
+        pairs, notes = (
+            PairsOnly(table.pairs.first_pair, ""),
+            rescaling_notes(self.facts.rescaled + self.row_facts.rescaled),
+        )
+        return Model(table.states, table.actions, pairs, np.zeros(0, np.int32), rewards, table.terminal, notes=notes)
+
+    def results(self) -> tuple[Pairs, Index, Index, Vector, Index]:
+        """The pairs, and for each state whether it is terminal, its hash, its rows' length and how it was called."""
+        counts, runs, lengths, actions, digests, row_lengths, is_compiled = (one.array() for one in self._columns)
+        return pairs_from(counts, runs, lengths, actions), self._terminal.array(), digests, row_lengths, is_compiled
+
+    def rows(self) -> Rows:
+        """Those of the states after a decision."""
+        lengths, successors, probabilities = (column.array() for column in self._rows)
+        return Rows.of(offsets_of(lengths), successors, probabilities)
+
+    def _seen(self, block: Block) -> _Seen:
+        outcomes = block.outcomes.with_rewards(self.rewards)
+        counts, actions, *_ = block.resting(np.zeros_like)
+        *runs, are_distinct = runs_of(counts, actions)
+        facts = facts_of(outcomes, normalize=self.functions.normalize) if are_distinct else None
+        row_lengths = np.diff(outcomes.offsets[offsets_of(block.counts)]) / counts
+        is_compiled = np.full(len(counts), block.is_compiled)
+        return _Seen(facts, counts, *runs, digests_of(block.counts, outcomes), row_lengths, is_compiled)
+
+    def _add_rows(self, outcomes: Outcomes) -> None:
+        merged = merging.by_successor(outcomes, normalize=self.functions.normalize)
+        if (facts := facts_of(outcomes, normalize=self.functions.normalize)) is None:
+            sums = merged.rows.sums(merged.rows.probabilities)
+            is_finite = np.isfinite([np.zeros(len(sums)), *merged.rewards.values()]).all(axis=0)
+            row = int(np.abs(sums - 1).argmax() if is_finite.all() else is_finite.argmin())
+            call = describe("step", self.search.decided.labels("state")[len(self._rows[0]) + row])
+            fault = (
+                f"probabilities that sum to {sums[row]:.7g}, not 1" if is_finite[row] else "a reward that is not finite"
+            )
+            raise ModelError(f"{call} gave {fault}.")
+        self.row_facts = self.row_facts.joined(facts)
+        for column, part in zip(self._rows, (np.diff(merged.rows.offsets), *merged.rows[1:]), strict=True):
+            column.extend([part])
+        self.row_rewards.extend([merged.rewards], [merged.rows.n_rows])
+
+    def _refuse(self, block: Block) -> Facts:
+        """Have `assemble` name the fault, in the words that it has for a stored model."""
+        states, decides = self.search.states.labels("state"), self.functions.after is not None
+        pair_state = self.explored + owners(offsets_of(block.counts))
+        rows, rewards, *_ = merging.by_successor(block.outcomes, normalize=self.functions.normalize)
+        draft = Draft(
+            states=states,
+            actions=self.search.actions.labels("action"),
+            pair_state=pair_state,
+            pair_action=block.actions,
+            rows=rows._replace(successors=pair_state) if decides else rows,
+            pair_rewards={name or "reward": one for name, one in rewards.items()},
+            terminal=~mask_of(pair_state, len(states)),
+        )
+        assemble(draft, normalize=self.functions.normalize)
+        raise ModelError(f"the rewards of the states from {states[self.explored]!r} on are too large to add up.")
