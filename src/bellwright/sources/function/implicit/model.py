@@ -26,6 +26,7 @@ from bellwright.solvers.fingerprint import numbers_hash
 from bellwright.sources.function.implicit.table import Table
 
 MULTIPLYING_BYTES = 48  # for each transition, while an exogenous matrix is multiplied out
+UNCHECKED_BYTES = 2**20  # so few are taken without a look at the free memory
 STATE_ENTRIES = 4  # what a table holds for each state, in the size of stored transitions
 KEPT_MODELS = 2  # keep the rows that they wrote out, so that a walk through many steps does not keep them all
 SEARCHED_STEPS = 200  # a simulation that may get further gets the rows of all states, which is then quicker
@@ -163,7 +164,7 @@ class CalledFactors(Factors):
 
 
 def check_room(needed: float, how: str) -> None:
-    if needed > 2**20 and needed > (free := available_bytes()):
+    if needed > UNCHECKED_BYTES and needed > (free := available_bytes()):
         raise _no_room(f"{how}, they would take about {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free")
 
 
