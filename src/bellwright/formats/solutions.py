@@ -23,13 +23,14 @@ from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Mask, Vector, frozen, mask_of, positions
 from bellwright.solvers import Solution
 from bellwright.solvers.cluster.outline import Outline
-from bellwright.solvers.fingerprint import Fingerprint, fingerprint, numbers_hash
+from bellwright.solvers.fingerprint import Fingerprint, fingerprint, labels_hash, numbers_hash
 from bellwright.solvers.lookahead import Lookahead
 
 VERSION = 2
 _OBJECTIVES = {kind.__name__: kind for kind in (Discounted, DiscountedAtRate, Horizon, Total, Average, Reach, Until)}
 _VERSION_1_VARIANTS = ("corner iteration", "column generation")  # the methods of a worst case and of budgets
 _ROUNDING = 1e-9  # far more than a sum of Q-values loses, and far less than a mix-up that matters
+_UNSTORED = "unstored "  # marks a hash of what the functions gave, which no stored model has
 _SETS, _BOUNDS = ("target", "avoid"), ("lower", "upper")
 
 
@@ -116,19 +117,21 @@ def _policy_loss(solution: Solution) -> float:
         return math.inf
 
 
-def _fingerprint(model: Model) -> Fingerprint:
+def _fingerprint(model: Model, *, by_rows: bool = False) -> Fingerprint:
     """Of everything that values depend on. A reward's name and kind choose what is optimised, so they count too."""
     if isinstance(model, ByStep):
-        each = [(step, _fingerprint(model.at(step))) for step in model.turns(model.n_steps)]
+        each = [(step, _fingerprint(model.at(step), by_rows=by_rows)) for step in model.turns(model.n_steps)]
         runs = [(step, one) for i, (step, one) in enumerate(each) if not i or one != each[i - 1][1]]
         halves = (json.dumps([model.n_steps, *((step, one[half]) for step, one in runs)]) for half in (0, 1))
         return Fingerprint(*(hashlib.sha256(half.encode()).hexdigest()[:32] for half in halves))
     if isinstance(model, TimedModel):
         return _timed_fingerprint(model)
     rewards = sorted(model.rewards.items())
+    names = json.dumps([(name, bool(reward.is_cost)) for name, reward in rewards])
+    if model.digest and not by_rows:
+        return Fingerprint(f"{_UNSTORED}{model.digest}{zlib.crc32(names.encode()):08x}", labels_hash(model))
     terminal = model.terminal[model.dynamics.pair_state].astype(np.float64)
     numbers, labels = fingerprint(model, [terminal, *(reward.per_pair + 0.0 for _, reward in rewards)])
-    names = json.dumps([(name, bool(reward.is_cost)) for name, reward in rewards])
     return Fingerprint(f"{numbers}{zlib.crc32(names.encode()):08x}", labels)
 
 
@@ -145,8 +148,13 @@ def _timed_fingerprint(model: TimedModel) -> Fingerprint:
 
 def _matches(document: Document, model: Model) -> tuple[bool, bool]:
     """Whether the file is for this model's numbers, and whether it is for its labels."""
-    saved, (numbers, labels) = document.part("fingerprint"), _fingerprint(model)
-    return saved.get("numbers", str) == numbers, saved.get("labels", str) == labels
+    saved = Fingerprint(*(document.part("fingerprint").get(half, str) for half in Fingerprint._fields))
+    if saved.numbers.startswith(_UNSTORED) and model.is_stored:
+        raise _refusal(document, "is the solution of a model that was made with store=False, and this one has rows")
+    own = _fingerprint(model)
+    if own != saved and not (model.is_stored or saved.numbers.startswith(_UNSTORED)):
+        own = _fingerprint(model, by_rows=True)
+    return saved.numbers == own.numbers, saved.labels == own.labels
 
 
 def _matches_version_1(document: Document, model: Model) -> tuple[bool, bool]:

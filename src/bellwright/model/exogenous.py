@@ -32,7 +32,8 @@ class Component(NamedTuple):
     matrix: Any  # the same, dense or sparse
 
     def levels(self, positions: Index) -> Index:
-        return positions // self.stride % self.rows.n_rows
+        levels: Index = positions // self.stride % self.rows.n_rows
+        return levels
 
     def expect(self, values: Vector) -> Vector:
         count = self.rows.n_rows
@@ -100,14 +101,14 @@ class Exogenous:
     @property
     def digest(self) -> int:
         """A hash of the components."""
-        return zlib.crc32(repr([(one.stride, *map(zlib.crc32, one.rows)) for one in self.components]).encode())
+        each = [(one.stride, *(zlib.crc32(array.data) for array in one.rows)) for one in self.components]
+        return zlib.crc32(repr(each).encode())
 
     @cached_property
     def levels(self) -> Index:
         """A number for each state, which two share if all their exogenous parts are equal."""
         positions = np.arange(self.n_states, dtype=np.int32)
-        levels: Index = np.sum([one.levels(positions) * one.stride for one in self.components], axis=0, dtype=np.int32)
-        return levels
+        return np.asarray(sum(one.levels(positions) * one.stride for one in self.components), np.int32)
 
     def multiplied_out(self, dynamics: Dynamics, resting: Mask) -> tuple[Dynamics, Index]:
         """`P Q`, in which the `resting` states still stay put, and the entry of `P` that each entry comes from."""

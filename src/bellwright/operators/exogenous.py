@@ -52,7 +52,7 @@ class ExogenousBellman(Bellman):
 
     def shifted(self, base: Vector) -> tuple[Operator, float] | None:  # type: ignore[override]
         dynamics = self._written_out()
-        return dynamics and CpuBellman(dynamics, self.rewards, self.discount).shifted(base)
+        return None if dynamics is None else CpuBellman(dynamics, self.rewards, self.discount).shifted(base)
 
     def fix(self, choice: Index) -> Bellman:
         return self if self.is_chain else ExogenousBellman(self._inner.fix(choice), self._exogenous, self._resting)

@@ -50,7 +50,7 @@ def numbers_hash(model: Model, per_pair: Iterable[NDArray[Any]], ranks: Ranks = 
 def labels_hash(model: Model) -> str:
     """Of the labels of the states and actions, with nothing by pair. A grid's are not spelled out."""
     states = Labels([repr(model.states.names)]) if isinstance(model.states.names, Grid) else model.states
-    return "".join(f"{zlib.crc32(_label_hashes(labels)):08x}" for labels in (states, model.actions))
+    return "".join(f"{zlib.crc32(_label_hashes(labels).data):08x}" for labels in (states, model.actions))
 
 
 def hash_by_state(arrays: Iterable[NDArray[Any]], offsets: Index, ranks: Ranks) -> str:

@@ -315,4 +315,4 @@ def test_a_model_that_will_not_fit_is_refused_with_what_it_needs(monkeypatch):
     monkeypatch.setattr(store, "CHECKED_BYTES", 1000)
     monkeypatch.setattr(store, "available_bytes", lambda: 1e3)
     with pytest.raises(bw.ModelError, match=r"needs about 0\.032 GB, and .* are free"):
-        bw.from_function(bw.Grid(a=1000, b=1000), None, lambda s: [(1, s, 1)], compile=False)
+        bw.from_function(bw.Grid(a=1000, b=1000), None, lambda s: [(1, s, 1)], compile=False, store=True)

@@ -21,7 +21,7 @@ def problem_of(model: Model, objective: Objective, schedule: Schedule | None, ra
     steps = (Policy.of(model, step) for step in (schedule.steps if schedule else ()))
     if model.digest:
         reward = model.reward_name(objective.reward) if isinstance(objective, RewardObjective) else None
-        taken = [[zlib.crc32(np.ascontiguousarray(one)) for one in step.support()] for step in steps]
+        taken = [[zlib.crc32(np.ascontiguousarray(one).data) for one in step.support()] for step in steps]
         numbers, labels = f"{model.digest}{zlib.crc32(repr((reward, taken)).encode()):08x}", labels_hash(model)
     else:
         rewards = [model.reward(objective.reward).per_pair] if isinstance(objective, RewardObjective) else []

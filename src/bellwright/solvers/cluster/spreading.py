@@ -108,7 +108,7 @@ def _solve_on_first(
             pickler.persistent_id = lambda thing: next((i for i, one in enumerate(known) if one is thing), None)  # type: ignore[method-assign]
             pickler.dump((solution, stop))
     unpickler = pickle.Unpickler(io.BytesIO(team.share(sent.getvalue())[0]))
-    unpickler.persistent_load = known.__getitem__  # type: ignore[method-assign,assignment]
+    unpickler.persistent_load = known.__getitem__  # type: ignore[method-assign]
     return unpickler.load()  # type: ignore[no-any-return]
 
 

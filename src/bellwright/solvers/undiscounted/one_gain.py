@@ -31,15 +31,17 @@ def solve_for_one_gain(objective: Average, problem: Problem) -> Answer | None:
     """None if the bounds do not close, as when gains differ, or if the method is one for stored rows."""
     if problem.method != "auto":
         return None
-    values = None
-    for regularisation in REGULARISATIONS[:2]:
+    values, gap = None, np.inf
+    for regularisation in REGULARISATIONS:
         equation = problem.process.equation(1 - regularisation)
         operator, judge = equation.operator, _Judge(problem, equation)
         start = methods.Start.on(operator.space, values, problem.start_choice, problem.techniques, problem.run)
         verdict = problem.run.drive(methods.auto(operator, start), judge, judge.round)
         if verdict.is_accurate or problem.run.is_over():
             return _answer(objective, problem, verdict)
-        values = judge.latest.values
+        if not verdict.gap < gap / 2:
+            break
+        values, gap = judge.latest.values, verdict.gap
     return None
 
 

@@ -157,7 +157,7 @@ class CalledFactors(Factors):
     def digest(self) -> str:
         table = self.table
         later = [*(table.decided or ()), *(np.atleast_1d(table.row_reward({name: 1})) for name in table.rewards)]
-        return "".join(f"{zlib.crc32(array):08x}" for array in [table.digests, *later])
+        return "".join(f"{zlib.crc32(array.data):08x}" for array in [table.digests, *later])
 
     def entries(self) -> int:
         return self.table.facts.entries + self.table.row_facts.entries + len(self.resting)
@@ -229,8 +229,8 @@ class LazyReward(Reward):
         vars(reward).update(is_cost=is_cost, _stored=stored)
         return reward
 
-    per_pair = property(lambda self: self._stored().per_pair)  # type: ignore[assignment]
-    per_entry = property(lambda self: self._stored().per_entry)  # type: ignore[assignment]
+    per_pair = property(lambda self: self._stored().per_pair)
+    per_entry = property(lambda self: self._stored().per_entry)
 
     def __reduce__(self) -> Any:
         return Reward, (self.per_pair, self.per_entry, self.is_cost)
@@ -267,8 +267,8 @@ class ImplicitModel(Model):
         kept = {name: getattr(self, name) for name in ("start", "sets", "discount", "notes")}
         return ImplicitModel.of(self.factors, **kept | changes)
 
-    @cached_property
-    def pair_action(self) -> Index:  # type: ignore[override]
+    @cached_property  # type: ignore[misc]
+    def pair_action(self) -> Index:
         return frozen(self.factors.actions(None))
 
     def action_codes(self, pairs: Index) -> Index:

@@ -55,7 +55,7 @@ def bellman_of(factors: Factors, stored: Stored, rewards: Vector, discount: floa
 class _Chain:
     """The latest policy whose rows were stored."""
 
-    offsets: Index | None = None
+    offsets: Index
     bellman: Bellman | None = None
 
 
@@ -73,7 +73,7 @@ class UnstoredOperator(Operator):
         self._first, self._counts = factors.first_pair[:-1], np.diff(factors.first_pair)
         self._offsets, self._lead = np.zeros(self.space.size, np.int32), np.zeros(self.space.size)
         self._latest: Vector | None = None  # the values that those are for
-        self._chain, self._called, self._may_store = _Chain(), 0, factors.may_store and best is None
+        self._chain, self._called, self._may_store = _Chain(self._offsets), 0, factors.may_store and best is None
         self._stored: Bellman | None = None
 
     @cached_property
@@ -137,7 +137,7 @@ class UnstoredOperator(Operator):
         if self._stored is not None:
             return self._stored.linearize(values, choice)
         chain, offsets = self._chain, choice - self._first
-        if chain.bellman is None or not np.array_equal(offsets, chain.offsets):  # type: ignore[arg-type]
+        if chain.bellman is None or not np.array_equal(offsets, chain.offsets):
             chain.bellman = None  # so that the next can take its memory
             stored = self._factors.rows(choice, np.arange(self.space.size + 1))
             bellman = bellman_of(self._factors, stored, self._earning.of_stored(stored), self.discount, is_whole=False)
@@ -183,7 +183,7 @@ class UnstoredOperator(Operator):
         chain = self._chain
         if chain.bellman is not None and len(states) * CALL_COST > self.space.size:
             image[:] = chain.bellman.advance(values, 1)
-            states = states[(chain.offsets != self._offsets)[states]]
+            states = states[chain.offsets[states] != self._offsets[states]]
         image[states] = self._call(Selection.one_each(states, self._offsets[states]), ahead, limits)[0]
 
     def _search(self, states: Index, image: Vector, ahead: Vector, limits: Limits) -> tuple[Vector, Index, Vector]:
@@ -191,7 +191,7 @@ class UnstoredOperator(Operator):
         return self._call(self._factors.table.pairs.all_of(states), ahead, limits)
 
     def _call(self, selection: Selection, ahead: Vector, limits: Limits) -> tuple[Vector, Index, Vector]:
-        self._called += int(selection.count.sum())
+        self._called += int(selection.counts.sum())
         return self._best(selection, self._earning.weights, ahead, limits)
 
     def _pays_to_store(self) -> bool:
@@ -216,7 +216,7 @@ class _LocalSearch(UnstoredOperator):
             """Move these states to the best of those pairs if it is better, and say which moved."""
             worth, place, runner_up = self._call(Selection(states[places], first, count, stride), ahead, limits)
             found, before = first + place * stride, best[places]
-            moves = (worth > before) & (found != offsets[places])
+            moves: Index = (worth > before) & (found != offsets[places])
             others = np.where(found == offsets[places], runner_up, np.minimum(worth, before))
             second[places] = np.maximum(second[places], others)
             best[places[moves]], offsets[places[moves]] = worth[moves], found[moves]

@@ -11,14 +11,14 @@ from bellwright.runtime.jit import kernel
 
 
 class Selection(NamedTuple):
-    """Of each listed state's pairs, `count` that lie `stride` apart, from its `first`. A state may be listed again.
+    """Of each listed state's pairs, `counts` that lie `stride` apart, from its `first`. A state may be listed again.
 
     All four are int64, and the states are in order.
     """
 
     states: Index
     first: Index
-    count: Index
+    counts: Index
     stride: Index
 
     @classmethod
@@ -27,12 +27,12 @@ class Selection(NamedTuple):
         return cls(states.astype(np.int64, copy=False), offsets.astype(np.int64, copy=False), ones, ones)
 
     def at(self, places: Index | slice) -> Selection:
-        return Selection(self.states[places], self.first[places], self.count[places], self.stride[places])
+        return Selection(self.states[places], self.first[places], self.counts[places], self.stride[places])
 
     def within(self, starts: Index) -> Index:
         """Its pairs, if those of each listed state are numbered from these starts."""
-        steps = ranges(np.zeros_like(self.count), self.count)
-        pairs: Index = np.repeat(starts + self.first, self.count) + steps * np.repeat(self.stride, self.count)
+        steps = ranges(np.zeros_like(self.counts), self.counts)
+        pairs: Index = np.repeat(starts + self.first, self.counts) + steps * np.repeat(self.stride, self.counts)
         return pairs
 
 
@@ -49,7 +49,7 @@ class Pairs(NamedTuple):
 
     def all_of(self, states: Index) -> Selection:
         counts = self.first_pair[states + 1] - self.first_pair[states]
-        return Selection.one_each(states, np.zeros(len(states), np.int64))._replace(count=counts.astype(np.int64))
+        return Selection.one_each(states, np.zeros(len(states), np.int64))._replace(counts=counts.astype(np.int64))
 
     def selection(self, pairs: Index) -> Selection:
         """That of these pairs, which are in order."""
@@ -59,7 +59,7 @@ class Pairs(NamedTuple):
         states = self.first_pair.searchsorted(pairs.astype(self.first_pair.dtype, copy=False), "right") - 1
         starts = np.flatnonzero((np.diff(states, prepend=-1) > 0) | (np.diff(pairs, prepend=-1) > 1))
         each = Selection.one_each(states[starts], pairs[starts] - self.first_pair[states[starts]])
-        return each._replace(count=np.diff(starts, append=len(pairs)))
+        return each._replace(counts=np.diff(starts, append=len(pairs)))
 
     def actions(self, pairs: Index) -> Index:
         """The number of each pair's action."""
@@ -79,7 +79,7 @@ class Pairs(NamedTuple):
 
     def words(self, selection: Selection, states: Vector, actions: Vector) -> Vector:
         """A row for each selected pair, from one for each listed state and one for each action."""
-        words = np.empty((selection.count.sum(), states.shape[1] + actions.shape[1]))
+        words = np.empty((selection.counts.sum(), states.shape[1] + actions.shape[1]))
         _fill_words(self, selection, states, actions, words)
         return words
 
@@ -127,7 +127,7 @@ def _find(pairs: Pairs, states: Index, actions: Index) -> Index:
 def _fill_words(pairs: Pairs, selection: Selection, states: Vector, actions: Vector, words: Vector) -> None:
     row, width = 0, np.uint64(states.shape[1])
     for i in range(len(states)):
-        run, stride, stop = pairs.first_run[selection.states[i]], selection.stride[i], row + selection.count[i]
+        run, stride, stop = pairs.first_run[selection.states[i]], selection.stride[i], row + selection.counts[i]
         pair = pairs.first_pair[selection.states[i]] + selection.first[i]
         for k in range(width):
             word = states[i, k]

@@ -40,7 +40,7 @@ class ImplicitProcess(Process):
         factors = self.model.factors
         operator: Operator
         if isinstance(factors, CalledFactors):
-            best = self.ranks.crew and partial(best_of_crew, self.ranks.crew, factors.table)
+            best = partial(best_of_crew, self.ranks.crew, factors.table) if self.ranks.crew else None
             operator = UnstoredOperator(factors, self._earning(), discount, self.limits, best)
         else:
             stored = factors.endogenous()

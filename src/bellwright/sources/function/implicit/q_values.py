@@ -32,11 +32,11 @@ class ImplicitQValues(QValues):
         return QValues(*args, **kwargs)  # what `replace` makes of it
 
     @property
-    def per_pair(self) -> Vector:  # type: ignore[override]
+    def per_pair(self) -> Vector:
         return self._whole[0]
 
     @property
-    def error(self) -> Vector:  # type: ignore[override]
+    def error(self) -> Vector:
         return self._whole[1]
 
     def __getitem__(self, state: Hashable) -> dict[Any, float]:

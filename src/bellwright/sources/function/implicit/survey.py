@@ -91,17 +91,17 @@ class Survey:
     def _seen(self, block: Block) -> _Seen:
         outcomes = block.outcomes.with_rewards(self.rewards)
         counts, actions, *_ = block.resting(np.zeros_like)
-        *runs, are_distinct = runs_of(counts, actions)
+        runs, lengths, firsts, are_distinct = runs_of(counts, actions)
         facts = facts_of(outcomes, normalize=self.functions.normalize) if are_distinct else None
         row_lengths = np.diff(outcomes.offsets[offsets_of(block.counts)]) / counts
         is_compiled = np.full(len(counts), block.is_compiled)
-        return _Seen(facts, counts, *runs, digests_of(block.counts, outcomes), row_lengths, is_compiled)
+        return _Seen(facts, counts, runs, lengths, firsts, digests_of(block.counts, outcomes), row_lengths, is_compiled)
 
     def _add_rows(self, outcomes: Outcomes) -> None:
         merged = merging.by_successor(outcomes, normalize=self.functions.normalize)
         if (facts := facts_of(outcomes, normalize=self.functions.normalize)) is None:
             sums = merged.rows.sums(merged.rows.probabilities)
-            is_finite = np.isfinite([np.zeros(len(sums)), *merged.rewards.values()]).all(axis=0)
+            is_finite = np.isfinite(sum(merged.rewards.values(), np.zeros(len(sums))))
             row = int(np.abs(sums - 1).argmax() if is_finite.all() else is_finite.argmin())
             call = describe("step", self.search.decided.labels("state")[len(self._rows[0]) + row])
             fault = (

@@ -98,7 +98,7 @@ class Table:
         best, places, second = np.empty(size), np.empty(size, np.int64), np.empty(size)
 
         def work(part: slice, outcomes: Outcomes) -> bool:
-            rows = selection.count[part], outcomes.offsets, outcomes.records
+            rows = selection.counts[part], outcomes.offsets, outcomes.records
             _best(*rows, columns, factors, ahead, best[part], places[part], second[part])
             return True
 
@@ -144,7 +144,7 @@ class Table:
 
     def work_of(self, selection: Selection) -> Vector:
         """About how many outcomes each listed state has."""
-        work: Vector = selection.count * (self._row_lengths[selection.states] + 1.0)
+        work: Vector = selection.counts * (self._row_lengths[selection.states] + 1.0)
         return work
 
     def _each(self, selection: Selection, work: Callable[[slice, Outcomes], R]) -> Iterator[list[R]]:
@@ -180,9 +180,9 @@ class Table:
         first_pair = self.pairs.first_pair
         if (
             len(words) > len(live.states)
-            and (live.count == first_pair[live.states + 1] - first_pair[live.states]).all()
+            and (live.counts == first_pair[live.states + 1] - first_pair[live.states]).all()
         ):
-            self._check(live.states, live.count, outcomes)
+            self._check(live.states, live.counts, outcomes)
         return self._with_resting(outcomes, selection, ends)
 
     def _interpreted(self, selection: Selection) -> Outcomes:
@@ -210,7 +210,7 @@ class Table:
         """With the pair of each terminal state, which are at these places of the selection."""
         if not len(ends):
             return outcomes
-        states, before = selection.states[ends], selection.count.cumsum()[ends] - 1 - np.arange(len(ends))
+        states, before = selection.states[ends], selection.counts.cumsum()[ends] - 1 - np.arange(len(ends))
         loops = states if self.decided is None else len(self._arrivals) + self.resting.searchsorted(states)
         return outcomes.with_certain(before, loops)
 
@@ -243,11 +243,11 @@ def _best(
         most, next_most, chosen = -np.inf, -np.inf, 0
         for place in range(counts[state]):
             start, stop = np.uint64(calls[np.uint64(pair)]), np.uint64(calls[np.uint64(pair + 1)])
-            total, q, k, pair = 0.0, 0.0, start, pair + 1
-            while k < stop:
-                successor = np.uint64(np.int64(records[k, SUCCESSOR]))
-                q += records[k, PROBABILITY] * (weight * records[k, column] + ahead[successor])
-                total, k = total + records[k, PROBABILITY], k + np.uint64(1)
+            total, q, at, pair = 0.0, 0.0, start, pair + 1
+            while at < stop:
+                successor = np.uint64(np.int64(records[at, SUCCESSOR]))
+                q += records[at, PROBABILITY] * (weight * records[at, column] + ahead[successor])
+                total, at = total + records[at, PROBABILITY], at + np.uint64(1)
             for other in range(1, len(columns)):
                 for k in range(start, stop):
                     q += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
