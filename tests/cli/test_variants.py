@@ -1,5 +1,6 @@
 import math
 
+import pandas as pd
 import pytest
 
 
@@ -31,7 +32,27 @@ def test_intervals_come_from_a_table(run, coin, tmp_path):
     assert run("solve", *coin, "--intervals", limits, "--json").json["values"][0] == pytest.approx(1 / (1 - 0.9 * 0.3))
 
 
-def test_a_budget_gives_a_random_policy_and_a_price(run, taxi):
+def test_a_fleet_shares_its_budgets(run, taxi, tmp_path):
+    (fleet := tmp_path / "fleet.csv").write_text("state,taxis\ns,40\n")
+    command = "solve", *taxi[:5], "--start", fleet, "--discount", "1/1.25"
+    capped = *command, "--horizon", 2, "--each-step-at-most", "fuel=20"
+    assert "--size 40" in run(*capped).err
+    result = run(*capped, "--size", 40, "--json").json  # a quarter of them drive
+    assert (result["start_value"], result["spending"]["fuel"]) == pytest.approx((0.75 * 1.8, 20 * 1.8))
+    assert result["spending_by_step"]["fuel"] == pytest.approx([20, 20])
+    assert "for each unit" in run(*command, "--at-most", "fuel=5").err
+    assert "reaches is 400" in run(*command, "--size", 40, "--at-least", "fuel=500").err
+
+
+def test_the_plan_of_every_step_is_saved(run, taxi, tmp_path):
+    command = "solve", *taxi, "--horizon", 2, "--each-step-at-most", "fuel=0,2", "--policy-out"
+    assert run(*command, plan := tmp_path / "plan.csv").code == 0
+    assert pd.read_csv(plan)[["step", "action"]].to_numpy().tolist() == [[0, "wait"], [1, "drive"]]
+    assert "is an input" in run(*command, taxi[0]).err
+    assert "one file" in run(*command, plan, "--out", plan).err
+
+
+def test_a_budget_gives_a_stochastic_policy_and_a_price(run, taxi):
     result = run("solve", *taxi, "--at-most", "fuel=5", "--json").json
     assert (result["start_value"], result["prices"]["fuel"]) == pytest.approx((7.5, 1.5))
     assert "wait 75%, drive 25%" in run("solve", *taxi, "--at-most", "fuel=5").out

@@ -70,7 +70,7 @@ class Outlook(NamedTuple):
 
 
 def counting_error(own: Vector, earlier: Vector, *, is_mixed: bool) -> InputError:
-    """That of the counted rewards `own + earlier`, which a random policy may yet mix.
+    """That of the counted rewards `own + earlier`, which a stochastic policy may yet mix.
 
     It is a share of each reward, but for terms that cancel.
     """

@@ -143,7 +143,7 @@ class Verdict(NamedTuple):
     is_at_floor: bool  # rounding is most of the gap
     may_stall: bool  # rounding could keep a method from doing better
     certificate: Callable[[], Certificate]
-    log_weights: Vector | None = None  # as in the backup: then that random policy earns the lower bounds
+    log_weights: Vector | None = None  # as in the backup: then that stochastic policy earns the lower bounds
 
 
 @kernel

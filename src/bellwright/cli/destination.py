@@ -14,20 +14,29 @@ from bellwright.cli.builders import literal
 from bellwright.cli.files import file_and_sheet, is_same_file
 from bellwright.runtime.extras import require
 
+DESTINATIONS = "out", "policy_out", "report"
+
 
 def check_destination(arguments: Mapping[str, Any]) -> None:
-    """Hold the argument `out`, if there is one, against the file system and the other arguments."""
-    if (out := arguments.get("out")) is None:
+    """Hold each file that is to be written against the file system and the other arguments."""
+    if not (names := [name for name in DESTINATIONS if arguments.get(name) is not None]):
         return
     if not arguments.get("mpi"):
-        _check(Path(out), arguments)
+        _check_all(names, arguments)
         return
     from bellwright.operators.mpi import Team
 
     # Only rank 0 writes, and the others may not see its disk. All must hear of a refusal, or they would wait for ever.
     with (team := Team()).together():
         if team.rank == 0:
-            _check(Path(out), arguments)
+            _check_all(names, arguments)
+
+
+def _check_all(names: list[str], arguments: Mapping[str, Any]) -> None:
+    if len({os.path.realpath(arguments[name]) for name in names}) < len(names):
+        raise bw.ModelError("two results would be written to one file. Name another for one of them.")
+    for name in names:
+        _check(Path(arguments[name]), arguments)
 
 
 def _check(out: Path, arguments: Mapping[str, Any]) -> None:
@@ -51,7 +60,7 @@ def _refusal(out: Path) -> bw.ModelError:
 def _inputs(arguments: Mapping[str, Any]) -> Iterator[Path]:
     """Whatever in the arguments may be the name of a file, with the files that are read along with it."""
     settings = [literal(text.partition("=")[2]) for text in arguments.get("settings") or ()]
-    for text in _texts([settings, {name: given for name, given in arguments.items() if name != "out"}]):
+    for text in _texts([settings, [given for name, given in arguments.items() if name not in DESTINATIONS]]):
         for name in {text, text.rpartition(":")[0], file_and_sheet(text)[0]}:  # also model.py:name, book.xlsx:SHEET
             yield from _files_of(Path(os.path.expanduser(name)))
 
@@ -74,15 +83,15 @@ def _files_of(path: Path) -> list[Path]:
 
 @contextmanager
 def unread_destination(arguments: Mapping[str, Any]) -> Iterator[None]:
-    """Refuse `out` as soon as the user's own code opens it, since no argument tells which files that code reads."""
-    out = arguments.get("out")
-    is_watching = out is not None and os.path.isfile(out) and ".py:" in str(arguments.get("model")).lower()
+    """Refuse a destination as soon as the user's own code opens it, since no argument names what that reads."""
+    outs = [out for out in map(arguments.get, DESTINATIONS) if out is not None and os.path.isfile(out)]
+    is_watching = bool(outs) and ".py:" in str(arguments.get("model")).lower()
 
     def watch(event: str, details: tuple[Any, ...]) -> None:
         if is_watching and event == "open" and isinstance(details[0], str | os.PathLike):
-            assert out is not None
-            if is_same_file(details[0], out):
-                raise _refusal(out)
+            for out in outs:
+                if is_same_file(details[0], out):
+                    raise _refusal(out)
 
     if is_watching:
         sys.addaudithook(watch)

@@ -9,7 +9,7 @@ import typer
 
 import bellwright as bw
 from bellwright.cli import output
-from bellwright.cli.options import flag, option, stated
+from bellwright.cli.options import flag, fraction, option, stated
 from bellwright.cli.rewards import RewardName, read_reward
 from bellwright.cli.states import states_named
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bellwright.model import Objective
 
 _PANEL = "Objective"
-_FOR_INTEREST = "For 5% interest a step, use 1 / 1.05 = 0.9524."
+_FOR_INTEREST = "For 5% interest a step, use 1/1.05, which is 0.9524."
 LIKELY_RATE = 0.2  # a discount below this is more often an interest rate than meant
 
 
@@ -30,8 +30,8 @@ DiscountRate = Annotated[float | None, option(_PANEL, "R", "With rates or durati
 
 def factor(text: str) -> float:
     try:
-        return float(text)
-    except ValueError:
+        return fraction(text, "a discount")
+    except bw.ModelError:
         raise typer.BadParameter(f"give a number from 0 to 1, such as 0.95, not {text}. {_FOR_INTEREST}") from None
 
 

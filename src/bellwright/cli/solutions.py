@@ -33,7 +33,7 @@ def deliver_solution(
     addendum: Callable[[bw.Solution], Addendum] | None,
     *,
     is_given: bool = False,
-) -> None:
+) -> bw.Solution:
     """Deliver what `solve` returns, or the bounds so far if it stops early. `is_given`: it only evaluates a policy."""
 
     def deliver(solution: bw.Solution, is_finished: bool, may_save: bool) -> None:
@@ -56,6 +56,7 @@ def deliver_solution(
         deliver(error.solution, is_finished=False, may_save=not is_kept)
         raise
     deliver(solution, is_finished=True, may_save=True)
+    return solution
 
 
 def solution_fields(solution: bw.Solution, is_given: bool = False) -> dict[str, Any]:

@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import bellwright as bw
+from bellwright.cli import output
 from bellwright.cli.cluster_options import ClusterOptions
 from bellwright.cli.options import by_name, flag, option, stated
 from bellwright.cli.solutions import Addendum
+from bellwright.cli.states import head_count_named
 
 if TYPE_CHECKING:
     from bellwright.model import Objective
@@ -56,15 +58,25 @@ class BudgetOptions:
         list[str] | None,
         option(_BUDGETS, "NAME=X", "With --horizon: to X in each step, or X0,X1,... Repeatable."),
     ] = None
+    size: Annotated[float | None, option(_BUDGETS, "N", "How many units share the budgets. Default: 1.")] = None
 
     @property
     def is_given(self) -> bool:
-        return bool(self.at_most or self.at_least or self.each_step_at_most)
+        return bool(self.at_most or self.at_least or self.each_step_at_most) or self.size is not None
+
+    def check_size(self, model: bw.Model, start: str | None) -> None:
+        """A start in head counts leaves open whose budgets they are."""
+        if self.is_given and self.size is None and start and (count := head_count_named(model, start)) != 1:
+            doubt = f"--start has {count:,.15g} units. If they share the budgets, pass --size {count:.15g}"
+            if self.each_step_at_most:
+                raise bw.ModelError(f"{doubt}, and if each has its own, --size 1.")
+            output.notes([f"The budgets are for each unit. {doubt}."])
 
     def solve(self, model: bw.Model, objective: Objective, **options: Any) -> bw.Solution:
         """The best policy within the budgets."""
         at_most, at_least = by_name(self.at_most, "--at-most"), by_name(self.at_least, "--at-least")
         caps = by_name(self.each_step_at_most, "--each-step-at-most", _one_or_each)
+        options |= stated(size=self.size)
         return bw.solve_constrained(
             model, objective, at_most=at_most, at_least=at_least, each_step_at_most=caps, **options
         )
@@ -79,7 +91,8 @@ class BudgetOptions:
             names += ["spending_by_step", "spending_bounds_by_step", "prices_by_step"]
         fields = {name: getattr(solution, name) for name in names}
         within = "within" if solution.is_within_budgets else "not yet within"
-        return Addendum(f" from the start, {within} the budgets", fields, solution.sections)
+        shared = "" if self.size in (None, 1) else f" per unit, with all {self.size:,.15g}"
+        return Addendum(f" from the start,{shared} {within} the budgets", fields, solution.sections)
 
 
 def variant_of(

@@ -75,8 +75,8 @@ def write_solution(solution: Solution, path: PathLike) -> None:
     """Save a solution as `.json`, or its table as `.csv`, `.tsv`, `.txt`, `.xlsx` or `.parquet`.
 
     JSON keeps all but the trace, and `read_solution` reads it. A table is `solution.table()`, for people and for
-    `read_policy`: it has a row for each action of a random policy, and only the first step of a schedule. The file at
-    `path` is replaced whole or not at all. Raises `ModelError` as `write_policy` does.
+    `read_policy`: it has a row for each action of a stochastic policy, and only the first step of a schedule. The file
+    at `path` is replaced whole or not at all. Raises `ModelError` as `write_policy` does.
     """
     from bellwright.formats.solutions import encode_solution
 

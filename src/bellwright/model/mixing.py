@@ -1,4 +1,4 @@
-"""The one row for each state that a random policy leaves."""
+"""The one row for each state that a stochastic policy leaves."""
 
 from __future__ import annotations
 

@@ -196,7 +196,10 @@ class RewardObjective(Objective):
     def value_name(self, model: Model) -> str:
         if not self.adds_rewards:
             return "steps" if model.time == "steps" else "time"
-        return "cost" if self.reward_in(model).is_cost else "value"
+        if not self.reward_in(model).is_cost:
+            return "value"
+        # Beside a cost called so, "cost" would name the wrong one.
+        return self.reward if isinstance(self.reward, str) and "cost" in model.rewards else "cost"
 
     def reward_in(self, model: Model) -> Reward:
         return model.reward(self.reward)

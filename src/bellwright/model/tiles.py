@@ -139,7 +139,7 @@ def stretches(
 
 
 def deterministic(policy: Policy) -> Policy:
-    """A random policy's rows would have to be mixed for each draw."""
+    """A stochastic policy's rows would have to be mixed for each draw."""
     if policy.weights is not None:
         raise Untiled
     return policy

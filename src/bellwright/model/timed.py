@@ -117,8 +117,8 @@ class TimedModel(Model):
     def under(self, policy: PolicyLike) -> TimedModel:
         """The reward process that a policy leaves.
 
-        With rates, a random policy shares a state's time among its actions, so their rates and rewards are averaged.
-        With durations it draws one action for each transition.
+        With rates, a stochastic policy shares a state's time among its actions, so their rates and rewards are
+        averaged. With durations it draws one action for each transition.
         """
         policy = Policy.of(self, policy)
         if not self.has_choices:

@@ -124,7 +124,7 @@ class Solution:
     def table(self) -> pd.DataFrame:
         """A DataFrame of each state's action, value and bounds, its runner-up, and what choosing that once would lose.
 
-        Of a random policy it shows the likeliest action with its probability. `policy.table()` has them all.
+        Of a stochastic policy it shows the likeliest action with its probability. `policy.table()` has them all.
         """
         import pandas as pd
 

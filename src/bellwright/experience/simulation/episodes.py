@@ -76,7 +76,7 @@ def simulate(
     """A `Log` of `episodes` episodes of the `model`, each until a terminal state or for `steps` steps.
 
     With rates or durations, each row is a transition with its `time`, and the reward is all that is earned until the
-    next. With rates, a random policy mixes its actions, so none is logged.
+    next. With rates, a stochastic policy mixes its actions, so none is logged.
 
     - `time`: with rates or durations, cut an episode off then, with a last row that repeats the state. Give this,
       `steps` or both.

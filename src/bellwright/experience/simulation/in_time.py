@@ -46,7 +46,7 @@ class Stretch(NamedTuple):
 
 
 def followed(model: TimedModel, policy: PolicyLike) -> tuple[TimedModel, Policy]:
-    """The model to draw from, and the policy on its jump chain. With rates, a random policy mixes its actions."""
+    """The model to draw from, and the policy on its jump chain. With rates, a stochastic policy mixes its actions."""
     policy = Policy.of(model, policy)
     if model.rates is not None and policy.weights is not None:
         model = model.under(policy)

@@ -63,8 +63,8 @@ class Alternative:
     def differences(self) -> pd.DataFrame:
         """A row for each state in which the policy differs, the costliest first.
 
-        It has the `action` (of a random policy the likeliest, with its `probability`), the `best_action`, the state's
-        `contribution` and its `share` of the gap. Under a horizon, `step` is the first at which the state differs.
+        It has the `action` (of a stochastic policy the likeliest, with its `probability`), the `best_action`, the
+        state's `contribution` and its `share` of the gap. Under a horizon, `step` is the first at which it differs.
         """
         import pandas as pd
 
@@ -112,7 +112,7 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """A row for each state, with each policy's action, its value, and its `gap`: what the best one gains there.
 
-        Of a random policy it has the likeliest action.
+        Of a stochastic policy it has the likeliest action.
         """
         import pandas as pd
 

@@ -48,7 +48,7 @@ class BatchSolution(Sequence[Solution]):
 
     @cached_property
     def actions(self) -> np.ndarray[Any, Any]:
-        """The action of each draw in each state: at the first step, and the likeliest one of a random policy."""
+        """The action of each draw in each state: at the first step, and the likeliest one of a stochastic policy."""
         return self.action_labels.take(self.choices)
 
     @property

@@ -43,6 +43,7 @@ def solve_constrained(
     at_most: Mapping[str, float] | None = None,
     at_least: Mapping[str, float] | None = None,
     each_step_at_most: Mapping[str, Any] | None = None,
+    size: float = 1,
     **options: Unpack[Options],
 ) -> BudgetedSolution:
     """Find the best policy from `model.start` among those that keep other rewards within budgets.
@@ -51,6 +52,7 @@ def solve_constrained(
     budget. `at_most` and `at_least` map the names of rewards or costs to limits on their expected totals from the
     start, discounted or averaged as the objective is. Under a `Horizon`, `each_step_at_most` maps them to a cap on the
     expected, undiscounted amount in each step: one number, or one for each step with infinity for no cap.
+    For a fleet of `size` units, the budgets, the spending and the prices are those of all, and the values those of one.
     `options` are those of `solve`, but for `trace` and `warm_start`; a round is one solve at one set of prices.
 
     Returns a `BudgetedSolution`, whose policy may be stochastic. Raises `InfeasibleError` if no policy meets the
@@ -67,7 +69,8 @@ def solve_constrained(
     for name, by_step in caps.items():
         limits = enumerate(by_step.tolist())
         constraints += [Constraint(Budget(name, limit, True), step) for step, limit in limits if limit < math.inf]
-    _check_problem(model, constraints)
+    _check_problem(model, constraints, size)
+    constraints = [one._replace(size=size) for one in constraints]
     free = model.rewards.keys() - caps.keys() - {one.budget.name for one in constraints}
     if len(free) == 1:
         objective = objective.defaulting_to(free.pop())
@@ -122,7 +125,9 @@ def _caps(model: Model, objective: Objective, limits: Mapping[str, Any] | None) 
     return caps
 
 
-def _check_problem(model: Model, constraints: Sequence[Constraint]) -> None:
+def _check_problem(model: Model, constraints: Sequence[Constraint], size: float) -> None:
+    if not (isinstance(size, Real) and 0 < size < math.inf):
+        raise ModelError(Option("size") + f" must be a number above 0, not {size!r}.")
     if not constraints:
         raise ModelError("give a budget, as in at_most={'fuel': 100}.")
     if len(constraints) > MOST_BUDGETS:
@@ -158,12 +163,13 @@ def _solution(
     own = evaluated(objective, tol and tol / 4)
     earned = min(pricing.signs[0] * bound for bound in own.start_bounds)
     prices, prices_by_step = dict[str, float](), {name: np.zeros(len(by_step)) for name, by_step in caps.items()}
-    for (budget, step), price in zip(pricing.constraints, outcome.prices.tolist(), strict=True):
+    for (budget, step, _), price in zip(pricing.constraints, outcome.prices.tolist(), strict=True):
         if step is None:
             prices[budget.name] = prices.get(budget.name, 0.0) + price
         else:
             prices_by_step[budget.name][step] = price
-    names = dict.fromkeys(one.budget.name for one in pricing.constraints)
+    names, size = dict.fromkeys(one.budget.name for one in pricing.constraints), pricing.constraints[0].size
+    totals = {name: _times(size, *evaluated(objective.for_reward(name)).start_bounds) for name in names}
     return BudgetedSolution(
         model=model,
         objective=objective,
@@ -176,12 +182,19 @@ def _solution(
         loss=rounded_up(max(float(outcome.upper - earned), 0.0)),
         budgets=tuple(one.budget for one in pricing.constraints if one.step is None),
         prices=prices,
-        spending_bounds={name: evaluated(objective.for_reward(name)).start_bounds for name in names},
+        spending_bounds={name: (float(lower), float(upper)) for name, (lower, upper) in totals.items()},
         caps_by_step=caps,
         prices_by_step=prices_by_step,
-        spending_bounds_by_step=pricing.spending_by_step(policy),
+        spending_bounds_by_step={name: _times(size, *used) for name, used in pricing.spending_by_step(policy).items()},
         is_within_budgets=True,
     )
+
+
+def _times(size: float, lower: Any, upper: Any) -> Interval:
+    """Bounds on so many times as much, rounded outwards."""
+    if size == 1:
+        return Interval(lower, upper)
+    return Interval(np.nextafter(size * lower, -np.inf), np.nextafter(size * upper, np.inf))
 
 
 def _misses(
@@ -190,14 +203,14 @@ def _misses(
     """The budgets that the bounds prove to be overrun, in words. Bounds that were cut short must prove the opposite."""
     misses = []
     for constraint, turnover in zip(constraints, outcome.turnover[1:].tolist(), strict=True):
-        (name, limit, is_ceiling), step = constraint
+        (name, limit, is_ceiling), step, size = constraint
         if step is None:
             bounds = solution.spending_bounds[name]
         else:
             lower, upper = solution.spending_bounds_by_step[name]
             bounds = lower[step], upper[step]
         least, most = sorted(bound - limit if is_ceiling else limit - bound for bound in bounds)
-        allowed = OVERRUN * max(abs(limit), turnover)
+        allowed = OVERRUN * max(abs(limit), size * turnover)
         if least > allowed:
             misses.append(f"{constraint} by {least:.3g}")
         elif is_cut_short and most > allowed:

@@ -30,6 +30,7 @@ class Constraint(NamedTuple):
 
     budget: Budget
     step: int | None = None
+    size: float = 1.0  # how many units share it
 
     def __str__(self) -> str:
         return str(self.budget) if self.step is None else f"{self.budget} in step {self.step}"
@@ -62,7 +63,7 @@ class Pricing(ABC):
         budgets = [one.budget for one in constraints]
         self.signs = np.array([objective.sign(model), *(-1.0 if one.is_ceiling else 1.0 for one in budgets)])
         self.start = start_weights(model)
-        self.needs = self.signs[1:] * [one.limit for one in budgets]
+        self.needs = self.signs[1:] * [one.budget.limit / one.size for one in constraints]
 
     @abstractmethod
     def best(self, weights: Vector, tol: float | None) -> Solution:
@@ -119,7 +120,7 @@ class Pricing(ABC):
             constraint, weights = self.constraints[i], np.zeros(len(self.signs))
             weights[1 + i] = 1
             lower, upper = self.best(weights, None).start_bounds
-            reach = proven(*sorted(self.signs[1 + i] * bound + 0.0 for bound in (lower, upper)))
+            reach = proven(*sorted(constraint.size * self.signs[1 + i] * bound + 0.0 for bound in (lower, upper)))
             best = f"the {'least' if constraint.budget.is_ceiling else 'most'} that any policy reaches is {reach}"
             if upper < self.needs[i] or blamed.tolist() == [i]:
                 alone.append(f"no policy keeps {constraint}: {best}. Relax that budget.")

@@ -87,7 +87,7 @@ class StepwisePricing(Pricing):
         # By total and step. That of a cap is exactly 1, but adding its price to another may round.
         self.step_weights = np.tile(self._powers[:-1], (len(self.signs), 1))
         self._weight_errors = np.tile(self._power_errors[:-1], (len(self.signs), 1))
-        for i, (_, step) in enumerate(constraints, 1):
+        for i, (_, step, _) in enumerate(constraints, 1):
             if step is not None:
                 self.step_weights[i] = np.arange(steps) == step
                 self._weight_errors[i] = roundings(2) * self.step_weights[i]

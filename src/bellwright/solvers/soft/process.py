@@ -103,7 +103,7 @@ class SoftProcess(Process):
 
 
 def _with_entropy(chain: CpuBellman, error: InputError, policy: Policy, temperature: float) -> Equation:
-    """The equation of a random policy's chain, once each state also earns for its entropy."""
+    """The equation of a stochastic policy's chain, once each state also earns for its entropy."""
     first_pair = policy.model.dynamics.first_pair
     is_random = np.add.reduceat(policy.per_pair > 0, first_pair[:-1], dtype=np.int32) > 1
     rewards = chain.rewards + temperature * policy.entropies

@@ -140,7 +140,7 @@ class TimedProcess(Process):
 
 
 class _Posed(NamedTuple):
-    """A problem in steps. A random policy's weights are multiplied by `scales`, if there are any."""
+    """A problem in steps. A stochastic policy's weights are multiplied by `scales`, if there are any."""
 
     objective: Objective
     steps: Stepped
