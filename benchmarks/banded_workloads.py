@@ -56,6 +56,37 @@ def workforce(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(state + 2 * action - 6 - (width - 1), weights, n), rewards, state, action, 0.99)
 
 
+def menus(scale: float = 1, seed: int = 0) -> Workload:
+    """Actions in no order: each has its own random drift, spread and reward."""
+    rng, n, width = np.random.default_rng(seed), max(100, int(5000 * scale)), 48
+    state, action = _all_pairs(n, 25)
+    first = state + rng.integers(-10, 11, len(state)) - width // 2
+    return Workload(_banded(first, rng.random((len(state), width)), n), rng.random(len(state)), state, action, 0.97)
+
+
+def orbit(scale: float = 1, seed: int = 0) -> Workload:
+    """A position on a ring, so that the band wraps around, and a choice of thrusts."""
+    rng, n, width = np.random.default_rng(seed), max(100, int(10_000 * scale)), 32
+    state, action = _all_pairs(n, 16)
+    successors = ((state + 3 * action - 30)[:, None] + np.arange(width)) % n
+    rewards = np.cos(state * 10 * np.pi / n) - 0.01 * (action - 5) ** 2 + 0.1 * rng.random(len(state))
+    return Workload(_rows(successors, rng.dirichlet(np.ones(width), len(state)), n), rewards, state, action, 0.98)
+
+
+def seasons(scale: float = 1, seed: int = 0) -> Workload:
+    """A stock under five kinds of weather, which is numbered first, so that a row has three bands far apart."""
+    rng, levels, width = np.random.default_rng(seed), max(40, int(1500 * scale)), 20
+    state, action = _all_pairs(5 * levels, 24)
+    weather, level = np.divmod(state, levels)
+    used = np.minimum(action, level)
+    after = np.minimum((level - used)[:, None, None] + np.arange(width), levels - 1)
+    successors = (weather[:, None, None] + np.arange(-1, 2)[:, None]) % 5 * levels + after
+    inflow = stats.binom.pmf(np.arange(width), width - 1, (0.2 + 0.12 * weather + 0.1 * level / levels)[:, None])
+    weights = np.array([0.1, 0.8, 0.1])[:, None] * inflow[:, None]
+    rows = _rows(successors.reshape(len(state), -1), weights.reshape(len(state), -1), 5 * levels)
+    return Workload(rows, np.sqrt(used) * (2 - 0.3 * weather + 0.01 * rng.random()), state, action, 0.985)
+
+
 def battery(scale: float = 1, seed: int = 0) -> Workload:
     """Buy or sell charge under an uncertain load, with losses that grow with the level and the flow."""
     n, width = max(100, int(3000 * scale)), 50
@@ -88,5 +119,7 @@ def aquifer(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.975)
 
 
-BANDED: dict[str, Callable[..., Workload]] = {one.__name__: one for one in (dam, fishery, pricing, workforce)}
+BANDED: dict[str, Callable[..., Workload]] = {
+    one.__name__: one for one in (dam, fishery, pricing, workforce, menus, orbit, seasons)
+}
 BANDED_HELD_OUT: dict[str, Callable[..., Workload]] = {one.__name__: one for one in (battery, warehouse, aquifer)}
