@@ -1,12 +1,12 @@
 """Sweeps of a chain whose neighbouring states move alike, as on a grid, at a fraction of their usual cost.
 
 The states are cut into runs of `LANES`. A run's entries that move by the same offset make one diagonal, which is one
-vector of weights and needs no successors. The weights have single precision, so this serves only for corrections.
+vector of weights and needs no successors. All is in single precision, so this serves only for corrections.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,8 @@ from bellwright.model.dynamics import ONE, Dynamics, Rows
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.lanes import LANES, add_product, empty_tiles, load_from, store_at
-from bellwright.runtime.threads import even_blocks, in_parallel
+from bellwright.runtime.rounding import SMALLEST_FLOAT
+from bellwright.runtime.threads import even_blocks, in_parallel, thread_count
 
 LEAST_FILL = 0.25  # of the lanes: with fewer in use, a sweep by diagonals saves too little
 SAMPLED_SHARE = 64  # one run in so many is counted first, so that a chain without diagonals is told cheaply
@@ -23,12 +24,16 @@ TABLE = 1024  # offsets that a run remembers; of two that collide, one may get s
 CACHED_DIAGONALS = 16_000  # so many, with their vectors, stay in the cache
 WAVE = 128  # runs that one sweep advances before the next follows it
 OVERLAP = 0.25  # the share of a thread's runs that another may sweep again as its margin
+USUAL_SWEEPS = 64  # of one series
+NEGLIGIBLE = 1e-20  # is added to a residual of size 1, and dropped as a weight: some processors crawl on subnormals
+
+Singles: TypeAlias = NDArray[np.float32]
 
 
 class Matrix(NamedTuple):
     first: Index  # diagonal of each run
     starts: Index  # where each diagonal's values begin, in a vector with one run of padding at either end
-    weights: NDArray[np.float32]  # `LANES` for each diagonal, with the discount
+    weights: Singles  # `LANES` for each diagonal, with the discount
 
 
 class Diagonals:
@@ -37,9 +42,11 @@ class Diagonals:
     def __init__(self, matrix: Matrix, size: int, reach: int) -> None:
         self._matrix, self._size, self._reach = matrix, size, reach
         self._runs, diagonals = len(matrix.first) - 1, len(matrix.starts)
-        self._blocks = even_blocks(self._runs, LANES * diagonals)
-        spanned = min(CACHED_DIAGONALS / diagonals, OVERLAP / len(self._blocks))  # by the sweeps of one pass
-        self._depth = size if diagonals <= CACHED_DIAGONALS else 1 + int(spanned * self._runs / reach)
+        # The sweeps of one pass, as far as the cache and the threads' margins allow.
+        cached = size if diagonals <= CACHED_DIAGONALS else 1 + CACHED_DIAGONALS * self._runs // (diagonals * reach)
+        shared = min(cached, 1 + int(OVERLAP * self._runs / (thread_count() * reach)))
+        self._blocks = even_blocks(self._runs, diagonals * min(shared, USUAL_SWEEPS))
+        self._depth = cached if len(self._blocks) == 1 else shared
 
     @classmethod
     def of(cls, chain: Dynamics, discount: float) -> Diagonals | None:
@@ -52,21 +59,32 @@ class Diagonals:
             if entries < LEAST_FILL * LANES * first.sum():
                 return None
         np.cumsum(first, out=first)
-        weights = empty_tiles(1, (first[-1] + 1) // 2).ravel().view(np.float32)
-        matrix = Matrix(first, np.empty(first[-1], np.uint32), weights)
+        matrix = Matrix(first, np.empty(first[-1], np.uint32), _empty_singles(first[-1]))
         return cls(matrix, chain.n_states, max(in_parallel(_fill, blocks, rows, pair_row, discount, matrix)))
 
     def neumann(self, terms: int, residual: Vector) -> Vector:
         """The first terms of `r + A r + ...`."""
-        b, *spares = empty_tiles(3, self._runs + 2).reshape(3, -1)
+        scale = max(residual.max(), -residual.min(), SMALLEST_FLOAT)
+        b, *spares = _empty_singles(3 * (self._runs + 2)).reshape(3, -1)
         for vector in (b, *spares):
             vector[:LANES] = vector[-2 * LANES :] = 0
-        b[LANES : LANES + self._size], total = residual, b
+        total = b
+        _narrow(residual, scale, b[LANES:])
         for done in range(1, terms, self._depth):
             depth = min(self._depth, terms - done)
             in_parallel(_sweep_in_waves, self._blocks, self._matrix, self._reach, depth, b, total, spares[0])
             total, spares = spares[0], spares[::-1]
-        return total[LANES : LANES + self._size]
+        return np.multiply(total[LANES : LANES + self._size], scale, dtype=np.float64)
+
+
+def _empty_singles(runs: int) -> Singles:
+    return empty_tiles(1, (runs + 1) // 2).ravel().view(np.float32)[: runs * LANES]
+
+
+@kernel
+def _narrow(residual: Vector, scale: float, b: Singles) -> None:
+    for state in range(len(residual)):
+        b[state] = residual[state] / scale + NEGLIGIBLE
 
 
 @kernel
@@ -105,7 +123,8 @@ def _fill(start: int, stop: int, rows: Rows, pair_row: Index, discount: float, m
                 if seen[slot] != key:
                     seen[slot], diagonal[slot], starts[free] = key, free, successor - lane + LANES
                     free, furthest = free + ONE, max(furthest, int(abs(successor - state)))
-                weights[diagonal[slot] * np.uint64(LANES) + np.uint64(lane)] += discount * rows.probabilities[k]
+                weight = discount * rows.probabilities[k] if rows.probabilities[k] > NEGLIGIBLE else 0.0
+                weights[diagonal[slot] * np.uint64(LANES) + np.uint64(lane)] += weight
                 k += ONE
     return 1 + furthest // LANES
 
@@ -119,7 +138,7 @@ def _place(run: int, state: int, successor: int) -> tuple[np.uint64, np.int64]:
 
 @kernel
 def _sweep_in_waves(
-    start: int, stop: int, matrix: Matrix, reach: int, depth: int, b: Vector, values: Vector, image: Vector
+    start: int, stop: int, matrix: Matrix, reach: int, depth: int, b: Singles, values: Singles, image: Singles
 ) -> None:
     """Make `depth` sweeps in one pass, each `reach` runs behind the last, so that they share what is in the cache.
 
@@ -127,7 +146,7 @@ def _sweep_in_waves(
     """
     runs, margin = len(matrix.first) - 1, reach * (depth - 1)
     low, high = max(0, start - margin), min(runs, stop + margin)
-    between = np.empty((2, LANES * (high - low + 2) if depth > 1 else 0))
+    between = np.empty((2, LANES * (high - low + 2) if depth > 1 else 0), np.float32)
     between[:, :LANES] = between[:, -LANES:] = 0
     for front in range(low, stop + margin, WAVE):
         for sweep in range(depth):
@@ -141,13 +160,20 @@ def _sweep_in_waves(
 
 @helper
 def _sweep(
-    start: int, stop: int, matrix: Matrix, b: Vector, values: Vector, values_from: int, image: Vector, image_from: int
+    start: int,
+    stop: int,
+    matrix: Matrix,
+    b: Singles,
+    values: Singles,
+    read_from: int,
+    image: Singles,
+    written_from: int,
 ) -> None:
     """The values and the image may each leave out so many runs at the beginning."""
     k = np.uint64(matrix.first[start])
     for run in range(start + 1, stop + 1):  # counting the padding
         total, last = load_from(b, LANES * run), np.uint64(matrix.first[np.uint64(run)])
         while k < last:
-            ahead = load_from(values, np.int64(matrix.starts[k]) - LANES * values_from)
+            ahead = load_from(values, np.int64(matrix.starts[k]) - LANES * read_from)
             total, k = add_product(total, load_from(matrix.weights, k * np.uint64(LANES)), ahead), k + ONE
-        store_at(image, LANES * (run - image_from), total)
+        store_at(image, LANES * (run - written_from), total)

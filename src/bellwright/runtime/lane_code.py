@@ -18,17 +18,19 @@ _TILED, _DOUBLES, _SINGLES = [(types.float64, 3)], [(types.float64, 1)], [(types
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, dtype: Any) -> None:
+        super().__init__(f"lanes of {dtype}")
+        self.dtype = dtype
 
 
-def _vector() -> Any:
-    return ir.VectorType(ir.DoubleType(), LANES)
+def _vector(dtype: Any = types.float64) -> Any:
+    return ir.VectorType(ir.DoubleType() if dtype == types.float64 else ir.FloatType(), LANES)
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _vector())
+        super().__init__(manager, kind, _vector(kind.dtype))
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -52,15 +54,14 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 def _address_in_vector(context: Any, builder: Any, signature: Any, args: Any) -> tuple[Any, Any]:
     """That of `args[0][args[1]]`, and the type of what lies there."""
     numbers = context.make_array(signature.args[0])(context, builder, args[0])
-    kind = ir.VectorType(context.get_data_type(signature.args[0].dtype), LANES)
+    kind = _vector(signature.args[0].dtype)
     first = builder.gep(numbers.data, [context.cast(builder, args[1], signature.args[1], types.intp)])
     return builder.bitcast(first, kind.as_pointer()), kind
 
 
 def _load_from(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     address, kind = _address_in_vector(context, builder, signature, args)
-    loaded = builder.load(address, align=4, typ=kind)
-    return loaded if kind == _vector() else builder.fpext(loaded, _vector())
+    return builder.load(address, align=4, typ=kind)
 
 
 def _look_up(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -75,7 +76,7 @@ def _look_up(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 def _store_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    builder.store(args[2], _address_in_vector(context, builder, signature, args)[0], align=8)
+    builder.store(args[2], _address_in_vector(context, builder, signature, args)[0], align=4)
     return context.get_dummy_value()
 
 
@@ -103,10 +104,14 @@ def _arithmetic(instruction: str) -> Callable[..., Any]:
 
 
 def _define(function: Any, generate: Callable[..., Any], result: Any, *kinds: type, array: Any = _TILED) -> None:
+    """A `result` of None is lanes of the first argument's precision."""
+
     def typer(one: Any, two: Any = None, three: Any = None, four: Any = None) -> Any:
         given = [kind for kind in (one, two, three, four) if kind is not None]
         fits = not isinstance(one, types.Array) or (one.layout == "C" and (one.dtype, one.ndim) in array)
-        return result if fits and len(given) == len(kinds) and all(map(isinstance, given, kinds)) else None
+        if fits and len(given) == len(kinds) and all(map(isinstance, given, kinds)):
+            return _LanesType(one.dtype) if result is None else result
+        return None
 
     typer.pysig = signature_of(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda _: typer)
@@ -114,14 +119,14 @@ def _define(function: Any, generate: Callable[..., Any], result: Any, *kinds: ty
 
 
 def _define_all() -> None:
-    result, place = _LanesType("lanes"), (types.Array, types.Integer, types.Integer)
+    result, place = _LanesType(types.float64), (types.Array, types.Integer, types.Integer)
     _define(lanes.load, _load, result, *place)
     _define(lanes.store, _store, types.none, *place, _LanesType)
-    _define(lanes.load_from, _load_from, result, *place[:2], array=_DOUBLES + _SINGLES)
+    _define(lanes.load_from, _load_from, None, *place[:2], array=_DOUBLES + _SINGLES)
     _define(lanes.look_up, _look_up, result, types.Array, *place[:2], array=_DOUBLES)
-    _define(lanes.store_at, _store_at, types.none, *place[:2], _LanesType, array=_DOUBLES)
+    _define(lanes.store_at, _store_at, types.none, *place[:2], _LanesType, array=_DOUBLES + _SINGLES)
     _define(lanes.filled, _filled, result, types.Number)
-    _define(lanes.add_product, _add_product, result, *[_LanesType] * 3)
+    _define(lanes.add_product, _add_product, None, *[_LanesType] * 3)
     _define(lanes.where_above, _where_above, result, *[_LanesType] * 4)
     _define(lanes.any_above, _any_above, types.boolean, _LanesType, _LanesType)
     for function, instruction in zip(_OPERATORS, ("fadd", "fsub", "fmul", "fdiv"), strict=True):

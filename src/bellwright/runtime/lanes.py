@@ -61,8 +61,8 @@ def store(tiles: Vector, tile: int, item: Any, lanes: Lanes) -> None:
 
 
 def load_from(numbers: NDArray[Any], position: Any) -> Lanes:
-    """From anywhere in a plain vector, of single or double precision."""
-    return numbers[int(position) : int(position) + LANES].astype(np.float64)
+    """From anywhere in a plain vector, in its precision. Singles go only with singles, into `add_product`."""
+    return numbers[int(position) : int(position) + LANES].copy()
 
 
 def look_up(numbers: Vector, places: Index, first: Any) -> Lanes:
@@ -70,7 +70,7 @@ def look_up(numbers: Vector, places: Index, first: Any) -> Lanes:
     return numbers[places[int(first) : int(first) + LANES]]
 
 
-def store_at(numbers: Vector, position: int, lanes: Lanes) -> None:
+def store_at(numbers: NDArray[Any], position: int, lanes: Lanes) -> None:
     numbers[position : position + LANES] = lanes
 
 
