@@ -33,6 +33,7 @@ LOOKAHEAD_SHARE, LOOKAHEAD_SWEEPS = 0.5, 75  # of what evaluation costs to set u
 FEW_CHANGES = 1e-4  # up to here they are best followed up one by one
 SOME_CHANGES = 1e-3  # from here the policy is unlikely to be among the last
 MANY_CHANGES = 0.03  # from here, looking several steps ahead saves more rounds than it costs
+FRONT_CHANGES = 0.1  # up to here they may all lie along one front
 ROUND_SWEEPS = 10  # what a round costs at least
 SEARCHED_ROUNDS = 30  # between two backups, at most
 SEARCHES = 3  # if so many backups find what the search before them missed, it is given up
@@ -75,6 +76,10 @@ class ConvergenceMonitor:
     def has_steady_changes(self) -> bool:
         """Whether the policy goes on changing, undiminished."""
         return self.changes > self._earlier_changes[0] / 2
+
+    def has_slow_front(self) -> bool:
+        """Whether it does so in a small part of the states, and that keeps the residual up."""
+        return self.has_steady_changes() and self.changes < FRONT_CHANGES and self._ratio > 0.5
 
     def tolerance(self, forcing: float) -> float:
         """The residual down to which a policy that may yet change is worth evaluating.
@@ -164,6 +169,12 @@ PUSHES: tuple[Push, ...] = (
         ConvergenceMonitor.has_steady_changes,
         lambda ordered, backup, monitor, goal: ordered.advance(backup, goal),
         setup=25,
+    ),
+    Accelerator(
+        "sweeps both ways",
+        ConvergenceMonitor.has_slow_front,
+        lambda ordered, backup, monitor, goal: ordered.both_ways(backup),
+        setup=2,
     ),
 )
 BYPASSES: tuple[Bypass, ...] = (

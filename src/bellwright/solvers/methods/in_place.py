@@ -9,6 +9,7 @@ import numpy as np
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.linear.accelerator import Techniques
+from bellwright.linear.systems import less_common_part
 from bellwright.model import Dynamics
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
@@ -61,6 +62,13 @@ class OrderedSweeps:
     def advance(self, backup: Backup, goal: float) -> Vector:
         """A few such sweeps, to move a whole front of changes a long way."""
         return self.to_goal(backup, goal, FRONT_SWEEPS)
+
+    def both_ways(self, backup: Backup) -> Vector:
+        """One sweep up the states' own numbers and one down, which needs no set-up and suits a stock."""
+        bellman, up = self._bellman, np.arange(len(backup.image), dtype=np.int32)
+        lower = backup.image + self._gain(backup) / (1 - bellman.discount)
+        values = bellman.in_place(lower, np.concatenate([up, up[::-1]]))
+        return less_common_part(bellman, values, bellman.space.range(values))
 
     def follow(self, backup: Backup, changed: Mask, goal: float) -> Vector:
         """Follow up a few changes of action through their predecessors only."""
