@@ -167,7 +167,7 @@ def test_rewards_may_come_from_a_second_file_or_frame(read, tmp_path):
         ("to \\ from,a,b\na,3,7\nb,1,0\n", "Swap its rows and columns"),
         (",a,b\na,3,1\nb,0,0\n", r"terminal=\['b'\]"),
         (",a,b\na,3,-1\nb,5,0\n", "the probability -1"),
-        (",new,worn\nnew,0.75,0.25\nwron,0,1\n", "the rows of 'wron' and 'worn' look like those of one state"),
+        (",new,worn\nnew,0.75,0.25\nwron,0,1\n", "state 'wron' has a row but no column. Did you mean 'worn'"),
         (f"run{RUN_WITH_COST}sell{REPAIR_WITH_COST}new,,,-50\n", "the 'cost' is not 0, but its row leads nowhere"),
         ("state,action,a\na,stay,1\nb,,1\n", " 3: the 'action' is empty"),
         (",a,b\na,30,=40-B2\nb,7,0\n", "the formula '=40-B2', whose value was not saved"),

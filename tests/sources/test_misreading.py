@@ -384,3 +384,8 @@ def test_a_transposed_draw_is_refused_behind_one_that_is_merely_off():
     draws[1, 0, 0], draws[13] = 0.8, draws[13].T.copy()
     with pytest.raises(bw.ModelError, match=r"(?s)draw 13.*swapped"):
         bw.from_arrays(draws, axes="draw,state,next", normalize=True)
+
+
+def test_a_column_that_is_spelled_unlike_its_row_is_no_end(refusal):
+    text = ",A,B,CCC,D\nA,95,5,0,0\nB,1,89,8,2\nCCC/C,0,20,50,30\n"
+    assert "'CCC/C' has a row but no column" in str(refusal(text, terminal=["CCC", "D"]))

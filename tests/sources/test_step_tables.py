@@ -71,5 +71,52 @@ def test_a_state_that_one_age_lacks_is_not_taken_for_terminal(ages):
 def test_options_of_steps_need_steps(ages):
     with pytest.raises(bw.ModelError, match="must be from 60 to 61, not 25"):
         bw.from_table(ages, first_step=25)
-    with pytest.raises(bw.ModelError, match="no list of transitions with a column of steps"):
+    with pytest.raises(bw.ModelError, match="has no column of steps"):
         bw.from_table(pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"]), first_step=25)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, **options):
+        (tmp_path / "m.csv").write_text(text)
+        return bw.read(tmp_path / "m.csv", **options)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "age,from,to,p,cost\n60-64,a,a,.5,1\n60-64,a,b,.5,1\n65+,a,a,.6,2\n65+,a,b,.4,2\n,b,b,1,0\n",
+        "age,state,a,b,cost\n60,a,.5,.5,1\n,b,0,1,0\n65,a,.6,.4,2\n,b,0,1,0\n",
+        "state,age group,a,b,cost\na,65 to 69,.6,.4,2\na,60 to 64,.5,.5,1\nb,60 to 64,0,1,0\nb,65 to 69,0,1,0\n",
+        "Age 60\n,a,b,cost\na,.5,.5,1\nb,0,1,0\n\nAge 65\n,a,b,cost\na,.6,.4,2\nb,0,1,0\n",
+        "Age 60\n,a,b\na,.5,.5\nb,0,1\n\nstate,cost\na,1\nb,0\n\n"
+        "Age 65\n,a,b\na,.6,.4\nb,0,1\n\nstate,cost\na,2\nb,0\n",
+    ],
+)
+def test_bands_and_matrices_by_age_are_steps(read, text):
+    model = read(text, step_size=1, first_step=64)
+    assert bw.solve(model, bw.Horizon(3)).value("a") == pytest.approx(1 + 0.5 * 2 + 0.5 * 0.6 * 2)
+
+
+@pytest.mark.parametrize("next_age", [True, False])
+def test_the_age_of_a_machine_is_no_step(next_age):
+    rows = {"age": [0, 1, 1], "action": ["keep", "keep", "sell" if next_age else "replace"], "cost": [1, 5, 3]}
+    table = pd.DataFrame(rows | ({"next_age": [1, 1, 0]} if next_age else {}))
+    with pytest.raises(bw.ModelError, match="part of the state"):
+        bw.from_table(table.assign(state="ok", next_state="ok", p=1))
+
+
+def test_actions_that_each_have_their_own_age_are_in_doubt(read):
+    text = "age,state,action,to,p,cost\n1,a,keep,a,1,1\n2,a,sell,a,1,3\n"
+    with pytest.raises(bw.ModelError, match=r'step="age".*ignore="age"'):
+        read(text)
+    assert bw.solve(read(text, step="age"), bw.Horizon(2)).value("a") == pytest.approx(4)
+
+
+def test_matrices_for_one_and_two_years_are_no_steps(read):
+    text = "year,from,to,p\n1,A,A,.9\n1,A,D,.1\n2,A,A,.8\n2,A,D,.2\n,D,D,1\n"
+    with pytest.raises(bw.ModelError, match="cumulative"):
+        read(text)
+    assert bw.cohort(read(text, step="year"), 2, start="A").shares[2, 0] == pytest.approx(0.72)

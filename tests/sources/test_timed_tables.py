@@ -218,3 +218,66 @@ def test_repairs_that_take_days_have_their_published_cost(read):
         4,repair,1,1,5,1 5,repair,1,1,10,2"""
     model = read("\n".join(["state,action,next_state,probability,cost,duration", *rows.split()]))
     assert bw.solve(model, bw.Average()).values[0] == pytest.approx(0.4337899543, rel=2e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(LIST.replace("rate", heading) for heading in ("rate per 1000", "rate (FIT)", "intensity (10^-6/h)")),
+        '"Transition rates per 100,000 person-years"\n' + MATRIX,
+        with_column(LIST, "unit", "per million hours", "per million hours"),
+    ],
+)
+def test_rates_on_another_scale_are_refused(read, text):
+    with pytest.raises(bw.ModelError, match="on another scale"):
+        read(text, rates=True)
+
+
+def test_units_are_known_under_any_heading(read):
+    with pytest.raises(bw.ModelError, match="one unit of time"):
+        read(with_column(LIST, "basis", "per year", "day"))
+
+
+def test_two_estimates_of_a_rate_are_added_only_on_request(read, advice):
+    text = "from,to,rate,source\nup,down,1.5,plant\nup,down,0.5,vendor\ndown,up,3,plant\n"
+    assert ("ignore", "source") in advice(text)
+    assert read(text, ignore="source").generator().toarray().tolist() == GENERATOR
+
+
+def test_hazards_that_include_staying_are_probabilities(read):
+    assert read("from,to,hazard\na,a,0.75\na,b,0.25\nb,a,1\n").time == "steps"
+
+
+def test_a_diagonal_without_its_sign_is_no_count(advice):
+    assert ("rates", True) in advice("Rates\n,up,down\nup,2,2\ndown,3,3\n")
+
+
+def test_normalize_loses_no_rate(read, advice):
+    assert advice(",a,b\na,-3,2\nb,3,-4\n") == []
+    assert advice(",a,b\na,-2.02,2\nb,3,-3\n") == [("normalize", True)]
+    with pytest.raises(bw.ModelError, match="Transpose"):
+        read(",a,b\na,-2,3\nb,2,-3\n", normalize=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "from,to,count,duration\na,b,10,400\nb,a,5,20\n",
+        ",a,b,duration\na,0.75,0.25,4\nb,0.4,0.6,2.5\n",
+        "from,to,p,MeanDays\na,b,1,9\nb,a,1,2\n",
+    ],
+)
+def test_a_time_that_may_be_a_total_or_a_whole_stay_needs_naming(advice, text):
+    assert {"duration", "ignore"} == set(dict(advice(text)))
+
+
+def test_the_length_of_all_steps_is_a_remark(read):
+    assert read("from,to,p,duration\na,b,1,1 year\nb,a,1,1 year\n").time == "steps"
+
+
+def test_a_small_discount_is_likely_interest(read, tmp_path):
+    text = "from,to,p,discount\na,a,1,0.03\n"
+    with pytest.raises(bw.ModelError, match=r"put 0\.970874"):
+        read(text)
+    bw.write(read(text.replace("discount", "discount factor")), tmp_path / "back.csv")
+    assert bw.read(tmp_path / "back.csv").discount == 0.03

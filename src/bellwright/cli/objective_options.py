@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _PANEL = "Objective"
 _FOR_INTEREST = "For 5% interest a step, use 1/1.05, which is 0.9524."
-LIKELY_RATE = 0.2  # a discount below this is more often an interest rate than meant
 
 
 Counting = Annotated[
@@ -125,6 +124,8 @@ def steps_or_time(model: bw.Model, steps: int | None, time: float | None) -> flo
 
 
 def note_if_rate(discount: float) -> None:
+    from bellwright.model.objectives import LIKELY_RATE
+
     if 0 < discount < LIKELY_RATE:
         hint = f"If it is an interest rate, pass --discount {1 / (1 + discount):.6g}."
         output.notes([f"At --discount {discount:g}, the next step counts only {100 * discount:g}% as much. {hint}"])

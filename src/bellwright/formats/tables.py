@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bellwright.model import Model, ModelError, Reward, Rows
+from bellwright.model.objectives import LIKELY_RATE
 from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Index, Mask, Vector, owners
 from bellwright.runtime.files import PathLike
@@ -56,7 +57,8 @@ def columns_of(model: Model, path: PathLike) -> dict[str, Any]:
     for name, members in model.sets.items():
         columns[_prefixed(names.SET_PREFIX, name, path)] = _flags(members, first_rows, count)
     if model.discount is not None:
-        columns[names.DISCOUNT[0]] = np.append(model.discount, np.full(count - 1, np.nan))
+        heading = "discount_factor" if model.discount < LIKELY_RATE else "discount"
+        columns[heading] = np.append(model.discount, np.full(count - 1, np.nan))
     return columns
 
 

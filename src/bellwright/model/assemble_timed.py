@@ -10,6 +10,7 @@ import numpy as np
 
 from bellwright.display.text import counted
 from bellwright.model.assemble import assemble
+from bellwright.model.diagnose import NEAR
 from bellwright.model.draft import Draft
 from bellwright.model.dynamics import Rows
 from bellwright.model.errors import ModelError, refuse
@@ -64,8 +65,8 @@ def _of_rates(draft: Draft, live: Mask, normalize: bool) -> tuple[Draft, Vector]
     is_diagonal = (rows.successors == draft.pair_state[pair]) & (given < 0) & (given > -np.inf)
     moving, notes = np.where(is_diagonal, 0.0, given), draft.notes
     refuse(_range_problems(draft, moving, "rate"))
-    if is_diagonal.any() and not normalize:
-        notes += _checked_diagonal(draft, given, moving)
+    if is_diagonal.any():
+        notes += _checked_diagonal(draft, given, moving, normalize)
     jumps, rates, kept = jump_rows(Rows(rows.offsets, rows.successors, moving), draft.pair_state)
     locate, moves = draft.locate, rates > 0
     steps = replace(
@@ -114,7 +115,7 @@ def _accrual_problems(draft: Draft, per_time: dict[str, Vector], live: Mask) -> 
             yield f"{place}{draft.name(pair)} has the {name} {numbers[pair]}, which must be a finite number."
 
 
-def _checked_diagonal(draft: Draft, given: Vector, moving: Vector) -> tuple[str, ...]:
+def _checked_diagonal(draft: Draft, given: Vector, moving: Vector, normalize: bool) -> tuple[str, ...]:
     """A generator's diagonal says nothing new, unless a rate is missing or the matrix is transposed. Returns notes."""
     rows = draft.rows
     leaving, diagonal = rows.sums(moving), rows.sums(moving - given)
@@ -125,10 +126,15 @@ def _checked_diagonal(draft: Draft, given: Vector, moving: Vector) -> tuple[str,
         digits = np.abs(given) * 10**decimals
         is_typed = rows.sums((np.abs(digits - np.rint(digits)) > 1e-9 * digits).astype(np.float64)) == 0
         is_wrong &= ~(is_typed & (2 * np.rint(misses * 10**decimals) < terms) & (misses <= TYPED_MISS * diagonal))
+    is_swapped = is_wrong.any() and _columns_cancel(draft, given)
+    if normalize and not is_swapped:
+        return ()
     if is_wrong.any():
-        remedy = "Add the missing rate or correct the diagonal, or pass " + Option("normalize", True) + " to ignore it."
-        if _columns_cancel(draft, given):
+        remedy = "Add the missing rate, which may be one to a terminal state, or correct the diagonal."
+        if is_swapped:
             remedy = "The columns sum to 0, so rows and columns seem to be swapped. Transpose the matrix."
+        elif (misses <= NEAR * diagonal).all():
+            remedy += " If it was only rounded, pass " + Option("normalize", True) + "."
         refuse(
             f"{draft.place(rows.entries(np.array([pair])))}the rates out of {draft.name(pair)} sum to "
             f"{leaving[pair]:.9g}, but its diagonal is {-diagonal[pair]:.9g}.\n" + remedy

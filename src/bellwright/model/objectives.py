@@ -32,6 +32,7 @@ NEEDS_TIME = (
     "a rate of discounting needs a model with rates or durations, and this one moves in steps. "
     "For a rate r per step, use the discount exp(-r), or 1 / (1 + r) for interest."
 )
+LIKELY_RATE = 0.2  # a discount below this is more often an interest rate than meant
 NAMED_STATES = 3  # of a target: more are only counted
 
 

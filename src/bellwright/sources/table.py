@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
@@ -20,6 +21,7 @@ from bellwright.sources.layouts.names import ONCE, PER_TIME, ROLES, Named, earni
 from bellwright.sources.layouts.recognize import read_grids
 from bellwright.sources.layouts.regions import cut
 from bellwright.sources.layouts.rewards import RewardRegion
+from bellwright.sources.layouts.steps import refuse_other_clocks, stepwise_model
 from bellwright.sources.layouts.timing import has_both_parts
 from bellwright.sources.layouts.withdrawals import spread_over_others
 from bellwright.tables import Account, open_grids
@@ -77,8 +79,9 @@ def from_table(
     - `rates`: whether the numbers are rates in continuous time, where the table leaves that in doubt.
     - `paid`: with rates or durations, whether a reward is paid `"once"` for each transition or accrues `"per time"`,
       unless its heading says so, as "cost per hour" and "cost per failure" do.
-    - `step`: the column of steps or ages in a list of transitions, which makes a model as `by_step` does. One called
-      `step`, `cycle`, `age`, `year` or the like is found by itself. A row that leaves it empty holds at every step.
+    - `step`: the column of steps or ages, which makes a model as `by_step` does. One called `step`, `cycle`, `age`,
+      `year` or the like is found by itself, and so are tables titled "Age 60". A row of a list that leaves it empty
+      holds at every step.
     - `first_step`: the value of that column at step 0, by default its least.
     - `step_size`: by how much a step advances it, unless it counts up by 1. Rows then hold until the next value.
     - `reward_table`, `cost_table`: a further file or frame of rewards or costs by state, by action, by both or by
@@ -110,16 +113,14 @@ def from_table(
     if paid is not None and not listing.is_timed:
         raise ModelError(f"{listing.place()}there are no rates or durations, so " + Option("paid") + " has no use.")
     if listing.steps is not None:
-        from bellwright.sources.layouts.steps import stepwise_model
-
-        return stepwise_model(
-            listing, lambda part: listed_model(part, terminal, start, normalize), terminal, first_step, step_size
-        )
+        build = partial(listed_model, terminal=terminal, start=start, normalize=normalize)
+        model = stepwise_model(listing, build, terminal, first_step, step_size)
+        if step is None:
+            refuse_other_clocks(listing, model)
+        return model
     if step is not None or first_step is not None or step_size is not None:
         raise ModelError(
-            f"{listing.origin or 'the table'} is no list of transitions with a column of steps. Name one with "
-            + ColumnOption("step")
-            + "."
+            f"{listing.origin or 'the table'} has no column of steps. Name one with " + ColumnOption("step") + "."
         )
     return listed_model(listing, terminal, start, normalize, paid)
 

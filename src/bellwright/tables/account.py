@@ -49,7 +49,7 @@ class Account:
 
     def leave_columns(self, origin: str, names: Iterable[str]) -> None:
         for name in names:
-            self._columns[origin][repr(name) if name else "one without a name"] = None
+            self._columns[origin][repr(name) if name else "(unnamed)"] = None
 
     def leave_lines(self, origin: str, unit: str, numbers: Index) -> None:
         if len(numbers):

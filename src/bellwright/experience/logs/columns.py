@@ -24,7 +24,7 @@ _INDIVIDUALS = ("trajectory", "customer", "patient", "user", "machine", "subject
 USUAL_NAMES = {
     "episode": ("episode", "episode_id", "id", *_INDIVIDUALS, *(f"{name}_id" for name in _INDIVIDUALS)),
     "time": ("time", "step", "t", "timestep", "timestamp", "date", "period", "year", "month", "week", "day"),
-    "state": ("state", "observation", "status"),
+    "state": ("state", "current_state", "observation", "status"),
     "action": ("action", "decision"),
     "reward": ("reward",),
     "cost": ("cost",),

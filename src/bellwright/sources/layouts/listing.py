@@ -130,14 +130,25 @@ class Listing:
         keys += self.action + 1
         return keys
 
+    def pair_numbers(self) -> Index:
+        """The same, counting from 0 without gaps."""
+        return np.unique(self.pairs(), return_inverse=True)[1]
+
     def row_sums(self) -> Vector:
-        """The sum of the weights of each pair, in no particular order."""
-        return sums_by(np.unique(self.pairs(), return_inverse=True)[1], np.nan_to_num(self.weights))
+        """The sum of the weights of each pair, in the order of `pair_numbers`."""
+        return sums_by(self.pair_numbers(), np.nan_to_num(self.weights))
 
     def name(self, state: int, action: int) -> str:
         """A pair as messages name it."""
         name = f"state {self.states[state]!r}"
         return name if action == NO_ACTION else f"{name}, action {self.actions[action]!r}"
+
+
+def combined(*codes: Index) -> Index:
+    """A number from 0 for each distinct combination."""
+    keys = np.ravel_multi_index([each + 1 for each in codes], [2**31] * len(codes))
+    numbers: Index = np.unique(keys, return_inverse=True)[1]
+    return numbers
 
 
 def unit_of(sums: Vector) -> int | None:

@@ -22,6 +22,7 @@ from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time, title_in
 from bellwright.sources.layouts.regions import LABEL_COLUMNS, Region, Row, counts_up, folded, labels_of
 from bellwright.sources.layouts.spreads import columns_in, positions_in, read_spreads
+from bellwright.sources.layouts.steps import steps_in, with_actions_as_steps
 from bellwright.sources.layouts.timing import duration_column, heed_titles
 from bellwright.sources.layouts.transitions import add_durations, add_earnings, earning_columns, leave_others, start_in
 from bellwright.tables import Sheet
@@ -183,7 +184,8 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     free = [i for i, name in enumerate(sheet.columns) if i != labels and i not in ignored]
     others = sheet.select([i for i in free if sheet.columns[i] not in own])
     decision = others.find([name for name in names.ACTION if name != "a"], named.action)
-    start = others.find(names.START)
+    step = None if decision or labels is None else _step_column(sheet, others, labels, named)
+    decision, start = decision or step, others.find(names.START)
     duration = duration_column(others, named, others.unread(()))
     taken = {decision, duration, *"rRcC"}
     earnings, spreads = earning_columns(others, named, taken)
@@ -208,8 +210,7 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
         refuse(sheet.fault(row, decision, None) for row in positions(action < 0))
     refuse(sheet.fault(row, labels or 0, None) for row in positions(state < 0))
     _refuse_repeats(sheet, state, action, states)
-    if has_siblings or decision is not None:
-        _refuse_typos(sheet, state, successors, states)
+    _refuse_typos(sheet, state, successors, states, is_alone=not has_siblings and decision is None)
 
     row = np.zeros(0, np.int64)
     read = [labels, decision, start, duration, *beside, *across, *ignored, *earnings.values()]
@@ -250,7 +251,17 @@ def read_matrix(matrix: Matrix, named: Named, has_siblings: bool) -> Listing:
     by_column = {column: earning.name for earning, column in earnings.items()}
     listing.spreads = read_spreads(sheet, spreads, by_column).taken(row)
     add_earnings(listing, sheet, earnings, row, ~has_cells if listing.are_rates else ~is_live)
-    return listing
+    if step is None:
+        return listing
+    return with_actions_as_steps(listing, step, steps_in(sheet, step)[np.unique(action, return_index=True)[1]])
+
+
+def _step_column(sheet: Sheet, others: Sheet, labels: int, named: Named) -> str | None:
+    """A column of steps or ages, for each of which the states are given again. It is read like one of actions."""
+    states = filled(sheet.values(labels))
+    if named.step is False or len(set(states)) == len(states):
+        return None
+    return others.find(names.STEP, named.step)
 
 
 def _check_options(matrix: Matrix, named: Named) -> None:
@@ -421,12 +432,14 @@ def _refuse_repeats(sheet: Sheet, state: Index, action: Index, states: Labels) -
     )
 
 
-def _refuse_typos(sheet: Sheet, state: Index, successors: Index, states: Labels) -> None:
-    """A misspelt row would be a new state, and would quietly take this action from the state that was meant."""
+def _refuse_typos(sheet: Sheet, state: Index, successors: Index, states: Labels, *, is_alone: bool) -> None:
+    """A misspelt row would be a new state, and the one that was meant would lose an action, or be declared terminal."""
     rowless = states.take(np.setdiff1d(successors, state)[:SEARCHED_LABELS]).tolist()
     for row in positions(~np.isin(state, successors))[:LISTED_PROBLEMS]:
         label = states[state[row]]
         others = Labels([other for other in rowless if _without_digits(other) != _without_digits(label)])
+        if is_alone:  # only the column in its own place will do, since a start may have no column and an end no row
+            others = Labels([states[code] for code in successors[row : row + 1] if states[code] in others])
         if suggestion := others.suggestion(label):
             raise ModelError(
                 f"{sheet.place(row)}state {label!r} has a row but no column.{suggestion}\n"

@@ -27,7 +27,8 @@ COUNT = ("count", "counts", "frequency", "freq", "weight", "n", "次数")
 ENDS = ("terminal", "terminated", "done", "is_terminal", "is_terminated", "is_done", "dones")
 START = ("start_probability", "initial_probability", "start_prob", "initial_prob", "initial_distribution")
 DISCOUNT = ("discount", "discount_factor")
-STEP = ("step", "time_step", "cycle", "age", "year", "quarter", "month", "week", "day", "period", "stage", "t", "年龄")
+STEP = ("step", "time_step", "cycle", "age", "age_group", "age_band", "year", "quarter", "month", "week", "day",
+        "period", "stage", "t", "年龄")  # fmt: skip
 NEEDED = {"state": STATE, "next_state": NEXT_STATE, "probability": PROBABILITY + COUNT}  # by a list of transitions
 ROLES = NEEDED | {"action": ACTION}
 SET_PREFIX = "set:"
@@ -54,13 +55,20 @@ _PERIOD = r"(?:second|minute|hour|day|week|month|year)"
 _KIND_OF_RATE = r"(?:transition|jump|exit|flow|failure|hazard)"
 _TIME_IN_HEADING = {
     "rate": re.compile(rf"(?:{_KIND_OF_RATE} )?(?:{_RATE})(?: per \w+| \w)?|q|per {_PERIOD}"),
-    "duration": re.compile(rf".*\b(?:{_DURATION})\b.*|(?:.* )?time|time .*|{_PERIOD}s|tau|τ|dt|delay"),
+    "duration": re.compile(
+        rf".*\b(?:{_DURATION}|length of stay|(?:cycle|step) length)\b.*|(?:.* )?time|time .*"
+        rf"|(?:(?:mean|average|avg|expected) ?)?{_PERIOD}s|tau|τ|dt|delay"
+    ),
 }
 _TIME_IN_TITLE = {
     "rate": re.compile(rf"\b(?:{_RATE}|q matrix|per {_PERIOD})\b|^q$|^1 (?:s|min|h|d|yr|{_PERIOD})$"),
     "duration": re.compile(rf"\b(?:{_DURATION})\b|^times?$"),
 }
 _INTENSITY = re.compile(r"\b(?:intensit(?:y|ies)|hazards?|lambda|λ|速率)\b")
+_SCALE = re.compile(
+    r"(?:\bper ?|/ ?|\b[x\u00d7] ?)(?:10[0, ]*0|10 ?[\^*]|1e|(?:a |one )?(?:hundred|thousand|million|billion|mille))"
+    r"|10 ?(?:\^|\*\*|⁻)|\b1?e-\d|‰|\((?:fits?|fpmh|ppm|bps?|log|ln)\)|\b(?:ratios?|log (?:rate|hazard))\b"
+)
 _OTHER_RATE = re.compile(r"\b(?:discount|interest|inflation|exchange|tax|growth|conversion|success|cost|reward) rates?")
 _LENGTH = re.compile(
     r"(?:(?:mean|average|expected) )?(?:duration|sojourn|(?:sojourn|dwell|holding|transition|residence) time)"
@@ -102,7 +110,7 @@ def keys(*synonyms: Iterable[str]) -> set[str]:
 
 
 _ROLE_KEYS = {role: keys(synonyms) for role, synonyms in ROLES.items()}
-WEIGHT_KEYS = _ROLE_KEYS["probability"]
+WEIGHT_KEYS, STEP_KEYS = _ROLE_KEYS["probability"], keys(STEP)
 AXES = keys(STATE, NEXT_STATE, ["from/to", "from state/to state"]) - {"s", "s2", "sp"}  # as in a matrix's corner
 LABEL_WORDS = AXES | keys(ACTION) - {"a"}
 
@@ -232,6 +240,11 @@ def is_intensity(title: str) -> bool:
 def surely_rates(title: str) -> bool:
     """Whether it speaks of the rates of transitions, unlike "discount rate" or "moves per year"."""
     return is_intensity(title) or re.search(r"\brates?\b|\bq matrix", _OTHER_RATE.sub("", _plain(title))) is not None
+
+
+def has_scale(title: str) -> bool:
+    """Whether it says that numbers are not plain rates, as "per 1,000", "(FIT)" and "hazard ratio" do."""
+    return _SCALE.search(title[:400].casefold().replace("_", " ")) is not None
 
 
 def surely_durations(heading: str) -> bool:

@@ -16,6 +16,7 @@ from bellwright.sources.layouts.matrix import Matrix, matrix_in, read_matrix
 from bellwright.sources.layouts.names import Named, earning_in, title_in
 from bellwright.sources.layouts.regions import Region, cut, folded
 from bellwright.sources.layouts.rewards import RewardRegion, TableLocation, add_rewards
+from bellwright.sources.layouts.steps import steps_among, with_actions_as_steps
 from bellwright.sources.layouts.transitions import read_list
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column, code_labels, filled
@@ -45,15 +46,18 @@ def read_grids(grids: list[Grid], named: Named, rewards: Iterable[RewardRegion] 
         )
     for matrix in matrices:
         parts.append(read_matrix(matrix, named, has_siblings=len(regions) > 1))
+    timetable = None
     if len(parts) > 1:
         titles = _titles(lists, [_title(region.heading[:-1]) for region in lists], [""] * len(lists))
         listing = _by_action(parts, titles + _matrix_titles(matrices), is_mixed=bool(lists and matrices))
+        if named.step is False or listing.steps is not None or not (timetable := steps_among(listing.actions)):
+            listing.notes += (f"Each table in {listing.origin} was read as an action: {listing.actions}.",)
         locations = [TableLocation(region.body.name, region.first_line) for region in regions]
     else:
         listing, locations = parts[0], []
         regions[0].leave_heading(but=len(lists[0].heading) - 1 if lists else matrices[0].header_row)
     add_rewards(listing, [*map(RewardRegion, others), *rewards], locations)
-    return listing
+    return listing if timetable is None else with_actions_as_steps(listing, *timetable)
 
 
 def _classified(regions: list[Region], named: Named) -> tuple[list[Region], list[Matrix], list[Region]]:
@@ -150,9 +154,7 @@ def _by_action(parts: Sequence[Listing], titles: list[Any], is_mixed: bool) -> L
             "Put its action alone on the line above it, or in its top left cell. "
             "A table beside it needs a column of labels of its own, after an empty column."
         )
-    listing = joined(parts, list(actions), origin)
-    listing.notes += (f"Each table in {origin} was read as an action: {actions}.",)
-    return listing
+    return joined(parts, list(actions), origin)
 
 
 def _is_whole(part: Listing) -> bool:
@@ -167,8 +169,11 @@ def _not_a_model(grid: Grid, named: Named) -> ModelError:
     rates = [name for name in sheet.columns if names.time_in_title(name) == "rate" or names.time_in(name) == "rate"]
     if rates and "probability" in missing and len(missing) < len(names.NEEDED):
         given = [ColumnOption("rate", rates[0]) if role == "probability" else ColumnOption(role) for role in missing]
-        message = f"{sheet.place()}if {rates[0]!r} holds the rates of transitions, name the columns with "
-        return ModelError(message + Message(", ").join(given) + ".")
+        return ModelError(
+            f"{sheet.place()}if {rates[0]!r} holds rates in continuous time, name the columns with "
+            + Message(", ").join(given) + ".\nIf it is the share that moves in one step, head it 'probability', and "
+            "give each state its chance of staying."
+        )  # fmt: skip
     if not missing:
         return ModelError(f"{sheet.place()}the header of these transitions needs an empty row above it.")
     message = (

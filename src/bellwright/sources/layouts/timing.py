@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.model import Draft, ModelError
+from bellwright.model import Draft, Labels, ModelError
 from bellwright.model.diagnose import NEAR
 from bellwright.model.errors import refuse
 from bellwright.runtime.arrays import Index, Mask, Vector, owners, positions, sums_by
@@ -21,9 +21,9 @@ from bellwright.sources.layouts.names import ONCE, PER_TIME, Earning, Named
 from bellwright.tables import Sheet
 from bellwright.tables.cells import filled
 from bellwright.tables.grid import HEAD_ROWS
-from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
 
+YEARS = np.arange(1950, 2100)
 ROUNDED_STAY = 0.05  # by what share a typed mean stay may miss the one that the probabilities give
 _IN_PERCENT = re.compile(r"(?<!\d)(?<!\d )%|per ?cent", re.IGNORECASE)
 _SUFFIX = re.compile(rf"(.+) ({PER_TIME}|{ONCE})")  # as `write` heads the two parts of one reward
@@ -46,6 +46,8 @@ def heed_titles(part: Listing, rows: Sequence[Sequence[Any]], worksheet: str, na
         are_seen = any(names.speaks_of_shares(hint) for hint in hints)
         part.may_be_rates = named.rates is None and part.are_counts is None and not are_seen
         return
+    for title in filter(names.has_scale, titles):
+        raise _scale_refusal(part.place(), title)
     part.are_counts, part.period = False, next(filter(None, map(names.period_in, reversed(titles))), None)
     if not part.has_percent_signs and any(map(_IN_PERCENT.search, titles)):
         part.weights = part.weights / 100
@@ -57,6 +59,13 @@ def heed_titles(part: Listing, rows: Sequence[Sequence[Any]], worksheet: str, na
             "If these are probabilities, pass " + Option("rates", False) + ". If they are rates, clear the diagonal."
             for entry in positions((part.state == part.successor) & (part.weights > 0))[:1]
         )
+
+
+def _scale_refusal(place: str, said: str) -> ModelError:
+    return ModelError(
+        f"{place}{said!r} puts the rates on another scale.\n"
+        "Convert them to events for each individual in one unit of time, and change those words."
+    )
 
 
 def _are_rates(part: Listing, titles: list[str], hints: list[str], named: Named) -> bool:
@@ -73,11 +82,14 @@ def _are_rates(part: Listing, titles: list[str], hints: list[str], named: Named)
     if not rated:
         return False
     is_free = named.probability is None
+    are_whole = bool(stays.any() and unit_of(part.row_sums()))
     if is_free and not part.is_matrix and names.is_intensity(part.weight_name):
-        return True
-    if stays.any() and unit_of(part.row_sums()):
+        return not (are_whole and "hazard" in key(part.weight_name))  # which in discrete time is a probability
+    if are_whole:
         return False
-    if part.is_matrix and (stays & (np.bincount(part.state)[part.state] > 1)).any():
+    # Some write a generator's diagonal without its sign.
+    is_half = np.allclose(2 * part.weights[stays], sums_by(part.state, part.weights)[part.state[stays]], NEAR, 0)
+    if part.is_matrix and (stays & (np.bincount(part.state)[part.state] > 1)).any() and not is_half:
         return False
     text = " ".join(titles)
     says_otherwise = part.has_percent_signs or _IN_PERCENT.search(text) or names.speaks_of_shares(text)
@@ -104,17 +116,30 @@ def may_be_shares(pairs: Index, is_own: Mask, rates: Vector) -> bool:
     )
 
 
-def duration_column(sheet: Sheet, named: Named, others: Iterable[str]) -> str | None:
+def duration_column(sheet: Sheet, named: Named, others: Iterable[str], *, are_counts: bool = False) -> str | None:
     """The column of durations: the one that the user named, or the only one of the `others` that surely has them."""
     if named.duration is not None:
         return sheet.require((), named.duration)
+    if are_counts:  # beside which it may be the time that all those transitions took together
+        return None
     found = [name for name in others if names.surely_durations(name) and not _is_prose(sheet, name)]
     return found[0] if len(found) == 1 else None
 
 
+def holds_times(sheet: Sheet, column: str) -> bool:
+    """Steps that all take 1 are what a model has anyway. A "time" that is a year or no number says when."""
+    if not sheet.has_numbers(column):
+        return words(column)[-1] != "time" and not _is_prose(sheet, column) and not sheet.blanks(column).all()
+    numbers = sheet.parse(column).numbers
+    return bool((numbers != 1).any() and not np.isin(numbers, YEARS).all())
+
+
 def _is_prose(sheet: Sheet, column: str) -> bool:
-    cells = filled(sheet.take(slice(HEAD_ROWS)).values(column))
-    return bool(cells) and not any(is_number(cell) or re.search(r"\d", str(cell)) for cell in cells)
+    """Words, or "1 year" all the way down, which only says what a step is."""
+    cells = set(filled(sheet.take(slice(HEAD_ROWS)).values(column)))
+    if not cells or sheet.has_numbers(column):
+        return False
+    return len(cells) == 1 or not any(re.search(r"\d", str(cell)) for cell in cells)
 
 
 def refuse_derived_durations(listing: Listing, column: str) -> None:
@@ -123,10 +148,12 @@ def refuse_derived_durations(listing: Listing, column: str) -> None:
     stays = positions((listing.state == listing.successor) & (listing.weights > 0))
     if not len(stays):
         return
-    row = np.unique(listing.pairs(), return_inverse=True)[1]
+    row = listing.pair_numbers()
     leaving = 1 - listing.weights[stays] / sums_by(row, np.nan_to_num(listing.weights))[row[stays]]
     products = (listing.durations[stays] * leaving)[leaving > 0]
-    if len(products) and np.allclose(products, 1, ROUNDED_STAY, 0) and (listing.durations[stays] != 1).any():
+    # Under the heading that `write` gives, one match may be chance.
+    is_telling = len(set(listing.durations[stays][leaving > 0].tolist()) - {1}) > (key(column) == "duration")
+    if is_telling and np.allclose(products, 1, ROUNDED_STAY, 0):
         raise ModelError(
             f"{listing.place()}{column!r} is the mean number of steps before a state is left, which follows from the "
             "probabilities.\nLeave it out with " + Option("ignore", column) + ". If each single transition does take "
@@ -136,7 +163,7 @@ def refuse_derived_durations(listing: Listing, column: str) -> None:
 
 def refuse_other_weights(listing: Listing, sheet: Sheet, is_guess: bool) -> None:
     """A "rate" may be one of interest, beside a column that says where each row leads."""
-    pair = np.unique(listing.pairs(), return_inverse=True)[1] if listing.unread else listing.state
+    pair = listing.pair_numbers() if listing.unread else listing.state
     for name in listing.unread:
         is_rival = key(name) in names.WEIGHT_KEYS
         if is_guess and not is_rival and pair.max() + 1 < len(pair):
@@ -156,7 +183,12 @@ def refuse_other_weights(listing: Listing, sheet: Sheet, is_guess: bool) -> None
 def refuse_rivals(sheet: Sheet, others: Iterable[str], column: str) -> None:
     """Beside the `column` of rates or durations, another may hold more rates, or put each row in a unit of its own."""
     for name in filter(None, others):
-        if key(name) in names.UNIT_KEYS and len(units := sheet.labels(name, blank=True)[1]) > 1:
+        head = filled(sheet.take(slice(HEAD_ROWS)).values(name))
+        has_units = key(name) in names.UNIT_KEYS or (head and all(names.unit_in(str(cell)) for cell in head))
+        units = sheet.labels(name, blank=True)[1] if has_units else Labels(0)
+        if len(units) == 1 and names.has_scale(said := f"{name} {units[0]}"):
+            raise _scale_refusal(sheet.place(), said)
+        if len(units) > 1:
             raise ModelError(
                 f"{sheet.place()}the column {name!r} has {units}, but all of {column!r} must be in one unit of time.\n"
                 "Convert them. If they are, leave that column out with " + Option("ignore", name) + "."
@@ -169,7 +201,9 @@ def with_time(draft: Draft, listing: Listing, ordered: Callable[[Any], Any], pai
     """The draft with the listing's rates or durations, and each of its `entry_rewards` paid once or per time."""
     durations = None if listing.durations is None else ordered(np.nan_to_num(listing.durations, nan=1))
     if listing.are_rates and durations is not None:
-        raise ModelError(f"{listing.place()}a model has rates or durations. Leave one out with " + Option("ignore"))
+        raise ModelError(
+            f"{listing.place()}a model has rates or durations. Leave one out with " + Option("ignore") + "."
+        )
     parts: dict[str, dict[str, Vector]] = {ONCE: {}, PER_TIME: {}}
     kinds: dict[str, bool] = {}
     notes, is_used = list(draft.notes), False

@@ -11,15 +11,18 @@ import numpy as np
 
 from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.errors import refuse
+from bellwright.model.objectives import LIKELY_RATE
 from bellwright.runtime.arrays import Index, Mask, Vector, positions, sums_by
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Heading, Listing, unit_of
+from bellwright.sources.layouts.listing import Heading, Listing, combined, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
 from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, read_spreads, spread_columns
+from bellwright.sources.layouts.steps import has_steps, repeating_step, steps_in
 from bellwright.sources.layouts.timing import (
     duration_column,
     heed_titles,
+    holds_times,
     refuse_derived_durations,
     refuse_other_weights,
     refuse_rivals,
@@ -32,9 +35,8 @@ from bellwright.tables.numbers import is_number
 from bellwright.tables.spelling import key, words
 
 SEARCHED_STATES, SEARCHED_ROWS = 1_000, 200_000  # show whether a column that was not read holds the actions
-YEARS = np.arange(1950, 2100)
 _REMARK = re.compile(r"^\s*[#*]|: |(?: \S+){3}")  # what a label that was cut short does not look like
-_PROBABILITY, _STEP = names.keys(names.PROBABILITY), names.keys(names.STEP)
+_PROBABILITY = names.keys(names.PROBABILITY)
 ESTIMATED = (
     "These probabilities were estimated from counts. "
     "The bounds are numerical, not statistical: they say nothing about sampling error."
@@ -75,10 +77,10 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
     # Under a heading that says nothing, the numbers show what they are.
     are_counts = True if key(weight) in names.COUNT else False if key(weight) in _PROBABILITY else None
     if named.step is None and not are_counts:
-        step = _repeating_step(body, read, weight, state[rows], action[rows])
+        step = repeating_step(body, sheet.unread(read), weight, state[rows], action[rows])
     else:
         step = sheet.require((), named.step) if named.step else None
-    duration = duration_column(sheet, named, sheet.unread(read))
+    duration = duration_column(sheet, named, sheet.unread(read), are_counts=bool(are_counts))
     read += [step, duration]
     listing = Listing(
         states=states,
@@ -89,7 +91,7 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
         weights=np.zeros(0),
         are_counts=are_counts,
         ends=ends[rows] if ends[rows].any() else None,
-        steps=None if step is None else body.numbers(step, blank=np.nan),
+        steps=None if step is None else steps_in(body, step),
         step_name=step or "",
         terminal=_mask(state[resting], len(states)) if resting.any() else None,
         sets={name[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(name)], len(states)) for name in sets},
@@ -113,7 +115,7 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
         refuse_rivals(body, sheet.unread(read), duration or weight)
     add_earnings(listing, sheet, earnings, rows, resting)
     for column in filter(None, sheet.unread(read)):
-        _refuse_groups(listing, body, column)
+        _refuse_groups(listing, body, column, may_be_step=named.step is None)
         if flag is None and not names.ENDING_WORDS.isdisjoint(words(column)) and sheet.holds_flags(column):
             raise ModelError(
                 f"{sheet.place()}the column {column!r} may say where the process ends.\nIf it marks the transitions "
@@ -124,20 +126,6 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
     return listing
 
 
-def _repeating_step(sheet: Sheet, read: list[Any], weight: str, state: Index, action: Index) -> str | None:
-    """A column with the name of a step, if a state's probabilities are given again for each of its numbers."""
-    for column in filter(None, sheet.unread(read)):
-        if key(column) in _STEP and sheet.has_numbers(column):
-            steps, weights = sheet.parse(column).numbers, np.nan_to_num(sheet.parse(weight).numbers)
-            is_dated = ~np.isnan(steps)
-            pair, values = _numbered(state, action), np.unique(steps[is_dated], return_inverse=True)[1]
-            always, group = sums_by(pair, weights * ~is_dated), _numbered(pair[is_dated], values)
-            sums = sums_by(group, weights[is_dated]) + sums_by(group, always[pair[is_dated]]) / sums_by(group, None)
-            if unit_of(sums) and group.max() >= len(np.unique(pair[is_dated])):
-                return column
-    return None
-
-
 def leave_others(
     sheet: Sheet, read: Iterable[Any], harmless: Collection[str] = (), *, are_beside: bool = False
 ) -> list[str]:
@@ -145,19 +133,10 @@ def leave_others(
     unread = sheet.unread(read)
     numeric = [name for name in unread if name and sheet.take(slice(HEAD_ROWS)).has_numbers(name)]
     for name in unread:
-        if names.time_in(name) and key(name) not in harmless and _holds_times(sheet, name):
+        if names.time_in(name) and key(name) not in harmless and holds_times(sheet, name):
             refuse_time(sheet.place(), [name], are_beside=are_beside)
     sheet.leave_columns(unread)
     return [name for name in numeric if not names.is_summary(name)]
-
-
-def _holds_times(sheet: Sheet, column: str) -> bool:
-    """Steps that all take 1 are what a model has anyway. A "time" that is a year or no number says when."""
-    if sheet.has_numbers(column):
-        numbers = sheet.parse(column).numbers
-        return bool((numbers != 1).any() and not np.isin(numbers, YEARS).all())
-    cells = filled(sheet.take(slice(HEAD_ROWS)).values(column))
-    return words(column)[-1] != "time" and any(re.match(r"\W*\d", str(cell)) for cell in cells)
 
 
 def add_durations(listing: Listing, sheet: Sheet, named: Named, column: str | None, rows: Taken) -> None:
@@ -165,7 +144,7 @@ def add_durations(listing: Listing, sheet: Sheet, named: Named, column: str | No
     if column is not None:
         listing.durations = _numbers(listing, sheet, column, rows, np.zeros(len(sheet), np.bool_))
         listing.period = names.unit_in(column)
-        if key(column) != "duration" and named.duration is None:
+        if named.duration is None:
             refuse_derived_durations(listing, column)
         if key(column) != "duration":
             listing.notes += (f"Each transition is taken to last exactly its {column!r}.",)
@@ -228,49 +207,45 @@ def _holds_amounts(sheet: Sheet, column: str) -> bool:
     return not names.is_remark(column) and any(is_number(cell) or re.match(r"#|\W*\d", str(cell)) for cell in cells)
 
 
-def _refuse_groups(listing: Listing, sheet: Sheet, column: str) -> None:
+def _refuse_groups(listing: Listing, sheet: Sheet, column: str, *, may_be_step: bool) -> None:
     """A column that tells a state's rows apart, as its actions would, must not be summed or averaged over."""
     rows = positions(listing.state < SEARCHED_STATES)[:SEARCHED_ROWS]
     sample, weights, successor = sheet.take(rows), np.nan_to_num(listing.weights[rows]), listing.successor[rows]
     (value,), values = code_labels([Column(sample.values(column))], "value", sheet.grid.is_typed)
-    pair = _numbered(listing.state[rows], listing.action[rows])
+    pair = combined(listing.state[rows], listing.action[rows])
     if listing.steps is not None:
-        pair = _numbered(pair, np.unique(listing.steps[rows], return_inverse=True)[1])
-    group, sums = _numbered(pair, value), sums_by(pair, weights)
+        pair = combined(pair, np.unique(listing.steps[rows], return_inverse=True)[1])
+    group, sums = combined(pair, value), sums_by(pair, weights)
     if group.max(initial=0) == pair.max(initial=0):
         return
     are_shares = not listing.are_counts and not listing.are_rates
     unit, is_whole = (unit_of(sums_by(group, weights)), unit_of(sums)) if are_shares else (None, None)
-    splits_outcomes = _numbered(group, successor).max() > _numbered(pair, successor).max()
+    splits_outcomes = combined(group, successor).max() > combined(pair, successor).max()
     if unit and sums.max() > 1.5 * unit:
         is_pooling_sound = False
-    elif listing.are_rates and (key(column) in names.EVENT_KEYS or names.is_remark(column)):
-        return
-    elif listing.are_rates and splits_outcomes:
-        is_pooling_sound = key(column) not in _STEP
-    elif is_whole or len(listing.actions) or names.is_remark(column) or len(values) == len(rows):
+    elif listing.are_rates and splits_outcomes and key(column) not in names.EVENT_KEYS:
+        is_pooling_sound = key(column) not in names.STEP_KEYS
+    elif is_whole or listing.are_rates or len(listing.actions) or names.is_remark(column) or len(values) == len(rows):
         return
     else:
         numbers = sample.parse(column).numbers
-        names_successors = _numbered(successor, value).max() == _numbered(successor).max()
+        names_successors = combined(successor, value).max() == combined(successor).max()
         is_category = np.isnan(numbers).all() and value.min() >= 0 and 2 * len(values) <= len(rows)
         if (numbers % 1 > 0).any() or not (splits_outcomes or (is_category and not names_successors)):
             return
         is_pooling_sound = True
     remedy = "Keep the rows of just one of them."
     if not len(listing.actions):
-        remedy = "If they are the actions, pass " + ColumnOption("action", column) + ". If not, keep the rows of one"
-        remedy += ", or add all up with " + Option("ignore", column) + "." if is_pooling_sound else "."
-    if listing.steps is None and are_shares and sample.has_numbers(column):
+        remedy = "If they are the actions, pass " + ColumnOption("action", column) + ". If not, keep the rows of one."
+    if is_pooling_sound and listing.are_rates:
+        remedy += " If they are separate events, whose rates add up, pass " + Option("ignore", column) + "."
+    elif is_pooling_sound and not are_shares:
+        remedy += " To add all up, pass " + Option("ignore", column) + "."
+    elif is_pooling_sound:
+        remedy += " If they are parts of one probability, pass " + Option("ignore", column) + "."
+    if may_be_step and listing.steps is None and not listing.is_timed and has_steps(sample, column):
         remedy += " If they are steps or ages, pass " + ColumnOption("step", column) + "."
     raise ModelError(f"{sheet.place()}the column {column!r} tells a state's rows apart, as {values}.\n" + remedy)
-
-
-def _numbered(*codes: Index) -> Index:
-    """A number from 0 for each distinct combination."""
-    keys = np.ravel_multi_index([each + 1 for each in codes], [2**31] * len(codes))
-    combined: Index = np.unique(keys, return_inverse=True)[1]
-    return combined
 
 
 def _without_asides(sheet: Sheet, source: str, target: str, weight: str, flag: str | None) -> Sheet:
@@ -300,7 +275,13 @@ def _discount(sheet: Sheet, column: str) -> float | None:
     if sheet.blanks(column).all():
         return None
     rule = "a model has one discount. If the column means something else, rename it"
-    return float(_one_each(sheet, column, np.zeros(len(sheet), np.int32), 1, rule)[0])
+    discount = float(_one_each(sheet, column, np.zeros(len(sheet), np.int32), 1, rule)[0])
+    if 0 < discount < LIKELY_RATE and key(column) == "discount":
+        raise ModelError(
+            f"{sheet.place()}the {column!r} is {discount:g}. For that rate of interest, put "
+            f"{1 / (1 + discount):.6g}.\nIf the next step does count so little, head the column 'discount factor'."
+        )
+    return discount
 
 
 def _mask(members: Index, n_states: int) -> Mask:

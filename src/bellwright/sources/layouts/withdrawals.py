@@ -31,7 +31,7 @@ def spread_over_others(listing: Listing, spread: Any, terminal: Any) -> Listing:
     if listing.are_rates or listing.steps is not None:
         raise ModelError(listing.place() + Option("spread") + " is for probabilities or counts that never change.")
     gone = mask_over(listing.states, listing.states_named(several(spread)))
-    pair = np.unique(listing.pairs(), return_inverse=True)[1]
+    pair = listing.pair_numbers()
     is_kept = ~gone[listing.state] & ~gone[listing.successor]
     whole, left = sums_by(pair, listing.weights), sums_by(pair, listing.weights * is_kept)
     refuse(
