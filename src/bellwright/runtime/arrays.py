@@ -69,6 +69,17 @@ def sums_by(group: Index, numbers: Index | None, count: int = 0) -> Vector:
     return np.bincount(group, numbers, count).astype(np.float64, copy=False)
 
 
+def combined(codes: Index, *others: Index) -> Index:
+    """A number from 0 for each combination of these codes, none below -1, in their order. One alone stays as it is."""
+    for column in others:
+        keys = (codes + np.int64(1)) * (np.int64(column.max(initial=0)) + 2) + column + 1
+        if keys.max(initial=0) < len(keys):
+            codes = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
+        else:
+            codes = np.unique(keys, return_inverse=True)[1]
+    return codes
+
+
 def first_greatest(offsets: Index, numbers: Vector) -> Index:
     """The position of the first of each segment's greatest numbers. No segment is empty, and no number NaN."""
     tops = np.flatnonzero(numbers == np.repeat(np.maximum.reduceat(numbers, offsets[:-1]), np.diff(offsets)))

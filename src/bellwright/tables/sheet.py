@@ -189,13 +189,13 @@ class Sheet:
 
     def holds_flags(self, column: Heading) -> bool:
         """Whether a column has only yes and no, however they are spelled, and some yes."""
-        meanings = {_flag_in(cell) for cell in filled(self._cells(column).encoded()[1].values())}
+        meanings = {flag_in(cell) for cell in filled(self._cells(column).encoded()[1].values())}
         return True in meanings and None not in meanings
 
     def flags(self, column: Heading) -> Mask:
         """A column of yes and no, true and false, or 1 and 0. An empty cell is no."""
         (codes,), labels = self.labels(column, blank=True)
-        meanings = [*map(_flag_in, labels), False]
+        meanings = [*map(flag_in, labels), False]
         unknown = np.array([meaning is None for meaning in meanings])[codes]
         refuse(self.fault(row, column, f"{labels[codes[row]]!r}, not yes or no") for row in positions(unknown))
         flags: Mask = np.array(meanings, np.bool_)[codes]
@@ -246,7 +246,7 @@ class Sheet:
                     )
 
 
-def _flag_in(cell: Any) -> bool | None:
+def flag_in(cell: Any) -> bool | None:
     return _FLAGS.get(spell(cell).strip().lower().removesuffix(".0"))
 
 

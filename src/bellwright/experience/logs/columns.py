@@ -13,7 +13,7 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.labels import compact_labels
-from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.runtime.arrays import Index, Vector, combined, positions
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
@@ -104,7 +104,7 @@ class Request:
                 codes.append(numbers.astype(np.int32))
             else:
                 codes += self.labels(sheet, [name], "episode")[0]
-        return combined(codes)
+        return combined(*codes)
 
     def sorted(self, sheet: Sheet, codes: list[Index], labels: Labels) -> tuple[list[Index], Labels]:
         """The same codes among labels that are sorted, and of which no two are one word typed in two ways."""
@@ -156,7 +156,7 @@ class Request:
         if all(unit != "?" for unit, _ in parts):
             parts.sort(key=lambda part: "dYMDhmc".index(part[0]))
         if not re.fullmatch("YM|(YM?D|d)(c|hm?)?", "".join(unit for unit, _ in parts)):
-            return "rank", combined([np.unique(part, return_inverse=True)[1] for _, part in parts])
+            return "rank", combined(*(np.unique(part, return_inverse=True)[1] for _, part in parts))
         unit, first = parts[0]
         total = first.astype("M8[D]") if unit == "d" else (first - 1970).astype(np.int64).astype("M8[Y]")
         for unit, part in parts[1:]:
@@ -193,18 +193,6 @@ def weights_in(sheet: Sheet, column: str) -> Vector:
     faults = positions(~np.isfinite(weights) | (weights < 0))
     refuse(sheet.fault(row, column, f"{weights[row]:g}, not a number of episodes") for row in faults)
     return weights
-
-
-def combined(columns: Sequence[Index]) -> Index:
-    """One code for each combination of these codes, none below -1, in their order."""
-    codes = columns[0]
-    for column in columns[1:]:
-        keys = (codes + np.int64(1)) * (np.int64(column.max(initial=0)) + 2) + column + 1
-        if keys.max(initial=0) < len(keys):
-            codes = (np.cumsum(np.bincount(keys) > 0) - 1)[keys]
-        else:
-            codes = np.unique(keys, return_inverse=True)[1]
-    return codes
 
 
 def first_cell(sheet: Sheet, column: str) -> Any:

@@ -15,18 +15,18 @@ from bellwright.experience.logs.columns import (
     USUAL_NAMES,
     Request,
     Roles,
-    combined,
     first_cell,
     with_month_numbers,
 )
 from bellwright.experience.logs.episodes import Records
 from bellwright.model import ModelError
 from bellwright.model.errors import refuse
-from bellwright.runtime.arrays import Index, Vector, ranges
+from bellwright.runtime.arrays import Index, Vector, combined, ranges
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet, match_labels
 from bellwright.tables.cells import is_blank
 from bellwright.tables.numbers import is_number
+from bellwright.tables.sheet import flag_in
 from bellwright.tables.spelling import key, words
 from bellwright.tables.times import Times, is_clock
 
@@ -40,7 +40,6 @@ CHANCE = 0.05  # how rarely a flag may fit the ends of episodes by accident
 _ID = re.compile(r"(?i:(^|[\W_])(id|no|nr|num|number|key|name|run|game|trial|ep|traj)\.?$)|[a-z]I[Dd]$")
 _NEXT = re.compile(r"(?i)(to|next)([\W_]?(state|status))?")
 _ACTION = re.compile(r"(?i)^a$|(^|[\W_])(act|actions?|choice|control|decision|move|treatment|intervention)$")
-_YES, _NO = {"1", "true", "yes", "y", "t"}, {"0", "false", "no", "n", "f"}
 # Columns with such labels or headings come in runs or in turn, as individuals may.
 _CALENDAR = {"monday", "mon", "january", "jan", "q1", "winter", "season", "quarter", "month", "week", "weekday", "hour"}
 _MEANINGS = {
@@ -96,7 +95,7 @@ class _Column:
         self.size = int(self.codes.max()) + 1
         self.is_label = not (self.numbers[np.isfinite(self.numbers)] % 1).any()
         self.keys = set(map(key, self.labels[: min(self.size, 12)].tolist()))  # enough to know flags and months
-        self.is_flag = self.keys <= _YES | _NO
+        self.is_flag = None not in map(flag_in, self.keys)
         self.numbers_rows = bool(self.numbers[0] in (0, 1) and (np.diff(self.numbers[:GLANCED_ROWS]) == 1).all())
 
     def ordinals(self) -> Vector:
@@ -225,7 +224,7 @@ class _Inquiry:
         """It is a flag that is set only where episodes stop, or only before the log starts again as it began."""
         if not column.is_flag or self._follows_state(column):
             return False
-        flags = np.array([key(label) in _YES for label in column.labels.tolist()] + [False])[column.codes]
+        flags = np.array([bool(flag_in(key(label))) for label in column.labels.tolist()] + [False])[column.codes]
         fits = self.closes if "episode" in self.roles else np.roll(self.state, -1) == self.state[0]
         return bool(fits[flags].all() and fits.mean() ** flags.sum() < CHANCE)
 
@@ -303,14 +302,14 @@ class _Inquiry:
         return bool(np.diff(column.codes)[self.steps].any())
 
     def _follows_state(self, column: _Column) -> bool:
-        return len(np.unique(combined([self.state, column.codes]))) == len(np.unique(self.state))
+        return len(np.unique(combined(self.state, column.codes))) == len(np.unique(self.state))
 
     def _lists_once(self, groups: list[Index]) -> bool:
         """Whether no two rows agree in their states, actions and times, and in these codes."""
         names = [name for role in ("state", "action", "next_state", "time") for name in self.roles.get(role, ())]
         order = np.unique(self.source, return_inverse=True)[1]
         codes = [column[order] for column in self.sample.labels(*names, blank=True)[0]]
-        return len(np.unique(combined(codes + groups))) == len(order)
+        return len(np.unique(combined(*codes, *groups))) == len(order)
 
     def _goes_back(self, column: _Column) -> bool:
         dates = self.dates(column)[0]
@@ -345,8 +344,8 @@ def _times(sheet: Sheet, column: str, readings: Iterable[bool | None]) -> Times 
 
 def _loss(outcomes: Index, *known: Index) -> float:
     """In nats, how badly each outcome is predicted by the others for which the same is known."""
-    context = combined(known) + 1
-    case = combined([context, outcomes])
+    context = combined(*known) + 1
+    case = combined(context, outcomes)
     hits, trials = np.bincount(case)[case] - 1, np.bincount(context)[context] - 1
     usual = np.bincount(outcomes + 1)[outcomes + 1] / max(len(outcomes), 1)
     return float(-np.log((hits + usual) / (trials + 1)).sum())

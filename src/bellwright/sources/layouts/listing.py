@@ -12,7 +12,7 @@ import numpy as np
 from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.diagnose import NEAR
 from bellwright.model.per_state import mask_over
-from bellwright.runtime.arrays import Index, Mask, Vector, sums_by
+from bellwright.runtime.arrays import Index, Mask, Vector, combined, sums_by
 from bellwright.runtime.messages import Option
 from bellwright.sources.layouts.names import Earning
 from bellwright.sources.layouts.spreads import Spreads
@@ -132,7 +132,7 @@ class Listing:
 
     def pair_numbers(self) -> Index:
         """The same, counting from 0 without gaps."""
-        return np.unique(self.pairs(), return_inverse=True)[1]
+        return combined(self.state, self.action)
 
     def row_sums(self) -> Vector:
         """The sum of the weights of each pair, in the order of `pair_numbers`."""
@@ -142,13 +142,6 @@ class Listing:
         """A pair as messages name it."""
         name = f"state {self.states[state]!r}"
         return name if action == NO_ACTION else f"{name}, action {self.actions[action]!r}"
-
-
-def combined(*codes: Index) -> Index:
-    """A number from 0 for each distinct combination."""
-    keys = np.ravel_multi_index([each + 1 for each in codes], [2**31] * len(codes))
-    numbers: Index = np.unique(keys, return_inverse=True)[1]
-    return numbers
 
 
 def unit_of(sums: Vector) -> int | None:

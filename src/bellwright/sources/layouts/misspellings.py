@@ -13,7 +13,7 @@ from bellwright.model import Labels
 from bellwright.model.diagnose import NEAR
 from bellwright.model.errors import LISTED_PROBLEMS
 from bellwright.model.labels import SEARCHED_LABELS
-from bellwright.runtime.arrays import Index, Mask, mask_of, positions, sums_by
+from bellwright.runtime.arrays import Index, Mask, combined, mask_of, positions, sums_by
 from bellwright.sources.layouts.listing import Listing, unit_of
 
 TYPED_LABELS, TYPED_ROWS = 2_000, 100_000  # more than this were not typed by hand
@@ -102,7 +102,7 @@ def _neighbours(labels: Labels, is_rare: Mask) -> list[list[int]]:
 
 def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
     """Probabilities show it by their sums. Among counts, a misspelt state is one that no other leads to."""
-    sums = sums_by(np.unique(listing.pairs()[entries], return_inverse=True)[1], np.nan_to_num(listing.weights[entries]))
+    sums = sums_by(combined(listing.state[entries], listing.action[entries]), np.nan_to_num(listing.weights[entries]))
     unit = unit_of(listing.row_sums()) or (1 if listing.are_counts is False else None)
     if unit and not listing.are_counts and not listing.are_rates:
         return bool(np.sum(sums < unit * (1 - NEAR)) > 1)

@@ -224,22 +224,22 @@ def time_in(heading: Any) -> str | None:
 
 def time_in_title(title: str) -> str | None:
     """Whether a title mentions a "rate" or a "duration"."""
-    return next((kind for kind, pattern in _TIME_IN_TITLE.items() if pattern.search(_plain(title))), None)
+    return next((kind for kind, pattern in _TIME_IN_TITLE.items() if pattern.search(plain(title))), None)
 
 
-def _plain(title: str) -> str:
-    """Its words, those in brackets too."""
-    return " ".join(re.findall(r"[^\W_]+", title[:200].casefold()))
+def plain(title: str) -> str:
+    """Its words, those in brackets and in camel case too."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title[:200]).casefold()))
 
 
 def is_intensity(title: str) -> bool:
     """Whether it has a word for rates that nobody uses for shares."""
-    return _INTENSITY.search(_plain(title)) is not None
+    return _INTENSITY.search(plain(title)) is not None
 
 
 def surely_rates(title: str) -> bool:
     """Whether it speaks of the rates of transitions, unlike "discount rate" or "moves per year"."""
-    return is_intensity(title) or re.search(r"\brates?\b|\bq matrix", _OTHER_RATE.sub("", _plain(title))) is not None
+    return is_intensity(title) or re.search(r"\brates?\b|\bq matrix", _OTHER_RATE.sub("", plain(title))) is not None
 
 
 def has_scale(title: str) -> bool:
@@ -254,7 +254,7 @@ def surely_durations(heading: str) -> bool:
 
 def speaks_of_shares(title: str) -> bool:
     """Whether it mentions probabilities or counts, or what rating agencies and demographers call shares."""
-    return not {*SHARE_WORDS, *COUNT_WORDS, "migration", "roll"}.isdisjoint(_plain(title).split())
+    return not {*SHARE_WORDS, *COUNT_WORDS, "migration", "roll"}.isdisjoint(plain(title).split())
 
 
 def period_in(title: str) -> str | None:
@@ -265,12 +265,12 @@ def period_in(title: str) -> str | None:
 
 def unit_in(heading: str) -> str | None:
     """The unit of time in "duration (days)"."""
-    return period_in("per " + _plain(heading).rpartition(" ")[2])
+    return period_in("per " + plain(heading).rpartition(" ")[2])
 
 
 def basis_in(title: str) -> str | None:
     """Whether a heading says that its reward is paid `ONCE`, or accrues `PER_TIME`."""
-    found = {basis for basis, pattern in _BASES.items() if pattern.search(_plain(title))}
+    found = {basis for basis, pattern in _BASES.items() if pattern.search(plain(title))}
     found |= {PER_TIME} if period_in(title) else set()
     return found.pop() if len(found) == 1 else None
 

@@ -14,6 +14,7 @@ import numpy as np
 from bellwright.model.spelling import spell
 from bellwright.model.uncertainty import Spread
 from bellwright.runtime.arrays import Index, Vector, positions
+from bellwright.sources.layouts.names import plain
 from bellwright.tables import Sheet
 from bellwright.tables.cells import Column
 from bellwright.tables.grid import HEAD_ROWS
@@ -48,7 +49,7 @@ class Spreads(NamedTuple):
 
 def kind_of(heading: str) -> str | None:
     """Whether a heading mentions a "deviation", a "low" or a "high" end, or a whole "range"."""
-    text = _plain(heading)
+    text = plain(heading)
     return next((kind for kind, pattern in _KINDS.items() if re.search(rf"\b(?:{pattern})\b", text)), None)
 
 
@@ -82,17 +83,13 @@ def _position(sheet: Sheet, heading: str, owner: str) -> int:
     return sheet.columns.index(heading, later if heading in sheet.columns[later:] else 0)
 
 
-def _plain(heading: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", heading[:200]).casefold()))
-
-
 def _owner(heading: str, kind: str, owners: list[str], before: str | None) -> str | None:
     def subject(text: str) -> set[str]:
-        return set(re.sub(rf"\b(?:{_KINDS[kind]}|{_FILLERS})\b", " ", _plain(text)).split())
+        return set(re.sub(rf"\b(?:{_KINDS[kind]}|{_FILLERS})\b", " ", plain(text)).split())
 
     for own in (subject(heading), subject(without_unit(heading))):
         # "Cost low" is not about "cost high".
-        fitting = [name for name in owners if own <= set(_plain(name).split()) and not _is_twin(name, own)]
+        fitting = [name for name in owners if own <= set(plain(name).split()) and not _is_twin(name, own)]
         exact = [name for name in fitting if own and own == subject(without_unit(name))]
         if len(exact) == 1:
             return exact[0]
@@ -138,7 +135,7 @@ def _spread(sheet: Sheet, name: str, column: str, kinds: dict[str, str], problem
         "Give both as amounts, or neither."
         for row in positions(is_outside)[:1]
     ]
-    if _CONFIDENCE.search(text := _plain(heading)):
+    if _CONFIDENCE.search(text := plain(heading)):
         level = next((int(word) for word in text.split() if word in ("80", "90", "99")), 95)
         implied = (high - low) / (2 * NormalDist().inv_cdf(0.5 + level / 200))
         deviation = np.where(np.isnan(deviation), implied, deviation)

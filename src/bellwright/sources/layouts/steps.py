@@ -16,10 +16,10 @@ from bellwright.model.by_step import MOST_STEPS, ByStep, Clock
 from bellwright.model.errors import refuse
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.model.spelling import spell
-from bellwright.runtime.arrays import Index, Vector, mask_of, positions, sums_by
+from bellwright.runtime.arrays import Index, Vector, combined, mask_of, positions, sums_by
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Listing, combined, unit_of
+from bellwright.sources.layouts.listing import Listing, unit_of
 from bellwright.sources.layouts.timing import YEARS
 from bellwright.tables import Sheet
 from bellwright.tables.spelling import key, words

@@ -12,10 +12,10 @@ import numpy as np
 from bellwright.model import NO_ACTION, Labels, ModelError
 from bellwright.model.errors import refuse
 from bellwright.model.objectives import LIKELY_RATE
-from bellwright.runtime.arrays import Index, Mask, Vector, positions, sums_by
+from bellwright.runtime.arrays import Index, Mask, Vector, combined, mask_of, positions, sums_by
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.sources.layouts import names
-from bellwright.sources.layouts.listing import Heading, Listing, combined, unit_of
+from bellwright.sources.layouts.listing import Heading, Listing, unit_of
 from bellwright.sources.layouts.names import Earning, Named, earning_in, refuse_time
 from bellwright.sources.layouts.spreads import SpreadColumns, columns_in, positions_in, read_spreads, spread_columns
 from bellwright.sources.layouts.steps import has_steps, repeating_step, steps_in
@@ -82,6 +82,7 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
         step = sheet.require((), named.step) if named.step else None
     duration = duration_column(sheet, named, sheet.unread(read), are_counts=bool(are_counts))
     read += [step, duration]
+    members = ((name, state[sheet.flags(name)]) for name in sets)
     listing = Listing(
         states=states,
         actions=actions,
@@ -93,8 +94,8 @@ def read_list(sheet: Sheet, named: Named, titles: Sequence[Sequence[Any]]) -> Li
         ends=ends[rows] if ends[rows].any() else None,
         steps=None if step is None else steps_in(body, step),
         step_name=step or "",
-        terminal=_mask(state[resting], len(states)) if resting.any() else None,
-        sets={name[len(names.SET_PREFIX) :].strip(): _mask(state[sheet.flags(name)], len(states)) for name in sets},
+        terminal=mask_of(state[resting], len(states)) if resting.any() else None,
+        sets={name[len(names.SET_PREFIX) :].strip(): mask_of(own[own >= 0], len(states)) for name, own in members},
         start=None if start is None else start_in(sheet, start, state, len(states)),
         discount=None if discount is None else _discount(sheet, discount),
         spreads=read_spreads(body, spreads, {column: earning.name for earning, column in earnings.items()}),
@@ -229,7 +230,7 @@ def _refuse_groups(listing: Listing, sheet: Sheet, column: str, *, may_be_step: 
         return
     else:
         numbers = sample.parse(column).numbers
-        names_successors = combined(successor, value).max() == combined(successor).max()
+        names_successors = combined(successor, value).max() < len(np.unique(successor))
         is_category = np.isnan(numbers).all() and value.min() >= 0 and 2 * len(values) <= len(rows)
         if (numbers % 1 > 0).any() or not (splits_outcomes or (is_category and not names_successors)):
             return
@@ -282,10 +283,6 @@ def _discount(sheet: Sheet, column: str) -> float | None:
             f"{1 / (1 + discount):.6g}.\nIf the next step does count so little, head the column 'discount factor'."
         )
     return discount
-
-
-def _mask(members: Index, n_states: int) -> Mask:
-    return np.bincount(members[members >= 0], minlength=n_states) > 0
 
 
 def _one_each(sheet: Sheet, column: str, owner: Index, count: int, rule: str) -> Vector:
