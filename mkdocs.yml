@@ -64,6 +64,15 @@ nav:
       - soft.md
       - simulation.md
       - pictures.md
+  - Gallery:
+      - gallery/index.md
+      - gallery/cost-effectiveness.md
+      - gallery/reliability.md
+      - gallery/credit.md
+      - gallery/inventory.md
+      - gallery/estimation.md
+      - gallery/customers.md
+      - gallery/five-states.md
   - Scale:
       - performance.md
       - gpu.md

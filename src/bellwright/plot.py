@@ -1,16 +1,24 @@
-"""Pictures of models and results. Each function takes a Matplotlib `Axes` as `ax`, or makes one, and returns it."""
+"""Pictures of models and results. Each function takes a Matplotlib `Axes` as `ax`, or makes one, and returns it.
+
+`units`, where a function has it, names the unit of each reward and of time, as in `{"cost": "$", "time": "year"}`.
+"""
 
 from bellwright.explain.plots import (
     acceptability,
     bounds,
+    choices,
     cohort,
     comparison,
     diagram,
     gap,
     grid,
     line,
+    matrix,
     plane,
+    reach,
+    rewards,
     rounds,
+    schedule,
     sweep,
     tornado,
 )
@@ -18,14 +26,19 @@ from bellwright.explain.plots import (
 __all__ = [
     "acceptability",
     "bounds",
+    "choices",
     "cohort",
     "comparison",
     "diagram",
     "gap",
     "grid",
     "line",
+    "matrix",
     "plane",
+    "reach",
+    "rewards",
     "rounds",
+    "schedule",
     "sweep",
     "tornado",
 ]

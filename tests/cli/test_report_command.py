@@ -5,9 +5,10 @@ import bellwright as bw
 
 def test_a_model_is_compared_with_the_given_policy(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    result = run("report", "maintenance", "--discount", 0.99, "--start", "new", "--policy", "worn=run,poor=run")
+    units = "--units", "cost=$,time=week"
+    result = run("report", "maintenance", "--discount", 0.99, "--start", "new", "--policy", "worn=run,poor=run", *units)
     assert (result.code, result.out) == (0, "")
-    assert "gives 40,634.2" in (tmp_path / "report.html").read_text("utf-8")
+    assert "gives $40,634," in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_a_table_without_probabilities_is_a_log(run, tmp_path):
@@ -25,3 +26,9 @@ def test_a_report_without_matplotlib_names_the_extra(run, tmp_path, monkeypatch)
     result = run("report", "forest", "--discount", 0.9, "--out", tmp_path / "report.html")
     assert result.code == 2
     assert "[plot]" in result.err
+
+
+def test_a_unit_without_a_name_is_refused(run, tmp_path):
+    result = run("report", "forest", "--discount", 0.9, "--units", "$", "--out", tmp_path / "report.html")
+    assert result.code == 2
+    assert "--units takes NAME=UNIT" in result.err

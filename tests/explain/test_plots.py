@@ -48,7 +48,9 @@ def texts(ax):
     def draw(text, renderer):
         original(text, renderer)
         if text.get_visible() and text.get_text().strip():
-            found[text] = text.get_window_extent(renderer)
+            box = text.get_window_extent(renderer)
+            # Slanted labels run side by side though their boxes overlap, so only their ends must be apart.
+            found[text] = box.shrunk(0.05, 0.05).anchored("NE", box) if text.get_rotation() % 90 else box
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Text, "draw", draw)
@@ -167,7 +169,7 @@ def test_a_cohort_follows_a_schedule():
 
 def test_a_sweep_names_its_break_even_points():
     ax = drawn(plot.sweep, sweep(solved("small").model, OBJECTIVE, (500, 2500), action="repair"))
-    assert [text.get_text().split("\n")[0] for text in ax.get_legend().texts] == ["at 1306.1", "at 1879.7"]
+    assert [text.get_text().split("\n")[0] for text in ax.get_legend().texts] == ["at 1,306.1", "at 1,879.7"]
 
 
 def test_the_bars_of_a_comparison_add_up_to_the_gap():
@@ -255,3 +257,43 @@ def test_a_line_shows_the_bias_where_every_state_has_the_same_average():
     ax = drawn(plot.line, bw.solve(bw.from_arrays([[0, 1], [1, 0]], [4, 0]), bw.Average()))
     assert ax.lines[0].get_ydata() == pytest.approx([1, -1])
     assert "bias" in ax.get_ylabel()
+
+
+def test_rates_are_drawn_as_rates_and_over_time():
+    unit = bw.from_rates([[0, 0.002], [30, 0]], states=["up", "down"], start="down")
+    for draw in (plot.diagram, plot.matrix):
+        assert {"0.002", "30", "Rates per hour"} <= {w for w, _ in texts(drawn(draw, unit, units={"time": "hour"}))}
+    assert drawn(plot.cohort, bw.cohort(unit, [0, 0.1, 0.25])).get_xlim() == (0, 0.25)
+    times, shares = drawn(plot.reach, unit, bw.Reach("up", within=0.2)).lines[0].get_data()
+    assert shares == pytest.approx(1 - np.exp(-30 * times), abs=1e-6)
+
+
+def test_each_step_of_a_changing_model_is_drawn_with_its_own_numbers():
+    model = bw.by_step([bw.from_arrays([[[1]], [[1]]], [[step, 1.5]], start=0) for step in range(4)])
+    best = bw.solve(model, bw.Horizon(4))
+    assert drawn(plot.schedule, best).images[0].get_array().tolist() == [[1, 1, 0, 0]]
+    (stairs,) = drawn(plot.rewards, bw.cohort(model, 4, best.policy)).patches
+    assert list(stairs.get_data().values) == [1.5, 1.5, 2, 3]
+
+
+def test_logit_choices_are_drawn_as_probabilities():
+    soft = bw.solve(bw.from_arrays([np.eye(2)] * 2, [[1, 0], [2, 0]]), bw.Discounted(0), temperature=1)
+    assert drawn(plot.choices, soft).lines[0].get_ydata() == pytest.approx(1 / (1 + np.exp([1, 2])))
+
+
+def test_no_line_joins_named_states():
+    names = [first + second for first in "ab" for second in "cdefghij"]
+    ax = drawn(plot.line, bw.evaluate(bw.from_arrays(np.eye(16), np.arange(1, 17), states=names), OBJECTIVE))
+    assert {line.get_linestyle() for line in ax.lines} == {"None"}
+
+
+def test_many_states_are_grouped_by_their_named_part():
+    model = bw.from_function(("ill", 0), None, lambda s: [(0.5, ("ill", min(s[1] + 1, 9))), (0.5, ("well", 0))])
+    assert {text.get_text() for text in drawn(plot.cohort, model, 12).get_legend().texts} == {"ill", "well"}
+
+
+@pytest.mark.parametrize("draw", [plot.diagram, plot.matrix, plot.cohort, plot.line, plot.grid])
+def test_a_batch_is_refused_by_name(draw):
+    batch = bw.from_arrays(np.array([np.eye(2)] * 3), [1, 2], axes="draw,state,next")
+    with pytest.raises(TypeError, match=r"batch\[draw\]"):
+        draw(bw.solve(batch, OBJECTIVE))

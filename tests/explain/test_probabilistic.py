@@ -44,7 +44,8 @@ def test_the_pictures_and_the_report_show_the_strategies(study, tmp_path):
         assert words in [text.get_text() for text in draw(study, ax=figure.Figure().subplots()).get_legend().texts]
     ax = bw.plot.tornado(study, 100_000, most=3, ax=figure.Figure().subplots())
     assert [text.get_text().split()[0] for text in ax.get_yticklabels()] == list(study.tornado(100_000).parameter[:3])
-    study.report(tmp_path / "study.html")
+    study.report(tmp_path / "study.html", units={"cost": "$", "effect": "QALYs"})
+    assert "willingness to pay per QALY" in (tmp_path / "study.html").read_text(encoding="utf-8")
     assert "is never best: B gives" in (tmp_path / "study.html").read_text(encoding="utf-8")
 
 

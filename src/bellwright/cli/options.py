@@ -46,6 +46,17 @@ def fraction(text: str, flag: str) -> float:
         raise bw.ModelError(f"{flag} must be a number or a fraction, such as 0.25 or 1/12, not {text!r}.") from None
 
 
+def read_units(given: list[str] | None) -> dict[str, str]:
+    """From `--units cost=$,time=year`, which may also be repeated."""
+    units = {}
+    for part in (part for text in given or () for part in text.split(",")):
+        name, _, unit = map(str.strip, part.rpartition("="))
+        if not (name and unit):
+            raise bw.ModelError(f"--units takes NAME=UNIT, as in 'cost=$,time=year', not {part!r}.")
+        units[name] = unit
+    return units
+
+
 def _use_threads(count: int | None) -> None:
     if count is not None:
         bw.set_threads(count)
@@ -56,5 +67,8 @@ Order = Annotated[int, typer.Option(metavar="K", min=1, help="Make the last K st
 Seed = Annotated[int | None, typer.Option(metavar="N", min=0, help="Decides the random numbers.")]
 Start = Annotated[
     str | None, option(None, "STATE", "Where it starts: a state, a set, or a table of how many in each state.")
+]
+UnitNames = Annotated[
+    list[str] | None, option(None, "NAME=UNIT", "The page's units of rewards and time, such as 'cost=$,time=year'.")
 ]
 Threads = Annotated[int | None, option(None, "N", "Default: one for each core.", min=1, callback=_use_threads)]

@@ -15,7 +15,7 @@ from bellwright.cli.destination import check_extension
 from bellwright.cli.files import file_and_sheet
 from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.objective_options import ObjectiveOptions, factor
-from bellwright.cli.options import option, stated
+from bellwright.cli.options import UnitNames, option, read_units, stated
 
 if TYPE_CHECKING:
     from bellwright.model import Objective
@@ -71,13 +71,16 @@ class PageOption:
     """A report beside the result."""
 
     report: Annotated[Path | None, option("Output", "FILE", "Also write an HTML page, with the pictures.")] = None
+    units: UnitNames = None
 
     def __post_init__(self) -> None:
         check_extension(self.report, (".html", ".htm"))
+        if read_units(self.units) and self.report is None:
+            raise bw.ModelError("--units are those of the page. Name one with --report.")
 
     def write(self, result: Any) -> None:
         if self.report is not None:
-            result.report(self.report)
+            result.report(self.report, units=read_units(self.units))
             output.wrote(self.report)
 
 

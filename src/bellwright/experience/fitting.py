@@ -32,6 +32,25 @@ ESTIMATED = (
 )
 
 
+class LogNote(str):
+    """`ESTIMATED`, with the log's Markov test. As a note, it passes on to whatever is made of the fitted model."""
+
+    markov_test: Callable[[], MarkovTest]
+
+    def __new__(cls, markov_test: Callable[[], MarkovTest]) -> LogNote:
+        note = super().__new__(cls, ESTIMATED)
+        note.markov_test = markov_test
+        return note
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model that is handed on must not take the raw log with it."""
+        return str, (ESTIMATED,)
+
+
+def log_note(model: Model) -> LogNote | None:
+    return next((note for note in model.notes if isinstance(note, LogNote)), None)
+
+
 def fit(
     log: Any, *, order: int = 1, prior: float = 0.0, unknown: Literal["drop", "stay"] | None = None, **options: Any
 ) -> Fit:
@@ -244,8 +263,8 @@ class Fit:
 
     @cached_property
     def _model(self) -> Model:
-        model = self._counts.model(self.prior, (ESTIMATED, *self.notes))
-        return model.known_to(model.uncertainty and replace(model.uncertainty, markov_test=self._markov_test))
+        estimated = ESTIMATED if self._markov_test is None else LogNote(self._markov_test)
+        return self._counts.model(self.prior, (estimated, *self.notes))
 
     @cached_property
     def _is_seen(self) -> Mask:

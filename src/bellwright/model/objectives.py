@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from bellwright.display.text import counted, label_text
+from bellwright.display.text import counted
 from bellwright.model.counting import check_counting, counting_weights
 from bellwright.model.discounts import (
     LARGEST_RATE,
@@ -446,9 +446,9 @@ class Reach(Objective):
         return None if self.within is None else float(self.within)
 
     def describe(self, model: Model, words: Wording = TERSE) -> str:
-        avoiding = "" if self.avoid is None else f" before {_states_text(model, self.avoid)}"
+        avoiding = "" if self.avoid is None else f" before {_states_text(model, self.avoid, words)}"
         within = "" if self.within is None else f" within {words.length(model, self.within)}"
-        return f"probability of reaching {_states_text(model, self.target)}{avoiding}{within}"
+        return f"probability of reaching {_states_text(model, self.target, words)}{avoiding}{within}"
 
     def value_name(self, model: Model) -> str:
         return "probability"
@@ -476,7 +476,7 @@ class Until(RewardObjective):
         self._keep_own("target")
 
     def describe(self, model: Model, words: Wording = TERSE) -> str:
-        return f"expected {words.reward(model, self.reward)} before reaching {_states_text(model, self.target)}"
+        return f"expected {words.reward(model, self.reward)} before reaching {_states_text(model, self.target, words)}"
 
     def ends(self, model: Model) -> tuple[Mask, Mask]:
         target = mask_over(model.states, self.target, model.sets)
@@ -490,13 +490,13 @@ def _per_step_error(discount: Any) -> ModelError:
     return ModelError("this model has rates, so it has no steps to discount. " + remedy + option + " instead.")
 
 
-def _states_text(model: Model, given: Any) -> str:
+def _states_text(model: Model, given: Any, words: Wording) -> str:
     if isinstance(given, str):
-        return label_text(given)
+        return words.state(given)
     members = np.flatnonzero(mask_over(model.states, given, model.sets))
     if not 0 < len(members) <= NAMED_STATES:
         return f"one of {counted(len(members), 'state')}"
-    return " or ".join(label_text(model.states[member]) for member in members.tolist())
+    return " or ".join(words.state(model.states[member]) for member in members.tolist())
 
 
 def _own_copy(given: Any) -> Any:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bellwright.display.text import label_text
 from bellwright.model.model import Model
+from bellwright.model.wording import TERSE, Wording
 from bellwright.runtime.arrays import Vector
 
 
@@ -15,7 +15,7 @@ def start_weights(model: Model) -> Vector:
     return is_counted / np.count_nonzero(is_counted)
 
 
-def start_phrase(model: Model) -> str:
+def start_phrase(model: Model, words: Wording = TERSE) -> str:
     """What `start_weights` gives, in words."""
     if model.start is None:
         return "averaged over the states"
@@ -23,4 +23,4 @@ def start_phrase(model: Model) -> str:
     if others:
         return "from the start distribution"
     state = model.states[first]
-    return f"from {'' if isinstance(state, str) else 'state '}{label_text(state)}"
+    return f"from {'' if isinstance(state, str) else 'state '}{words.state(state)}"

@@ -1,10 +1,10 @@
-"""What a model's source says about how sure its numbers are. `sensitivity` and the report read it."""
+"""What a model's source says about how sure its numbers are. `sensitivity` reads it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,11 +38,6 @@ class Uncertainty:
     spreads: tuple[Spread, ...] = ()
     is_from_log: bool = False  # so that equal numbers are a coincidence, and not one input that was typed twice
     problems: tuple[str, ...] = ()  # with its spreads, which hold up nothing but an analysis of them
-    markov_test: Callable[[], Any] | None = None  # runs that of the log, if this came from one
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A model that is handed on must not take the raw log with it."""
-        return vars(self) | {"markov_test": None}
 
     def outside(self, exact: Mask, dynamics: Dynamics) -> Uncertainty:
         """From numbers for all states but the `exact` ones, those for all."""

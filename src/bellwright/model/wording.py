@@ -18,6 +18,9 @@ class Wording:
     def reward(self, model: Model, which: RewardLike) -> str:
         return label_text(model.reward_name(which))
 
+    def state(self, label: object) -> str:
+        return label_text(label)
+
     def period(self, model: Model) -> str:
         """What an average is taken per."""
         return "step" if model.time == "steps" else "unit of time"

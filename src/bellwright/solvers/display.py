@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bellwright.display.digits import MOST_DIGITS, at_most, number, proven
+from bellwright.display.digits import at_most, percent, proven
 from bellwright.display.text import (
     SHOWN_ROWS,
     Bounded,
@@ -63,15 +63,13 @@ def decisions(policy: Policy) -> Any:
     return policy.actions if policy.weights is None else _Mixtures(policy)
 
 
-def solution_table(
-    solution: Solution, rows: int = SHOWN_ROWS, *, alternatives: bool = True, digits: int = MOST_DIGITS
-) -> TextTable:
+def solution_table(solution: Solution, rows: int = SHOWN_ROWS, *, alternatives: bool = True) -> TextTable:
     """Each state's action and value, and the best other action with what taking it once would lose."""
     model, policy = solution.model, solution.policy
     columns: dict[str, Any] = {"state": model.states}
     if model.has_choices:
         columns["first action" if isinstance(policy, Schedule) else "action"] = decisions(policy)
-    columns[value_name(solution)] = Bounded(solution.lower, solution.upper, digits)
+    columns[value_name(solution)] = Bounded(solution.lower, solution.upper)
     if alternatives and model.has_choices and solution.lookahead is not None and policy.weights is None:
         shown = [state for part in shown_rows(model.n_states, rows) for state in part]
         actions, loss, error = solution.q_values.shown_runners_up(policy, np.array(shown))
@@ -118,5 +116,5 @@ class _Mixtures:
         shown = taken[np.argsort(-weights[taken], kind="stable")[:MIXED_ACTIONS]].tolist()
         if len(taken) == 1:
             return label_text(model.action_of(shown[0]))
-        parts = [f"{label_text(model.action_of(pair))} {number(100 * weights[pair], 3)}%" for pair in shown]
+        parts = [f"{label_text(model.action_of(pair))} {percent(weights[pair])}" for pair in shown]
         return ", ".join([*parts, "..."] if len(taken) > MIXED_ACTIONS else parts)

@@ -1,7 +1,7 @@
 """`bellwright report`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,7 +11,7 @@ from bellwright.cli.destination import check_extension
 from bellwright.cli.log_options import PANEL, AdviceOptions, LogOptions
 from bellwright.cli.model_options import ModelOptions
 from bellwright.cli.objective_options import ObjectiveOptions
-from bellwright.cli.options import flag, option
+from bellwright.cli.options import UnitNames, flag, option, read_units
 from bellwright.cli.policies import PolicyNames, read_policies
 from bellwright.cli.progress import working
 from bellwright.cli.solver_options import SolverOptions
@@ -21,6 +21,7 @@ def report(
     *,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The page to write.")] = Path("report.html"),
     title: Annotated[str | None, option(None, "TEXT", "The page's heading.")] = None,
+    units: UnitNames = None,
     policy: PolicyNames = None,
     objective: ObjectiveOptions,
     source: ModelOptions,
@@ -33,7 +34,7 @@ def report(
     from bellwright.explain.report.api import EXTENSIONS
 
     check_extension(out, EXTENSIONS)
-    title = title or f"Report on {Path(source.model).name}"
+    page: dict[str, Any] = {"title": title or f"Report on {Path(source.model).name}", "units": read_units(units)}
     model = None if is_log or (layout, advice) != (LogOptions(), AdviceOptions()) else _model_in(source)
     if model is None:
         if source.has_mortality:
@@ -42,11 +43,11 @@ def report(
         goal, keywords = advice.of(log, objective, source.start)
         output.notes(log.notes)
         with working("Weighing the evidence"):
-            bw.report(log, goal, out, policies=policy or None, title=title, **keywords)
+            bw.report(log, goal, out, policies=policy or None, **page, **keywords)
     else:
         goal, policies = objective.of(model), read_policies(policy, model) if policy else None
         with solver.running() as options:
-            bw.report(model, goal, out, policies=policies, title=title, **options)
+            bw.report(model, goal, out, policies=policies, **page, **options)
     output.wrote(out)
 
 

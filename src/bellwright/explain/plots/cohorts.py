@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,8 +15,11 @@ from bellwright.chains import Cohort, distribution
 from bellwright.display.text import counted
 from bellwright.explain.flow import runs_of
 from bellwright.explain.plots import style
+from bellwright.explain.plots.groups import grouping
 from bellwright.explain.plots.layouts import positions_on_line
+from bellwright.explain.units import Units, UnitsLike
 from bellwright.model import Labels, Model, ModelError, Policy, PolicyLike, Schedule
+from bellwright.model.discounts import check_length
 from bellwright.model.errors import check_count
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers import Solution
@@ -32,23 +35,24 @@ STACKED_SHARE = 0.75  # bands are drawn if the states that get a colour hold thi
 @style.picture
 def cohort(
     model: Model | Solution | Cohort,
-    steps: int | None = None,
+    steps: float | None = None,
     policy: PolicyLike = None,
     *,
     start: Any = None,
+    units: UnitsLike = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the share of a cohort in each state over `steps` steps, under `policy` or under a solution's own.
 
     The cohort begins in `start`, a state or a distribution, or else at the model's own start. It is drawn as stacked
     bands if a few states hold most of it, and as a heat map otherwise. It draws on `ax`, or on a new figure, and
-    returns the `Axes`. Raises `ModelError` if the start or the policy is missing. What `bw.cohort` returns, grouped or
-    not, is drawn as it is.
+    returns the `Axes`. Raises `ModelError` if the start or the policy is missing. More than seven states are
+    grouped by the model's sets or by a part. For other groups, pass `bw.cohort(...).grouped(by)`. With rates, `steps`
+    is a time. A solution's horizon is the default.
     """
-    if isinstance(model, Sequence):
-        raise TypeError("a picture shows one draw's cohort, and not a Batch's. Pass batch[draw] or result[draw].")
     title = "Where the cohort is"
     if isinstance(model, Solution):
+        steps = model.objective.time_bound if steps is None else steps
         if model.case is not None and policy is None:
             title += f", under the {model.case}-case policy at the model's own probabilities"
         policy = model.policy if policy is None else policy
@@ -56,43 +60,89 @@ def cohort(
     if isinstance(model, Cohort):
         if not (steps is None and policy is None and start is None):
             raise ModelError("a cohort has its steps, policy and start already. Leave them out.")
-        states, times, shares = model.states, *_sampled(model)
+        course = _sampled(model)
         model = model.model
     else:
-        states, times, shares = model.states, *_followed(model, check_count(steps, "steps"), policy, start)
-    ax, weights = style.axes(ax), shares.mean(axis=0, dtype=np.float64)
+        course = _followed(model, steps, policy, start)
+    words, ax = Units.of(units, model.rewards), style.axes(ax)
+    states, times, shares = course
+    weights = shares.mean(axis=0, dtype=np.float64)
+    line = positions_on_line(model) if states is model.states else None
+    is_scale = len(states) > len(style.COLORS) and (line is not None or style.are_numbers(states))
     are_apart = shares.sum(axis=1).max() < 1 + OVERLAP
-    if are_apart and np.sort(weights)[-len(style.COLORS) :].sum() >= STACKED_SHARE * weights.sum():
+    if are_apart and not is_scale and np.sort(weights)[-len(style.COLORS) :].sum() >= STACKED_SHARE * weights.sum():
         _bands(ax, states, times, shares, weights)
     else:
-        found = positions_on_line(model.at(0)) if states is model.states else None
-        _heat_map(ax, states, np.arange(len(states)) if found is None else found[0], times, shares, weights)
+        _heat_map(ax, states, np.arange(len(states)) if line is None else line[0], times, shares, weights)
     style.title(ax, title)
-    style.plain_numbers(ax.xaxis, whole=True)
-    ax.set_xlabel("step")
+    _time_axis(ax, model, words)
     return ax
 
 
-def _times(steps: int, n_states: int) -> Index:
-    return style.spread(steps + 1, int(np.clip(MOST_NUMBERS // n_states, FEWEST_TIMES, MOST_TIMES)))
+@style.picture
+def rewards(cohort: Cohort, name: str | None = None, *, units: UnitsLike = None, ax: Axes | None = None) -> Axes:
+    """Draw what a cohort earns or costs in each step, undiscounted, of the reward of this `name` or of its only one.
+
+    `cohort` is what `bw.cohort` returns. It draws on `ax`, or on a new figure, and returns the `Axes`.
+    """
+    if not isinstance(cohort, Cohort):
+        raise TypeError(f"this draws what bw.cohort returns, not a {type(cohort).__name__}.")
+    model, ax = cohort.model, style.axes(ax)
+    words, name = Units.of(units, model.rewards), model.reward_name(name)
+    amounts, color = cohort.rewards[name], style.COLORS[model.rewards[name].is_cost]
+    kept = style.spread(len(amounts))
+    if cohort.times is None:
+        ax.stairs(amounts[kept[:-1]], kept, fill=True, alpha=0.75, color=color)
+    else:
+        ax.fill_between(cohort.times[kept], amounts[kept], alpha=0.75, linewidth=0, color=color)
+    ax.margins(x=0)
+    subject = f"{words.reward(model, name)} per {words.period(model)}"
+    style.amount_axis(ax.yaxis, words.reward(model, name), words.unit(model, name))
+    style.title(ax, f"Expected {subject}, undiscounted")
+    _time_axis(ax, model, words)
+    return ax
 
 
-def _sampled(found: Cohort) -> tuple[Index, Any]:
-    times = _times(check_count(len(found.shares) - 1, "a cohort's steps"), len(found.states))
-    return times, found.shares[times]
+class Course(NamedTuple):
+    """The share in each state, or group of states, at some times."""
+
+    states: Labels
+    times: Any
+    shares: Any
 
 
-def _followed(model: Model, steps: int, policy: PolicyLike, start: Any) -> tuple[Index, Any]:
-    """Some times, and the shares at each. Where the model stays the same, the steps between them can be leapt over."""
+def _followed(model: Model, length: Any, policy: PolicyLike, start: Any) -> Course:
+    """Where the model stays the same, the steps between the times that are drawn can be leapt over."""
+    count = int(np.clip(MOST_NUMBERS // model.n_states, FEWEST_TIMES, MOST_TIMES))
+    if length is None:
+        raise ModelError("say for how long to follow the cohort, as in plot.cohort(model, 40).")
+    if model.time != "steps":
+        if not check_length(length, "the time"):
+            raise ModelError("a picture of a cohort needs a time above 0.")
+        return _sampled(chains.cohort(model, np.linspace(0, length, count), policy, start=start))
+    steps = check_count(length, "steps")
     if isinstance(policy, Schedule) and steps > len(policy.steps):
         raise ModelError(f"this policy covers {counted(len(policy.steps), 'step')}, not {steps:,}.")
     if not model.is_stationary:
         return _sampled(chains.cohort(model, steps, policy, start=start))
-    policy, times = policy if isinstance(policy, Schedule) else Policy.of(model, policy), _times(steps, model.n_states)
-    shares = np.empty((len(times), model.n_states), np.float32)
-    for row, now in zip(shares, _evolve(model, policy, start, times), strict=True):
-        row[:] = now
-    return times, shares
+    policy, times = policy if isinstance(policy, Schedule) else Policy.of(model, policy), style.spread(steps + 1, count)
+    groups = grouping(model)
+    shares = [groups.sums(now).astype(np.float32) for now in _evolve(model, policy, start, times)]
+    return Course(groups.labels, times, np.array(shares))
+
+
+def _sampled(found: Cohort) -> Course:
+    kept = style.spread(check_count(len(found.shares) - 1, "a cohort's steps") + 1, MOST_TIMES)
+    times = kept if found.times is None else found.times[kept]
+    if found.states is not found.model.states:
+        return Course(found.states, times, found.shares[kept])
+    groups = grouping(found.model)
+    return Course(groups.labels, times, np.array([groups.sums(found.shares[time]) for time in kept]))
+
+
+def _time_axis(ax: Axes, model: Model, words: Units) -> None:
+    style.plain_numbers(ax.xaxis, whole=model.time == "steps")
+    ax.set_xlabel(style.text(words.time_axis(model), 40))
 
 
 def _evolve(model: Model, policy: Policy, start: Any, times: Index) -> Iterator[Vector]:
@@ -112,7 +162,7 @@ def _bands(ax: Axes, states: Labels, times: Index, shares: Any, weights: Vector)
     groups = style.Groups.of(states, weights)
     bands = [np.bincount(groups.of_code[:-1], row, len(groups.names))[: len(groups.names)] for row in shares]
     areas = ax.stackplot(times, np.transpose(bands), colors=groups.colors, edgecolor="white", linewidth=0.5)
-    style.legend(ax, list(zip(areas, groups.names, strict=True))[::-1], states.kind)
+    style.legend(ax, list(zip(areas, groups.names, strict=True))[::-1], style.text(states.kind))
     ax.set(xlim=(0, times[-1]), ylim=(0, 1), ylabel="share of the cohort")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
@@ -132,4 +182,4 @@ def _heat_map(ax: Axes, states: Labels, places: Index, times: Index, shares: Any
         [tick for tick in (0, 0.01, 0.05, 0.2, 0.5, 1) if tick <= rows.max()] if rows.max() >= 0.05 else [0, rows.max()]
     )
     style.name_ticks(ax, "y", states.take(order).tolist())
-    ax.set_ylabel(states.kind)
+    ax.set_ylabel(style.text(states.kind))

@@ -11,10 +11,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from bellwright.display.digits import number
 from bellwright.explain.plots import style
 from bellwright.explain.plots.sketch import Sketch
-from bellwright.model import Model, ModelError, Policy, PolicyLike, check_model
+from bellwright.explain.units import Units, UnitsLike
+from bellwright.model import Model, ModelError, Policy, PolicyLike, Rows, Schedule, check_model
+from bellwright.model.timed import TimedModel
 from bellwright.solvers import Solution
 
 MOST_STATES = 10  # more do not fit around the ellipse with their names
@@ -26,7 +27,7 @@ class Arrow(NamedTuple):
     source: int  # a position among the states that are shown
     target: int
     action: int
-    probability: float
+    probability: float  # or rate
     is_taken: bool
 
 
@@ -36,19 +37,23 @@ def diagram(
     policy: PolicyLike = None,
     *,
     states: Sequence[Hashable] | None = None,
+    units: UnitsLike = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw states and transitions, coloured by action. With a `policy`, or a solution's own, other actions are faint.
 
     Of a model with more than ten states it shows those nearest to the start, or else up to ten `states`, and of their
-    transitions the 40 likeliest. It draws on `ax`, or on a new figure, and returns the `Axes`.
+    transitions the 40 likeliest. Where they tangle, `matrix` is clearer. It draws on `ax`, or on a new figure, and
+    returns the `Axes`.
     """
     case = None
     if isinstance(model, Solution):
         case = model.case if policy is None else None
         policy = model.policy if policy is None else policy
         model = model.model
-    check_model(model)
+    check_model(model, 0, timed=True)
+    is_first = not model.is_stationary
+    policy, model = policy.at(0) if is_first and isinstance(policy, Schedule) else policy, model.at(0)
     if policy is not None and not (isinstance(policy, Policy) and policy.model is model):
         policy = Policy.of(model, policy)
     marked = policy if model.has_choices else None
@@ -59,7 +64,9 @@ def diagram(
     arrows, ax = every[:MOST_ARROWS], style.axes(ax)
     groups = style.Groups.of_actions(model.actions, np.array([a.action for a in arrows if a.is_taken], np.int64))
     colors = [*groups.colors, style.INK]
-    words = "Transitions" if marked is None else "Transitions under the policy"
+    has_rates, period = model.time == "rates", Units.of(units, model.rewards).period(model)
+    words = f"Rates per {period}" if has_rates else "Transition probabilities"
+    words += " under the policy" * (marked is not None) + ", at first" * is_first
     if case is not None:
         words = f"The model's own transitions, under the {case}-case policy"
     _caption(ax, model, words, groups, arrows, len(shown), len(every))
@@ -73,9 +80,9 @@ def diagram(
     drawn = Counter[tuple[int, int]]()
     for arrow in arrows:
         color = colors[groups.of_code[arrow.action]] if arrow.is_taken else None
-        sketch.add_arrow(arrow.source, arrow.target, drawn[arrow[:2]], color, arrow.probability)
+        sketch.add_arrow(arrow.source, arrow.target, drawn[arrow[:2]], color, 0.3 if has_rates else arrow.probability)
         drawn[arrow[:2]] += 1
-    sketch.add_labels([number(arrow.probability, 3) if arrow.is_taken else "" for arrow in arrows])
+    sketch.add_labels([style.numeral(arrow.probability) if arrow.is_taken else "" for arrow in arrows])
     return ax
 
 
@@ -106,9 +113,14 @@ def _pairs(model: Model, policy: Policy | None, state: int) -> dict[int, bool]:
     return dict.fromkeys(taken, True) | {pair: False for pair in pairs[:MOST_PAIRS] if pair not in taken}
 
 
+def numbered_rows(model: Model) -> Rows:
+    """The transitions with the numbers that the user gave: probabilities or rates."""
+    return model.rate_rows() if isinstance(model, TimedModel) and model.time == "rates" else model.transitions.rows
+
+
 def _outcomes(model: Model, pair: int) -> Counter[int]:
-    rows = model.dynamics.rows
-    entries = slice(*rows.offsets[model.dynamics.pair_row[pair] :][:2])
+    rows = numbered_rows(model)
+    entries = slice(*rows.offsets[model.transitions.pair_row[pair] :][:2])
     successors, merged = np.unique(rows.successors[entries], return_inverse=True)
     return Counter(dict(zip(successors.tolist(), np.bincount(merged, rows.probabilities[entries]), strict=True)))
 
@@ -134,7 +146,7 @@ def _arrows(model: Model, policy: Policy | None, shown: list[int]) -> list[Arrow
             outcomes = _outcomes(model, pair)
             for target, successor in enumerate(shown):
                 # One faint arrow stands for all the actions that are not taken.
-                if successor in outcomes and (is_taken or target not in reached):
+                if outcomes[successor] and (is_taken or target not in reached):
                     arrows.append(Arrow(source, target, int(model.pair_action[pair]), outcomes[successor], is_taken))
                     reached.add(target)
     arrows.sort(key=lambda arrow: (not arrow.is_taken, -arrow.probability))

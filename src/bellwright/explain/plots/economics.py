@@ -14,6 +14,7 @@ from bellwright.display.text import counted, label_text
 from bellwright.explain.plots import style
 from bellwright.explain.probabilistic import Sensitivity
 from bellwright.explain.strategies import CostEffectiveness
+from bellwright.explain.units import UnitsLike, per
 from bellwright.model.errors import check_count
 
 MOST_DOTS = 1_000  # of each strategy: more only darken the cloud
@@ -22,7 +23,7 @@ DASHES = ("-", "--", "-.", ":")
 
 
 @style.picture
-def plane(result: CostEffectiveness | Sensitivity, *, ax: Axes | None = None) -> Axes:
+def plane(result: CostEffectiveness | Sensitivity, *, units: UnitsLike = None, ax: Axes | None = None) -> Axes:
     """Draw the cost-effectiveness plane: each strategy's cost against its effect, and the frontier with its ICERs.
 
     `result` is what `cost_effectiveness` or `sensitivity` returns. Dominated strategies are hollow, and draws make a
@@ -30,7 +31,7 @@ def plane(result: CostEffectiveness | Sensitivity, *, ax: Axes | None = None) ->
     """
     analysis, ax = _economics(result), style.axes(ax)
     table, outcomes = analysis.table(), analysis._outcomes
-    cost, effect = outcomes.quantities
+    (cost, effect), (paid, gained) = outcomes.quantities, outcomes.measures(units)
     frontier, entries = table[~table["dominated"]], list[tuple[Artist, str]]()
     (line,) = ax.plot(frontier["effect"], frontier["cost"], color=style.INK, linewidth=1.2, zorder=2)
     for row in table.itertuples():
@@ -44,13 +45,13 @@ def plane(result: CostEffectiveness | Sensitivity, *, ax: Axes | None = None) ->
         )
         (mark,) = ax.plot(row.effect, row.cost, marker, markersize=8, zorder=3, **fill)
         status = (
-            "dominated" if row.dominated else "cheapest" if np.isnan(row.icer) else f"ICER {style.numeral(row.icer)}"
+            "dominated" if row.dominated else "cheapest" if np.isnan(row.icer) else f"ICER {paid.unit.amount(row.icer)}"
         )
         if len(table) <= MOST_NAMED or not row.dominated:
-            entries.append((mark, f"{style.text(row.strategy)}: {status}"))
+            entries.append((mark, f"{style.text(row.strategy)}: {style.text(status, 40)}"))
     style.legend(ax, [*entries[:MOST_NAMED][::-1], (line, "frontier")])
-    style.plain_numbers(ax.xaxis, ax.yaxis)
-    ax.set(xlabel="effect" if effect.sign > 0 else "effect (less is better)", ylabel="cost")
+    style.amount_axis(ax.xaxis, gained.name + ", of which less is better" * (effect.sign < 0), gained.unit)
+    style.amount_axis(ax.yaxis, paid.name, paid.unit)
     names = ", ".join(label_text(name, style.LABEL_LENGTH) for name in analysis.frontier)
     style.title(ax, f"On the frontier: {names}")
     if analysis.n_draws > 1:
@@ -59,7 +60,9 @@ def plane(result: CostEffectiveness | Sensitivity, *, ax: Axes | None = None) ->
 
 
 @style.picture
-def acceptability(result: CostEffectiveness | Sensitivity, thresholds: Any = None, *, ax: Axes | None = None) -> Axes:
+def acceptability(
+    result: CostEffectiveness | Sensitivity, thresholds: Any = None, *, units: UnitsLike = None, ax: Axes | None = None
+) -> Axes:
     """Draw the acceptability curves: how likely each strategy is to be best, by the willingness to pay.
 
     `result` is what `sensitivity` returns, or `cost_effectiveness` of batches. A band marks the strategy that is best
@@ -80,13 +83,14 @@ def acceptability(result: CostEffectiveness | Sensitivity, thresholds: Any = Non
     bands = ax.plot(prices, np.where(is_best, shares, np.nan), color=style.PALE, linewidth=8, zorder=1)
     switches = [at for at in analysis.switches()["threshold"] if prices.min() <= at <= prices.max()]
     lines = [ax.axvline(at, color=style.GREY, linewidth=0.8, zorder=0) for at in switches]
-    words = "\n".join(["switches at", *map(style.numeral, switches[:MOST_NAMED])])
+    words = "the best changes"
     style.legend(ax, [*entries[:MOST_NAMED], (bands[0], "best on average"), *((line, words) for line in lines[:1])])
-    style.plain_numbers(ax.xaxis)
+    paid, gained = analysis._outcomes.measures(units)
+    style.amount_axis(ax.xaxis, f"willingness to pay {per(gained.unit, 'unit of effect')}", paid.unit)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(ylim=(-0.03, 1.03), xlabel="willingness to pay for one unit of effect", ylabel="chance of being best")
+    ax.set(ylim=(-0.03, 1.03), ylabel="chance of being best")
     ax.margins(x=0)
-    style.title(ax, f"Cost-effectiveness acceptability, from {counted(analysis.n_draws, 'draw')}")
+    style.title(ax, f"Acceptability curves, from {counted(analysis.n_draws, 'draw')}")
     return ax
 
 
@@ -97,6 +101,7 @@ def tornado(
     strategies: tuple[Any, Any] | None = None,
     *,
     most: int = 10,
+    units: UnitsLike = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a bar for each of the `most` inputs that move the result furthest, each alone over its range.
@@ -124,21 +129,23 @@ def tornado(
     ranges = (
         f"{style.numeral(low)} to {style.numeral(high)}" for low, high in zip(table["low"], table["high"], strict=True)
     )
-    labels = [f"{style.text(name, 26)} ({ends})" for name, ends in zip(table["parameter"], ranges, strict=True)]
-    ax.set_yticks(rows, labels, fontsize=style.SMALL_TEXT)
+    labels = [f"{style.text(name, 26)}\n{ends}" for name, ends in zip(table["parameter"], ranges, strict=True)]
+    ax.set_yticks(rows, labels, fontsize=style.SMALL_TEXT - 1, linespacing=1.2)
     ax.set_ylim(max(len(rows), 3) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_visible(False)
-    style.plain_numbers(ax.xaxis)
     style.legend(ax, entries)
-    ax.set_xlabel(style.text(whole.attrs["measured"], 60))
+    measures = result._base_case.measures(units)
+    style.amount_axis(ax.xaxis, whole.attrs["measured"], measures[0].unit)
     price = result.threshold if threshold is None else threshold
     subject = (
         "Each input alone"
         if len(table) == len(whole)
         else f"The {len(table)} inputs of {len(whole):,} that matter most"
     )
-    style.title(ax, subject if price is None else f"{subject}, at {style.numeral(price)} for a unit of effect")
+    if price is not None:
+        subject += f", at {measures[0].unit.amount(price)} {per(measures[-1].unit, 'unit of effect')}"
+    style.title(ax, subject)
     return ax
 
 

@@ -10,16 +10,16 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.colors import ListedColormap
 from matplotlib.image import AxesImage
-from matplotlib.patches import Patch, Rectangle
+from matplotlib.patches import Rectangle
 
 from bellwright.explain.plots import style
 from bellwright.explain.plots.layouts import Grid, directions, find_grid
-from bellwright.explain.plots.marks import mark_cells
+from bellwright.explain.plots.lines import BIAS, telling_bias
+from bellwright.explain.plots.marks import mark_amounts, mark_cells
 from bellwright.explain.plots.traces import shown_rounds, traced_round
+from bellwright.explain.units import Measure, UnitsLike
 from bellwright.model import Model, ModelError
-from bellwright.runtime.arrays import Index
 from bellwright.solvers import Solution
-from bellwright.solvers.display import objective_text, value_name
 
 MOST_PIXELS = 1_000  # along a side of the image
 MOST_FADED = 2_000  # cells
@@ -33,15 +33,16 @@ def grid(
     solution: Solution,
     *,
     shape: tuple[int, int] | None = None,
-    at: Mapping[str, int] | None = None,
+    at: Mapping[str, Any] | None = None,
     color: Literal["value", "action"] = "value",
     round: int | Literal["all"] | None = None,
+    units: UnitsLike = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw values as colours on a grid, with an arrow for each action that is a move and its name for any other.
 
     States are pairs such as `(row, column)`, or are numbered row by row as in Gymnasium, where `shape` is found from
-    the transitions unless it is given as `(rows, columns)`. Of a `Grid` with more parts, `at={"day": 0}` fixes all but
+    the transitions unless it is given as `(rows, columns)`. Of states with more parts, `at={"day": 0}` fixes all but
     two. Other states raise `ModelError`. `color="action"` shows the policy's regions instead. `round` picks a round of
     a solve with `trace=True`, counted from 1, and `"all"` draws up to eight side by side. All rounds have one colour
     scale. It draws on `ax`, or on a new figure, and returns the `Axes`.
@@ -50,22 +51,24 @@ def grid(
     if (cells := find_grid(model, shape, at)) is None:
         raise ModelError(
             "these states are not on a grid: they need two parts each, or pass shape=(rows, columns). "
-            "Fix any further parts of a Grid with at={name: level}."
+            "Fix any further parts with at={name: level}."
         )
     if color not in ("value", "action"):
         raise ModelError(f"color must be 'value' or 'action', not {color!r}.")
     if round == "all" and color == "action":
         raise ModelError("round='all' draws values with their actions. For color='action', pick one round.")
-    subject = f"{'best action for the ' * (color == 'action')}{objective_text(solution)}"
+    measure = Measure.of(solution, units)
+    subject = f"{'best action for the ' * (color == 'action')}{measure.phrase}"
+    subject += "".join(f", {name} = {level}" for name, level in (at or {}).items()).replace(",", ", where", 1)
     if round == "all":
-        return _panels(ax, solution, cells, subject)
+        return _panels(ax, solution, measure, cells, subject)
     ax = style.axes(ax)
     style.title(ax, subject if round is None else f"{subject}, round {round}")
-    _draw(ax, solution, cells, color, round)
+    _draw(ax, solution, measure, cells, color, round)
     return ax
 
 
-def _panels(ax: Axes | None, solution: Solution, cells: Grid, subject: str) -> Axes:
+def _panels(ax: Axes | None, solution: Solution, measure: Measure, cells: Grid, subject: str) -> Axes:
     numbers = shown_rounds(solution).tolist()
     across = len(numbers) if len(numbers) <= PANELS_ACROSS else -(-len(numbers) // 2)
     down = -(-len(numbers) // across)
@@ -79,29 +82,38 @@ def _panels(ax: Axes | None, solution: Solution, cells: Grid, subject: str) -> A
         panel = ax.inset_axes(((column + 0.1) * width, 1 - (row + 0.9) / down, 0.86 * width, 0.78 / down))
         panel.set_in_layout(False)
         style.title(panel, f"round {number}")
-        _draw(panel, solution, cells, "value", number, has_key=i == across - 1)
+        _draw(panel, solution, measure, cells, "value", number, has_key=i == across - 1)
     return ax
 
 
-def _draw(ax: Axes, solution: Solution, cells: Grid, color: str, round: int | None, has_key: bool = True) -> None:
+def _draw(
+    ax: Axes, solution: Solution, measure: Measure, cells: Grid, color: str, round: int | None, has_key: bool = True
+) -> None:
     model, shown = solution.model, solution if round is None else traced_round(solution, round)
     codes, moves = style.action_codes(shown.policy), directions(model, cells)
+    values, heading = shown.values, measure.heading
+    if round is None and (bias := telling_bias(solution)) is not None:
+        values, heading = bias, measure.unit.heading(BIAS)
     # Maps are read from the top, and quantities from the bottom.
-    is_map = moves is not None or not model.has_choices
+    is_map = moves is not None or not (model.has_choices or cells.names)
     if cells.names:
         ax.set(ylabel=style.text(cells.names[0]), xlabel=style.text(cells.names[1]))
     if color == "action":
-        _paint_actions(ax, cells, model, codes, is_map)
+        numbers, colors, limits, groups = style.action_colors(model.actions, np.where(cells.row >= 0, codes, -1))
+        image = _paint(ax, cells, cells.image(numbers), is_map, colors, **limits)
+        style.action_key(ax, image, groups)
     else:
         scale = {} if round is None else _scale_of_rounds(solution)
-        image = _paint(ax, cells, cells.image(shown.values), is_map, style.SCALE, **scale)
+        image = _paint(ax, cells, cells.image(values), is_map, style.SCALE, **scale)
         if has_key:
-            _color_bar(ax, image, value_name(solution))
+            style.color_bar(ax, image, heading)
     if moves is not None:
         _fade_unentered(ax, cells, model)
     _frame(ax, cells)
     if color == "value":
-        mark_cells(ax, image, cells, model, shown.values, codes, moves)
+        mark_cells(ax, image, cells, model, values, codes, moves)
+    elif groups is None:
+        mark_amounts(ax, image, cells.image(numbers))
 
 
 def _scale_of_rounds(solution: Solution) -> dict[str, float]:
@@ -118,31 +130,13 @@ def _paint(ax: Axes, cells: Grid, numbers: Any, is_map: bool, colors: Any, **sca
     look: dict[str, Any] = {
         "origin": "upper" if is_map else "lower",
         "extent": (-0.5, width - 0.5, *rows),
-        "aspect": "equal" if max(height / width, width / height) <= SQUAREST else "auto",
+        "aspect": "equal" if max(height / width, width / height) <= (SQUAREST if is_map else 1.5) else "auto",
     }
     ax.set_facecolor(style.PALE)  # walls
     if (infinite := np.isinf(pixels)).any():
         ax.imshow(np.where(infinite, 1, np.nan), ListedColormap([style.COLORS[5]]), interpolation="nearest", **look)
         style.footnote(ax, "orange: infinite")
     return ax.imshow(np.where(infinite, np.nan, pixels), colors, interpolation="nearest", **look | scale)
-
-
-def _paint_actions(ax: Axes, cells: Grid, model: Model, codes: Index, is_map: bool) -> None:
-    groups = style.Groups.of_actions(model.actions, codes)
-    if len(groups.names) > len(style.COLORS) and style.are_numbers(model.actions):
-        amounts = np.append(np.array(model.actions[:], np.float64), np.nan)[codes]
-        _color_bar(ax, _paint(ax, cells, cells.image(amounts), is_map, "cividis"), "action")
-        return
-    numbers = cells.image(np.where(codes < 0, np.nan, groups.of_code[codes]))
-    colors = groups.colors or [style.PALE]
-    _paint(ax, cells, numbers, is_map, ListedColormap(colors), vmin=-0.5, vmax=len(colors) - 0.5)
-    style.legend(ax, [(Patch(color=c), name) for c, name in zip(groups.colors, groups.names, strict=True)], "action")
-
-
-def _color_bar(ax: Axes, image: AxesImage, name: str) -> None:
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.04, 1)), label=style.text(name))
-    bar.outline.set_visible(False)
-    style.plain_numbers(bar.ax.yaxis)
 
 
 def _frame(ax: Axes, cells: Grid) -> None:
@@ -156,7 +150,7 @@ def _frame(ax: Axes, cells: Grid) -> None:
 def _fade_unentered(ax: Axes, cells: Grid, model: Model) -> None:
     """A cell that no move ends in, such as a cliff, would otherwise look like any other."""
     is_entered = np.zeros(model.n_states, np.bool_) if model.start is None else model.start > 0
-    is_entered[model.dynamics.rows.successors] = True
+    is_entered[model.at(0).transitions.rows.successors] = True
     if 0 < len(states := np.flatnonzero(~is_entered & (cells.row >= 0))) <= MOST_FADED:
         squares = [
             Rectangle((x - 0.5, y - 0.5), 1, 1) for x, y in zip(cells.column[states], cells.row[states], strict=True)

@@ -19,8 +19,17 @@ SAMPLED_ENTRIES = 2_000_000
 CELLS_PER_STATE = 50  # a grid that is emptier than this shows nothing
 LOCAL_SHARE = 0.8  # of the probability must go to neighbouring cells for numbered states to be taken for a grid
 LEAST_DRIFT = 0.12  # cells a step; an action that moves less on average has no direction
+UNNAMED = "part {}"  # of a plain tuple, counted from 1
 _PAIR = re.compile(r"\(\s*([^,()]+?)\s*,\s*([^,()]+?)\s*\)")
 _NUMBERED = re.compile(r"(\D*?)(-?\d+(?:\.\d+)?)(\D*)")
+
+
+class Part(NamedTuple):
+    """One part of each state, as a position in `labels`, or -1 for a state that has no parts."""
+
+    name: str
+    levels: Index
+    labels: Sequence[Any]
 
 
 class Grid(NamedTuple):
@@ -63,33 +72,55 @@ def positions_on_line(model: Model) -> tuple[Vector, str] | None:
     return (numbers, name) if np.isfinite(numbers[: len(labels)]).all() else None
 
 
-def find_grid(model: Model, shape: tuple[int, int] | None = None, at: Mapping[str, int] | None = None) -> Grid | None:
+def parts_of(model: Model) -> list[Part]:
+    """The parts of states that are those of a `Grid`, tuples, dataclasses or spelled pairs. Others have none."""
+    if levels := model.states.parts(np.arange(model.n_states)):
+        return [Part(name, part, range(part.max() + 1)) for name, part in levels.items()]
+    named = {} if model.states.are_numbers else _columns(_placed(model))
+    return [Part(name, *_ranked(part, model.n_states)) for name, part in named.items()]
+
+
+def find_grid(model: Model, shape: tuple[int, int] | None = None, at: Mapping[str, Any] | None = None) -> Grid | None:
     """The grid of states that have two parts besides those fixed `at` a level, or of numbered ones that go by rows."""
-    if shape is None and len(plane := model.states.plane(at or {})) == 2:
-        (row_name, row), (column_name, column) = plane.items()
-        return Grid(row, column, range(row.max() + 1), range(column.max() + 1), (row_name, column_name))
+    if shape is None and ((parts := parts_of(model)) or at):
+        return _plane(parts, at or {})
     labels = _placed(model)
     if shape is not None:
         if min(shape) < 1 or shape[0] * shape[1] not in (len(labels), model.n_states):
             raise ModelError(f"shape={shape} does not have a cell for each of the {len(labels):,} states.")
         return _row_by_row(model, *shape)
-    if (parts := _two_parts(labels)) is None:
-        width = _width(model, len(labels)) if are_numbers(labels) else None
-        return None if width is None else _row_by_row(model, len(labels) // width, width)
-    (rows, row_labels), (columns, column_labels) = (_ranked(part, model.n_states) for part in parts[:2])
-    if len(row_labels) * len(column_labels) > CELLS_PER_STATE * model.n_states:
+    width = _width(model, len(labels)) if are_numbers(labels) and model.at(0).is_stored else None
+    return None if width is None else _row_by_row(model, len(labels) // width, width)
+
+
+def _plane(parts: list[Part], at: Mapping[str, Any]) -> Grid | None:
+    by_name = {part.name: part for part in parts}
+    for name, level in at.items():
+        if name not in by_name or level not in by_name[name].labels:
+            raise ModelError(f"no state has {name}={level!r}. The parts of a state are {list(by_name)} here.")
+    if len(free := [part for part in parts if part.name not in at]) != 2:
         return None
-    return Grid(rows, columns, row_labels, column_labels, parts[2])
+    rows, columns = free
+    if len(rows.labels) * len(columns.labels) > CELLS_PER_STATE * len(rows.levels):
+        return None
+    is_kept = rows.levels >= 0
+    for name, level in at.items():
+        is_kept &= by_name[name].levels == by_name[name].labels.index(level)
+    if not is_kept.any():
+        raise ModelError(f"no state has {', '.join(f'{name}={level!r}' for name, level in at.items())}.")
+    names = None if not at and rows.name == UNNAMED.format(1) else (rows.name, columns.name)
+    row, column = (np.where(is_kept, part.levels, -1) for part in free)
+    return Grid(row, column, rows.labels, columns.labels, names)
 
 
 def directions(model: Model, grid: Grid) -> Vector | None:
     """The step in rows and columns that each action stands for, if the actions are moves."""
-    if not 2 <= len(model.actions) <= 9:
+    if not (2 <= len(model.actions) <= 9 and model.at(0).is_stored):
         return None
     state, action, successor, probability = _sample(model)
     step = np.stack([grid.row[successor] - grid.row[state], grid.column[successor] - grid.column[state]])
     # Walls and jumps, such as a fall from a cliff, say nothing about an action's direction.
-    counts = (action >= 0) & (grid.row[successor] >= 0) & (np.abs(step).max(axis=0) == 1)
+    counts = (action >= 0) & (grid.row[state] >= 0) & (grid.row[successor] >= 0) & (np.abs(step).max(axis=0) == 1)
     totals = [np.bincount(action[counts], (probability * part)[counts], len(model.actions)) for part in (*step, 1)]
     drift = np.stack(totals[:2], axis=1) / np.maximum(totals[2], 1e-300)[:, None]
     length = np.hypot(*drift.T)
@@ -129,7 +160,8 @@ def _width(model: Model, cells: int) -> int | None:
 
 def _sample(model: Model) -> tuple[Index, Index, Index, Vector]:
     """The state, action, successor and probability of some transitions."""
-    dynamics = model.dynamics
+    model = model.at(0)
+    dynamics = model.transitions
     count = min(SAMPLED_PAIRS, max(SAMPLED_ENTRIES // dynamics.longest_row, 1))
     is_small = model.n_pairs <= count
     pairs = spread(model.n_pairs, count) if is_small else np.random.default_rng(0).integers(model.n_pairs, size=count)
@@ -138,19 +170,20 @@ def _sample(model: Model) -> tuple[Index, Index, Index, Vector]:
     return dynamics.pair_state[pair], model.pair_action[pair], rows.successors, rows.probabilities
 
 
-def _two_parts(labels: Sequence[Any]) -> tuple[list[Any], list[Any], tuple[str, str] | None] | None:
+def _columns(labels: Sequence[Any]) -> dict[str, list[Any]]:
+    """Each part of these labels by its name."""
     first = labels[0]
-    names: Any = getattr(first, "_fields", None)
     if len(set(map(type, labels))) > 1:
-        return None
-    if is_dataclass(first) and len(names := tuple(field.name for field in fields(first))) == 2:
-        return list(map(attrgetter(names[0]), labels)), list(map(attrgetter(names[1]), labels)), names
-    if isinstance(first, tuple) and set(map(len, labels)) == {2}:
-        return list(map(itemgetter(0), labels)), list(map(itemgetter(1), labels)), names
+        return {}
+    if is_dataclass(first):
+        return {field.name: list(map(attrgetter(field.name), labels)) for field in fields(first)}
+    if isinstance(first, tuple) and len(set(map(len, labels))) == 1:
+        names = getattr(first, "_fields", [UNNAMED.format(i + 1) for i in range(len(first))])
+        return {name: list(map(itemgetter(i), labels)) for i, name in enumerate(names)}
     # A table spells a pair out.
     if isinstance(first, str) and _PAIR.fullmatch(first) and all(found := list(map(_PAIR.fullmatch, labels))):
-        return _unspelled([one[1] for one in found if one]), _unspelled([one[2] for one in found if one]), None
-    return None
+        return {UNNAMED.format(i): _unspelled([one[i] for one in found if one]) for i in (1, 2)}
+    return {}
 
 
 def _unspelled(part: list[str]) -> list[Any]:

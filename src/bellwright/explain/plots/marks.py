@@ -54,11 +54,24 @@ def mark_cells(
             _shapes(ax, x, y + up, groups, codes, side)
 
 
+def mark_amounts(ax: Axes, image: AxesImage, amounts: Any) -> None:
+    """Write each cell's number into it, if there is room."""
+    size = np.array(style.settled_points(ax))[::-1] / amounts.shape
+    if size.min() < SMALLEST_TEXT:
+        return
+    y, x = np.nonzero(~np.isnan(amounts))
+    numerals = [style.numeral(amount) for amount in amounts[y, x].tolist()]
+    if (font := _write_size(numerals, size, 1.2)) >= SMALLEST_TEXT:
+        _write(ax, x, y, numerals, np.where(np.asarray(image.norm(amounts[y, x])) > LIGHT, style.INK, "white"), font)
+
+
 def _end_names(model: Model, states: Index) -> list[str]:
     """The mark that each exit has on its map, or else what arriving there pays, which tells a goal from a hole."""
-    pays, rows = np.zeros(model.n_states), model.dynamics.rows
-    if len(model.rewards) == 1 and (per_entry := model.reward().per_entry) is not None:
-        arriving = rows.probabilities * ~model.terminal[model.dynamics.pair_state[owners(rows.offsets)]]
+    model = model.at(0)
+    pays = np.zeros(model.n_states)
+    if model.is_stored and len(model.rewards) == 1 and (per_entry := model.reward().per_entry) is not None:
+        rows = model.transitions.rows
+        arriving = rows.probabilities * ~model.terminal[model.transitions.pair_state[owners(rows.offsets)]]
         total, weight = (np.bincount(rows.successors, one, len(pays)) for one in (arriving * per_entry, arriving))
         np.divide(total, weight, out=pays, where=weight > 0)
     names = []

@@ -96,14 +96,16 @@ def rounds(solution: Solution, *, ax: Axes | None = None) -> Axes:
     figure, and returns the `Axes`.
     """
     trace, ax = _trace(solution), style.axes(ax)
-    states, x = along_states(ax, solution.model)
+    states, x, is_ordered = along_states(ax, solution.model)
     states, x = states[kept := style.spread(len(states))], x[kept]
     shown = shown_rounds(solution) - 1
     changes = [None, *(trace[i].policy.choice != trace[last].policy.choice for last, i in pairwise(shown))]
     entries: list[tuple[Artist, str]] = []
     for i, changed, shade in zip(shown.tolist(), changes, np.linspace(0, 0.9, len(shown))[::-1], strict=True):
         color, values, name = mpl.colormaps[style.SCALE](shade), trace[i].values[states], str(i + 1)
-        (curve,) = ax.plot(x, values, color=color, linewidth=1.5 if len(x) <= MOST_MARKERS else 0.7)
+        (curve,) = ax.plot(
+            x, values, "-" if is_ordered else "_", color=color, linewidth=1.5 if len(x) <= MOST_MARKERS else 0.7
+        )
         if changed is not None and solution.model.has_choices:
             size = 6 if len(x) <= MOST_MARKERS / 2 else 2
             ax.plot(x[changed[states]], values[changed[states]], "o", color=color, markersize=size)

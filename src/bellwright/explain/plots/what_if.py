@@ -8,13 +8,13 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from bellwright.display.digits import number
+from bellwright.display.digits import grouped, number, percent_digits
 from bellwright.display.text import counted, label_text
 from bellwright.explain.comparison.result import chosen_name, costliest
 from bellwright.explain.plots import style
 from bellwright.explain.sweeps.result import changed
+from bellwright.explain.units import Measure, Unit, Units, UnitsLike
 from bellwright.model.start import start_phrase
-from bellwright.solvers.display import value_name
 
 if TYPE_CHECKING:
     from bellwright.explain import BreakEven, Comparison, Sweep
@@ -26,7 +26,7 @@ NAMED_CHANGES = 2  # at each of them
 
 
 @style.picture
-def comparison(result: Comparison, name: str | None = None, *, ax: Axes | None = None) -> Axes:
+def comparison(result: Comparison, name: str | None = None, *, units: UnitsLike = None, ax: Axes | None = None) -> Axes:
     """Draw a bar for each of the eight states that account for most of a policy's gap to the best.
 
     `result` is what `compare` returns, and `name` picks one of its policies if there are several. It draws on `ax`, or
@@ -34,6 +34,8 @@ def comparison(result: Comparison, name: str | None = None, *, ax: Axes | None =
     """
     name = chosen_name(result, name)
     alternative, ax = result.alternatives[name], style.axes(ax)
+    measure = Measure.of(result.best, units)
+    amount_text = measure.unit.amount
     policy = f"the policy \u201c{label_text(name, 30)}\u201d"
     if not alternative.differs.any():
         style.title(ax, f"{policy} is the best")
@@ -43,21 +45,22 @@ def comparison(result: Comparison, name: str | None = None, *, ax: Axes | None =
     if alternative.solution.policy.weights is not None:
         top["action"] = [old if len(old) <= LONGEST_MIX or "%" not in old else "a mix" for old in top["action"]]
     words = [
-        f"{style.text(state, 24)}:  {style.numeral(amount)}  ({style.text(old, LONGEST_MIX)} \u2192 {style.text(new)})"
+        f"{style.text(state, 24)}:  {style.text(amount_text(amount), 40)}  "
+        f"({style.text(old, LONGEST_MIX)} \u2192 {style.text(new)})"
         for state, amount, old, new in zip(top["state"], top["loses"], top["action"], top["best action"], strict=True)
     ]
     style.bars(ax, top["loses"], style.COLORS[0], words)
-    label = f"{value_name(result.best)} that the state accounts for"
+    label = style.text(f"{measure.heading} that the state accounts for", 80)
     if others := int(np.count_nonzero(alternative.differs)) - len(words):
         rest = np.sort(alternative.contributions)[: -len(words)].sum()
         label += f"\n({counted(others, 'other state')}: {style.numeral(rest)})"
     ax.set_xlabel(label)
-    style.title(ax, f"Where {policy} loses {style.numeral(alternative.gap, 4)} to the best")
+    style.title(ax, f"Where {policy} loses {amount_text(alternative.gap)} to the best")
     return ax
 
 
 @style.picture
-def sweep(result: Sweep, *, ax: Axes | None = None) -> Axes:
+def sweep(result: Sweep, *, units: UnitsLike = None, ax: Axes | None = None) -> Axes:
     """Draw the best value from the start along a parameter, with the break-even points at which the policy changes.
 
     `result` is what `sweep` returns. Ranges whose changes were not located are shaded. It draws on `ax`, or on a new
@@ -82,15 +85,19 @@ def sweep(result: Sweep, *, ax: Axes | None = None) -> Axes:
     style.legend(ax, entries, "the best policy changes")
     style.plain_numbers(ax.xaxis, ax.yaxis)
     ax.set_xlabel(style.text(result.name, 40))
-    start = start_phrase(result.segments[0].policy.model)
-    ax.set_ylabel(f"{'lowest cost' if result.minimize else 'highest value'}, {style.text(start, 28)}")
+    model = result.segments[0].policy.model
+    named = set(Units.of(units, model.rewards).rewards.values())
+    heading = Unit(named.pop() if len(named) == 1 else "").heading(
+        "lowest cost" if result.minimize else "highest value"
+    )
+    ax.set_ylabel(f"{style.text(heading, 40)}, {style.text(start_phrase(model), 28)}")
     outcome = counted(len(result.break_evens), "break-even point") if entries else "one policy is best throughout"
     style.title(ax, f"Varying the {label_text(result.name, 30)}: {'at least ' * bool(crowded)}{outcome}")
     return ax
 
 
 def _words(one: BreakEven) -> str:
-    lines = [f"at {number(one.at, 5)}"]
+    lines = [f"at {grouped(number(one.at, percent_digits(one.at, 5)))}"]
     for state, old, new in zip(*changed(one, NAMED_CHANGES).values(), strict=True):
         lines.append(f"{style.text(state, 12)}: {style.text(old, 11)} \u2192 {style.text(new, 11)}")
     if one.n_changes > NAMED_CHANGES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -211,11 +212,16 @@ class Sensitivity:
         table.attrs = {"measured": measured, "nominal": float(nominal)}
         return table
 
-    def report(self, path: PathLike, title: str = "Sensitivity analysis") -> None:
-        """Write one HTML page with the findings in words, the tables and the pictures."""
+    def report(
+        self, path: PathLike, title: str = "Sensitivity analysis", *, units: Mapping[str, str] | None = None
+    ) -> None:
+        """Write one HTML page with the findings in words, the tables and the pictures.
+
+        `units` are as for `bellwright.report`.
+        """
         from bellwright.explain.report.api import report_result
 
-        report_result(self, path, title)
+        report_result(self, path, title, units)
 
     @property
     def compares_actions(self) -> bool:

@@ -14,9 +14,9 @@ from bellwright.solvers import ConvergenceError, Interrupted
 
 def naive_comparison(model: Model, objective: Objective, options: Any) -> tuple[Comparison | None, str | None]:
     """The best policy beside what someone might do without solving, and what that is in words."""
-    if not (isinstance(model, Model) and model.has_choices):
+    if not (model.has_choices and model.is_stationary and model.is_stored) or options.get("temperature"):
         return None, None
-    if objective.adds_rewards and _rewards_tell_actions_apart(model, objective):
+    if objective.adds_rewards and model.time == "steps" and _rewards_tell_actions_apart(model, objective):
         rewards = objective.sign(model) * objective.reward_in(model).per_pair
         name, policy = "short-sighted", Policy(model, first_greatest(model.dynamics.first_pair, rewards))
         gloss = "takes whatever is best for the present step alone"

@@ -9,16 +9,19 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from bellwright.display.text import TextTable, counted, printable
+from bellwright.display.text import Numerals, TextTable, counted, label_text, printable
 
 # The page needs no script and no network, so the browser is told to allow neither.
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-FIGURE_SIZE = (5.6, 3.9)  # inches: small, so that the text is still legible in a narrow window
+FIGURE_SIZE = (4.8, 3.7)  # inches: small, so that the text is still legible in a narrow window
+TABLE_ROWS = 500  # a page is for reading; files have room for the rest
 UNSCROLLED_ROWS = 15  # as many as page.css shows at once
 RASTER_DPI = 150  # of the parts of a picture that are pixels
 
 Drawing = tuple[Callable[..., object], str]  # a function that takes `ax`, and its caption
+Column = tuple[str, Iterable[Any]]  # a heading, and labels or `Numerals`
 
 
 class Page:
@@ -42,26 +45,36 @@ class Page:
         """A paragraph in small print."""
         self._parts.append(f'<p class="aside">{_escaped(text)}</p>')
 
+    def warning(self, text: str) -> None:
+        """A paragraph that nobody should miss."""
+        self._parts.append(f'<p class="warning">{_escaped(text)}</p>')
+
     def bullets(self, items: Iterable[tuple[str, str]]) -> None:
         """A list whose items each open with some words in bold."""
         lines = "".join(f"<li>{_element('strong', bold)} {_escaped(rest)}</li>" for bold, rest in items)
         self._parts.append(f"<ul>{lines}</ul>" if lines else "")
 
-    def table(self, table: TextTable, command: str) -> None:
-        """A table, and the command that gives all of it if it was cut short."""
+    def table(self, columns: Iterable[Column], n_rows: int = 0, command: str = "") -> None:
+        """Empty columns are left out. If these are the first of `n_rows` rows, the `command` gives them all."""
+        texts = [(heading, list(map(label_text, cells)), isinstance(cells, Numerals)) for heading, cells in columns]
+        if not (kept := [column for column in texts if any(column[1])]):
+            return
+        header, cells, is_numeric = map(list, zip(*kept, strict=True))
+        rows = [list(row) for row in zip(*cells, strict=True)]
+        table = TextTable(list(map(label_text, header)), rows, is_numeric, len(rows))
         self._parts.append(f'<div class="table">{table.html()}</div>')
-        if len(table.rows) > UNSCROLLED_ROWS:
-            self.aside(f"The table scrolls through {counted(table.n_rows - table.n_hidden, 'row')}.")
-        if table.n_hidden:
-            self.aside(f"{counted(table.n_hidden, 'more row')}: \u201cbellwright {command}\u201d can save them all.")
+        if n_rows > len(rows):
+            self.aside(f"{len(rows):,} of {n_rows:,} rows: \u201cbellwright {command}\u201d can save them all.")
+        elif len(rows) > UNSCROLLED_ROWS:
+            self.aside(f"The table scrolls through {counted(len(rows), 'row')}.")
 
     def figures(self, drawings: Iterable[Drawing]) -> None:
         """Pictures side by side."""
-        self._parts.append('<div class="figures">')
+        figures = ""
         for draw, caption in drawings:
             image = f'<img alt="{_escaped(caption)}" src="data:image/svg+xml;base64,{_svg(draw)}">'
-            self._parts.append(f"<figure>{image}{_element('figcaption', caption)}</figure>")
-        self._parts.append("</div>")
+            figures += f"<figure>{image}{_element('figcaption', caption)}</figure>\n"
+        self._parts.append(f'<div class="figures">\n{figures}</div>' if figures else "")
 
     def html(self) -> str:
         head = [

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.certify import Interval
+from bellwright.explain.units import Measure, Units, UnitsLike
 from bellwright.model import ModelError
 from bellwright.model.inputs import as_floats
 from bellwright.runtime.arrays import Vector
@@ -28,11 +29,15 @@ class Quantity(NamedTuple):
     """One objective's value from the start. Each array has a row for each strategy and a column for each draw."""
 
     name: str  # "cost", "effect", or what its objective calls a value
-    description: str
+    measure: Measure
     sign: float  # -1 if less is better
     values: Vector
     lower: Vector
     upper: Vector
+
+    @property
+    def description(self) -> str:
+        return self.measure.terse
 
     def mean_bounds(self) -> Interval:
         """Proven bounds on each strategy's mean over these draws."""
@@ -53,6 +58,7 @@ class Outcomes:
     names: list[Any]
     quantities: list[Quantity]
     start: str  # in words
+    notes: dict[Any, tuple[str, ...]]  # of each strategy's model
 
     @classmethod
     def joined(cls, parts: Sequence[Outcomes]) -> Outcomes:
@@ -66,6 +72,19 @@ class Outcomes:
     @property
     def n_draws(self) -> int:
         return int(self.quantities[0].values.shape[1])
+
+    def measures(self, units: UnitsLike) -> list[Measure]:
+        """Each quantity in these units, which may go by the names "cost" and "effect" whatever the rewards'."""
+        plain = [one.measure for one in self.quantities]
+        roles = dict(zip(("cost", "effect"), plain, strict=False)) if len(plain) == 2 else {}
+        words = Units.of(units, plain[0].model.rewards, roles)
+        named = {
+            name: words.rewards[role]
+            for role, one in roles.items()
+            if role in words.rewards and role not in one.model.rewards
+            for name in one.objective.named_reward(one.model)
+        }
+        return [one._replace(units=replace(words, rewards={**named, **words.rewards})) for one in plain]
 
     def position(self, name: Any) -> int:
         if name not in self.names:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -104,11 +104,16 @@ class CostEffectiveness:
         benefits = self._outcomes.benefits(self.threshold if threshold is None else threshold)
         return benefits.regret(benefits.ranking()[0])
 
-    def report(self, path: PathLike, title: str = "Cost-effectiveness") -> None:
-        """Write one HTML page with the decision in words, the table and the pictures."""
+    def report(
+        self, path: PathLike, title: str = "Cost-effectiveness", *, units: Mapping[str, str] | None = None
+    ) -> None:
+        """Write one HTML page with the decision in words, the table and the pictures.
+
+        `units` are as for `bellwright.report`.
+        """
         from bellwright.explain.report.api import report_result
 
-        report_result(self, path, title)
+        report_result(self, path, title, units)
 
     def sections(self) -> list[Section]:
         """The analysis as it prints. Without draws, every digit of a cost, an effect or an ICER is proven."""

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellwright.explain.strategies.outcomes import Outcomes, Quantity
+from bellwright.explain.units import Measure
 from bellwright.model import Model, ModelError, Objective, Policy, check_model
 from bellwright.model.batch import Batch, is_batch
 from bellwright.model.errors import placed
@@ -86,8 +87,9 @@ class Valuer:
 
     policies: dict[Any, Any]
     objectives: dict[Any, list[Objective]]  # for each strategy, since each may have its own name for a reward
-    kinds: list[tuple[str, str, float]]  # the name, description and sign of each quantity
+    kinds: list[tuple[str, Measure, float]]  # the name, measure and sign of each quantity
     start: str
+    notes: dict[Any, tuple[str, ...]]
     weights: Vector | None  # stand in for the start of a lone model that has none
     series: Series
     optimizes: bool = False  # whether each model gets its own best policy instead
@@ -114,9 +116,11 @@ class Valuer:
         starts = {start_phrase(outline(one.models)) for one in strategies.values()}
         (sign,) = signs
         names = [(own[0].value_name(model), sign)] if len(given) == 1 else [("cost", -1.0), ("effect", sign)]
-        kinds = [(name, objective.describe(model), sign) for (name, sign), objective in zip(names, own, strict=True)]
+        kinds = [(name, Measure(objective, model), sign) for (name, sign), objective in zip(names, own, strict=True)]
         phrase = starts.pop() if len(starts) == 1 else "from each one's start"
-        return cls(policies, objectives, kinds, phrase, start_weights(model) if model.start is None else None, series)
+        notes = {name: outline(one.models).notes for name, one in strategies.items()}
+        weights = start_weights(model) if model.start is None else None
+        return cls(policies, objectives, kinds, phrase, notes, weights, series)
 
     def without_limits(self) -> Valuer:
         """For work that is put off until the call, with its clock and its display, is over."""
@@ -145,9 +149,9 @@ class Valuer:
             numbers = np.empty((3, len(solutions), count))
             for row, (name, own) in enumerate(solutions.items()):
                 with _naming(name):
-                    numbers[:, row] = _from_start(own[which], self.weights, kind[1])
+                    numbers[:, row] = _from_start(own[which], self.weights, kind[1].terse)
             quantities.append(Quantity(*kind, *numbers))
-        return Outcomes(list(solutions), quantities, self.start)
+        return Outcomes(list(solutions), quantities, self.start, self.notes)
 
 
 def _cost_and_effect(model: Model, cost: Objective, effect: Objective) -> list[Objective]:
