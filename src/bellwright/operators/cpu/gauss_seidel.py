@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Dynamics, Rows
-from bellwright.operators.cpu.policy_sweeps import contract, expand, room_for, sweep_roots
+from bellwright.operators.cpu.policy_sweeps import Contracted, contract, expand, room_for, sweep_roots
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
@@ -26,6 +26,11 @@ PLAIN_SWEEPS = 2  # after these, each sweep of all pairs is followed by some of 
 POLICY_SWEEPS = 5  # that many at first: they cost less, but are wasted on a policy that is about to change
 DOUBLING = 3  # rounds, after which they are twice as many
 POLICY_WORK = 8  # until they read this many times the entries of a sweep of all pairs
+LONG_COMPONENT = 64  # times its longest step backwards, or the narrowest window: a shorter one is swept whole
+NARROWEST = 256  # states in a sliding window
+STRIDES = 8  # a window takes this many rounds to move by its own width, or more
+WINDOW_SWEEPS = 8  # of the best pairs, in each of those rounds
+WINDOW_ROUNDS = 200  # for each state that it has covered: a window that takes more is given up
 
 Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
 
@@ -57,7 +62,7 @@ def _by_components(
     chain = room_for(len(values) if discount == 1 else 0, len(rows.successors) if discount == 1 else 0)
     is_settled, start = True, int(discount == 1)
     while start < len(values):
-        stop, entries, worst_exit = _next_component(first_pair, rows, start, values)
+        stop, entries, setback, worst_exit = _next_component(first_pair, rows, start, values)
         n_pairs = int(first_pair[stop] - first_pair[start])
         has_choices = n_pairs > stop - start
         # From 0, many sweeps would go on counting up to what every exit is worth. From higher up, they linger.
@@ -65,10 +70,12 @@ def _by_components(
             worst_exit += (stop - start) * _worst_step(start, stop, first_pair, rewards) if has_choices else 0.0
             for state in range(start, stop):
                 values[state] = worst_exit
+        if is_cold and discount == 1 and stop - start > LONG_COMPONENT * max(setback, NARROWEST):
+            _slide(equation, start, stop, values, share, allowed, changes, choice, chain, halt)
         before = milestone = np.inf
         sweeps, were_moving, between, forecast = 0, 0, 0, budget - SWEEPS_PER_FORECAST * entries
         while True:
-            moving, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
+            moving, _, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
             sweeps, budget = sweeps + 1, budget - entries
             if not moving or stop == start + 1:
                 break
@@ -105,16 +112,55 @@ def _by_components(
 
 
 @helper
-def _next_component(first_pair: Index, rows: Rows, start: int, values: Vector) -> tuple[int, int, float]:
-    """Where the states end that have to be solved together with `start`, their entries, and their worst exit."""
-    stop, first, worst_exit = start + 1, np.int64(rows.offsets[first_pair[start]]), np.inf
-    last = first
-    while last < rows.offsets[first_pair[stop]]:
-        successor = rows.successors[last]
-        stop, last = max(stop, int(successor) + 1), last + 1
-        if successor < start:
-            worst_exit = min(worst_exit, values[successor])
-    return stop, int(last - first), worst_exit
+def _slide(
+    equation: Equation,
+    start: int,
+    stop: int,
+    values: Vector,
+    share: float,
+    allowed: Vector,
+    changes: Vector,
+    choice: Index,
+    chain: Contracted,
+    halt: Mask,
+) -> None:
+    """Sweep only a window at the front of the states that have settled, and move it along as more of them do.
+
+    Where paths drift towards the first states, values settle a few steps further out with each sweep, so whole sweeps
+    would be as many as the longest path has steps.
+    """
+    _, rows, rewards, _ = equation
+    front, end, width, spent = start, start, NARROWEST, 0
+    while front < stop and spent <= WINDOW_ROUNDS * (end - start) and not halt[0]:
+        stride = width // STRIDES
+        back, end = max(front - 2 * stride, start), min(max(end, front + width), stop)
+        first_moving = _sweep(equation, back, end, values, share, allowed, changes, choice)[1]
+        sweep_roots(chain, contract(chain, rows, rewards, choice, values, back, end), WINDOW_SWEEPS)
+        expand(chain, values, back, end)
+        spent += end - back
+        if first_moving < front - stride:  # they had settled too soon, for want of the states beyond the window
+            front, width = first_moving, 2 * width
+        else:
+            front = max(front, min(first_moving, front + stride))
+
+
+@helper
+def _next_component(first_pair: Index, rows: Rows, start: int, values: Vector) -> tuple[int, int, int, float]:
+    """The states that have to be solved together with `start`.
+
+    Return where they end, their entries, their longest step to a later state, and their worst exit.
+    """
+    state, stop, setback, worst_exit = start, start + 1, 0, np.inf
+    first = k = np.uint64(rows.offsets[first_pair[start]])
+    while state < stop:
+        furthest, last = state, np.uint64(rows.offsets[np.uint32(first_pair[np.uint64(state + 1)])])
+        while k < last:
+            successor, k = np.uint32(rows.successors[k]), k + ONE
+            furthest = max(furthest, int(successor))
+            if successor < start:
+                worst_exit = min(worst_exit, values[successor])
+        state, stop, setback = state + 1, max(stop, furthest + 1), max(setback, furthest - state)
+    return stop, int(k - first), setback, worst_exit
 
 
 @helper
@@ -139,14 +185,14 @@ def _sweep(
     allowed: Vector,
     changes: Vector,
     choice: Index,
-) -> tuple[int, float, float, float]:
+) -> tuple[int, int, float, float, float]:
     """Back up these states, and compare the changes with the last ones.
 
-    Return how many values moved by too much, the products of the changes with themselves and with the last ones, and
-    the least share of its last change that one of those values moved by.
+    Return how many values moved by too much, the first of those, the products of the changes with themselves and with
+    the last ones, and the least share of its last change that one of those values moved by.
     """
     first_pair, moving, square, overlap, least = equation[0], 0, 0.0, 0.0, 1.0
-    pair = np.uint64(first_pair[start])
+    pair, first = np.uint64(first_pair[start]), stop
     for state in range(np.uint64(start), np.uint64(stop)):
         best, chosen = -np.inf, pair
         while pair < np.uint64(first_pair[state + ONE]):
@@ -156,9 +202,10 @@ def _sweep(
         is_moving = abs(change) > share * abs(best) + allowed[state]
         if is_moving & (change * last < least * last * last):
             least = change / last
+        first = first if moving else int(state) + int(not is_moving)
         moving, square, overlap = moving + int(is_moving), square + change * change, overlap + change * last
         values[state], changes[state], choice[state] = best, change, chosen
-    return moving, square, overlap, least
+    return moving, first, square, overlap, least
 
 
 @helper

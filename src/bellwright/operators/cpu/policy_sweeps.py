@@ -1,6 +1,6 @@
-"""In-place sweeps of one policy within one strong component, without a discount.
+"""In-place sweeps of one policy over a range of states, without a discount. All other values stay as they are.
 
-Most states of a protocol have one successor in their component, and so are worth `constant + weight * v[root]` for a
+Most states of a protocol have one successor in the range, and so are worth `constant + weight * v[root]` for a
 root further along their path. Only the roots are swept, in rows that lie together.
 """
 
@@ -63,7 +63,7 @@ def contract(
                 is_looping = True
                 continue
             leaving += probability
-            if end < start:
+            if end < start or end >= stop:
                 earned += probability * values[end]
             else:
                 chain.ends[used], chain.weights[used], used = end, probability, used + ONE
