@@ -1,6 +1,6 @@
 """Backward induction where no state can be left and entered again. docs/undiscounted-proofs.md has the argument.
 
-One pass over the model's own rows finds the order, the values and their bounds, with no graph search before it.
+One pass over the model's own rows finds the values and their bounds. It trusts no order, and needs none.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 
 _ALL_PAIRS: Mask = np.empty(0, np.bool_)
+_LAST_FIRST: Index = np.empty(0, np.int32)
 
 
 class Induction(NamedTuple):
@@ -30,45 +31,55 @@ class Induction(NamedTuple):
     known: Vector  # the value of each other state
     idling: float  # what it is worth to stay put for ever at no reward
     kept: Mask = _ALL_PAIRS  # the pairs that may be taken
+    order: Index = _LAST_FIRST  # of the states: it is quickest if successors come first
+    descents: float = np.inf  # it gives up once more states than this had to wait for a successor
 
 
 def by_backward_induction(induction: Induction) -> Certificate | None:
     """None if the open states have a cycle, or one may stay put and gain. The other states get their first pairs."""
-    dynamics, rewards, error, is_open, known, idling, kept = induction
+    dynamics, rewards, error, is_open, known, idling, kept, order, descents = induction
     if (terms := Outward.of(dynamics, rewards, error)) is None:
         return None
-    lower, upper, choice = known.copy(), known.copy(), dynamics.first_pair[:-1].copy()
-    np.copyto(lower, np.nan, where=is_open)
-    if not _induce(terms, frozen(kept), float(idling), lower, upper, choice):
+    lower, upper, choice = np.where(is_open, np.nan, known), known.copy(), dynamics.first_pair[:-1].copy()
+    if not _induce(terms, frozen(kept), float(idling), frozen(order), float(descents), lower, upper, choice):
         return None
     return Certificate(Interval(lower, upper), choice)
 
 
 @kernel
-def _induce(terms: Outward, kept: Mask, idling: float, lower: Vector, upper: Vector, choice: Index) -> bool:
+def _induce(
+    terms: Outward,
+    kept: Mask,
+    idling: float,
+    order: Index,
+    descents: float,
+    lower: Vector,
+    upper: Vector,
+    choice: Index,
+) -> bool:
     """A depth-first search, in which `lower` is NaN until a state is done.
 
-    It begins at the last state, since models are mostly numbered as they were found, and then it seldom has to descend.
+    Without an order it begins at the last state, since models are mostly numbered as they were found.
     """
     first_pair, rows = terms.first_pair, terms.rows
     stack, is_entered = np.empty(len(rows.successors) + 1, np.int32), np.zeros(len(lower), np.bool_)
-    for origin in range(len(lower) - 1, -1, -1):
-        stack[0], depth = origin, 1
+    for i in range(len(lower)):
+        stack[0], depth = order[i] if len(order) else len(lower) - 1 - i, 1
         while depth:
             state = np.uint64(np.uint32(stack[np.uint64(depth - 1)]))
             if not np.isnan(lower[state]) or _back_up(terms, kept, idling, state, lower, upper, choice):
                 depth -= 1
                 continue
-            if is_entered[state]:
+            if is_entered[state] or descents < 1:
                 return False
-            is_entered[state] = True
+            is_entered[state], descents = True, descents - 1
             for pair in range(np.uint64(first_pair[state]), np.uint64(first_pair[state + ONE])):
                 if not len(kept) or kept[pair]:
                     for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[np.uint64(pair) + ONE])):
                         end = np.uint32(rows.successors[k])
                         stack[np.uint64(depth)] = end
                         depth += int(np.isnan(lower[end]) & (end != state))
-    return True
+    return not (len(order) and np.isnan(lower).any())
 
 
 @helper

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from bellwright.runtime.arrays import Index, Mask, Vector, frozen, index_type, mask_of, offsets_of, owners, spans
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, index_type, mask_of, offsets_of, spans
 from bellwright.runtime.jit import helper, kernel, prefetch
 from bellwright.runtime.rounding import roundings
 from bellwright.runtime.threads import balanced_blocks, in_parallel
@@ -127,7 +127,7 @@ class Dynamics:
     @cached_property
     def pair_state(self) -> Index:
         """The state of each pair."""
-        return frozen(owners(self.first_pair))
+        return frozen(_pair_states(self.first_pair))
 
     @cached_property
     def pair_row(self) -> Index:
@@ -220,3 +220,15 @@ def fetch_row(rows: Rows, row: int) -> None:
     fetch_entries(rows, first)
     prefetch(rows.successors, first + np.uint64(9))
     prefetch(rows.probabilities, first + np.uint64(10))
+
+
+@kernel
+def _pair_states(first_pair: Index) -> Index:
+    """A running count of the first pairs, which has no branch to mispredict."""
+    states = np.zeros(first_pair[-1] + 1, np.int32)
+    for state in range(1, len(first_pair)):
+        states[np.uint32(first_pair[state])] += 1
+    count = np.int32(0)
+    for pair in range(len(states)):
+        states[pair] = count = count + states[pair]
+    return states[:-1]

@@ -19,17 +19,21 @@ from bellwright.solvers.undiscounted.reduction import ShortestPath
 from bellwright.solvers.undiscounted.shortest_path import solve_acyclic, solve_shortest_path
 
 LIVE_SHARE = 0.5  # of the states: if fewer may arrive, copying them costs less than passing over the others each time
+DESCENTS, DESCENT_SHARE = 2000, 1 / 64  # and of the states: more would cost more than to find those that may arrive
 
 
 def solve_reach(objective: Reach, problem: Problem) -> Answer:
     process = stored_process(problem, METHODS)
     target, ended = objective.ends(process.model)
-    return answer_from(problem, *_arrival(problem, Graph(process.dynamics), target, ended), ended)
+    descents = DESCENTS + DESCENT_SHARE * len(target)
+    return answer_from(problem, *_arrival(problem, Graph(process.dynamics), target, ended, descents), ended)
 
 
-def _arrival(problem: Problem, graph: Graph, target: Mask, ended: Mask) -> tuple[Certificate, bool]:
-    error, known = InputError(problem.stored.error.rows), problem.sign * target + 0.0
-    if found := solve_acyclic(problem, Induction(graph.dynamics, None, error, ~ended, known, idling=0.0)):
+def _arrival(
+    problem: Problem, graph: Graph, target: Mask, ended: Mask, descents: float = np.inf
+) -> tuple[Certificate, bool]:
+    error, known = InputError(problem.stored.error.rows), np.where(target, problem.sign, 0.0)
+    if found := solve_acyclic(problem, Induction(graph.dynamics, None, error, ~ended, known, 0.0, descents=descents)):
         return found, True
     going, is_avoided = graph.pairs_at(~ended), problem.sign < 0 or not problem.stored.has_choices
     may = graph.forced_towards(target, going) if is_avoided else graph.reaching(target, going)

@@ -56,7 +56,8 @@ class ShortestPath:
         return not self.n_cycles and (self.may_stop is None or not (self.may_stop & self.is_open).any())
 
     def induction(self) -> Induction:
-        return Induction(self.graph.dynamics, self.rewards, self.error, self.is_open, self.known, -np.inf, self.kept)
+        dynamics, order = self.graph.dynamics, self.components.order
+        return Induction(dynamics, self.rewards, self.error, self.is_open, self.known, -np.inf, self.kept, order)
 
 
 class Reduction:
