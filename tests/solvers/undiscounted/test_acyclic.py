@@ -113,3 +113,14 @@ def test_sweeps_find_the_length_of_a_slow_walk_whose_steps_are_long_corridors():
     truth = [Fraction(2 * length * i * (n - i)) for i in range(n + 1)]
     assert_between(solution.lower[::length], truth, solution.upper[::length])
     assert solution.method == "auto (ordered sweeps)"
+
+
+def test_a_path_too_deep_for_the_first_pass_is_ordered_and_then_takes_one():
+    n = 3000
+    line = np.random.default_rng(0).permutation(n + 2)
+    ends = np.concatenate([line[1 : n + 1], np.full(n, line[-1]), line[n:]])
+    chances = np.repeat([1 - 2.0**-10, 2.0**-10, 1], [n, n, 2])
+    model = bw.from_arrays(sparse.csr_array((chances, (np.concatenate([line[:n], line]), ends))))
+    solution = bw.solve(model, bw.Reach(line[n]))
+    assert solution.values[line[:n]] == pytest.approx((1 - 2.0**-10) ** np.arange(n, 0, -1), rel=1e-10)
+    assert solution.method == "auto (backward induction)"

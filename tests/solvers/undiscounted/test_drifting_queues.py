@@ -53,3 +53,19 @@ def test_a_gain_of_unknown_sign_is_not_said_to_cancel():
     with pytest.raises(bw.ConvergenceError) as caught:
         bw.solve(model, bw.Total())
     assert (caught.value.solution.lower == -np.inf).all()
+
+
+def test_sweeps_alone_find_the_time_to_empty_a_long_queue():
+    """The quickest way down takes 2 steps for each place, but for a few at the wall."""
+    n = 20_000
+    solution = bw.solve(queue(np.tile([0.75, 0.25, 0.5], (n, 1)), 1.0), bw.Until(0, minimize=True))
+    assert solution.values[:-50] == pytest.approx(2.0 * np.arange(n - 50), rel=1e-6)
+    assert solution.method == "auto (ordered sweeps)"
+
+
+@pytest.mark.parametrize("ups", [[0.5], [0.5, 0.5]], ids=["chain", "choices"])
+def test_sweeps_alone_find_the_length_of_a_fair_walk_that_takes_thousands_of_steps(ups):
+    n = 100
+    solution = bw.solve(queue(np.tile(ups, (n + 1, 1)), 1.0), bw.Until([0, n]))
+    assert solution.values == pytest.approx(np.arange(n + 1) * np.arange(n, -1, -1), rel=1e-6)
+    assert solution.method == "auto (ordered sweeps)"

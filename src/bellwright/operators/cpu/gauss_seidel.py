@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Dynamics, Rows
-from bellwright.operators.cpu.policy_sweeps import Contracted, contract, expand, room_for, sweep_roots
+from bellwright.operators.cpu.policy_sweeps import Contracted, contract, expand, room_for, solve_roots, sweep_roots
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
@@ -26,6 +26,8 @@ PLAIN_SWEEPS = 2  # after these, each sweep of all pairs is followed by some of 
 POLICY_SWEEPS = 5  # that many at first: they cost less, but are wasted on a policy that is about to change
 DOUBLING = 3  # rounds, after which they are twice as many
 POLICY_WORK = 8  # until they read this many times the entries of a sweep of all pairs
+KRYLOV_ROUND = 4  # from which a policy is solved for instead. Where that fails, it waits 8 times as long
+REDUCTION = 1e-4  # of its residual, after which it is worth improving
 LONG_COMPONENT = 64  # times its longest step backwards, or the narrowest window: a shorter one is swept whole
 NARROWEST = 256  # states in a sliding window
 STRIDES = 8  # a window takes this many rounds to move by its own width, or more
@@ -73,6 +75,7 @@ def _by_components(
         if is_cold and discount == 1 and stop - start > LONG_COMPONENT * max(setback, NARROWEST):
             _slide(equation, start, stop, values, share, allowed, changes, choice, chain, halt)
         before = milestone = np.inf
+        krylov_round = KRYLOV_ROUND if has_choices else PLAIN_SWEEPS
         sweeps, were_moving, between, forecast = 0, 0, 0, budget - SWEEPS_PER_FORECAST * entries
         while True:
             moving, _, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
@@ -98,11 +101,15 @@ def _by_components(
                 for state in range(start, stop):
                     values[state] += changes[state] * (rate / (1 - rate))
                 square = np.inf
-            if sweeps >= PLAIN_SWEEPS and has_choices and discount == 1:
+            if discount == 1 and sweeps >= (PLAIN_SWEEPS if has_choices else krylov_round):
                 n_roots = contract(chain, rows, rewards, choice, values, start, stop)
-                cost = int(chain.offsets[n_roots]) + n_roots
+                cost, is_solved = int(chain.offsets[n_roots]) + n_roots, False
+                if sweeps >= krylov_round:
+                    is_solved, count = solve_roots(chain, n_roots, share, REDUCTION if has_choices else 0.0)
+                    krylov_round, budget = krylov_round if is_solved else 8 * sweeps, budget - count * cost // 2
                 count = min(POLICY_SWEEPS << min(sweeps // DOUBLING, 6), max(POLICY_WORK * entries // cost, 1))
-                square, between = square if between == count else np.inf, count
+                count = count if has_choices and not is_solved else 0
+                square, between = square if between == count > 0 else np.inf, count
                 sweep_roots(chain, n_roots, between)
                 expand(chain, values, start, stop)
                 budget -= between * cost // 2 + 2 * entries * (stop - start) // n_pairs

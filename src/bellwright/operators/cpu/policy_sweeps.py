@@ -12,9 +12,12 @@ import numpy as np
 
 from bellwright.model.dynamics import ONE, Rows
 from bellwright.runtime.arrays import Index, Vector
-from bellwright.runtime.jit import allocating_helper, helper
+from bellwright.runtime.jit import allocating_helper, helper, summing_helper
+from bellwright.runtime.rounding import SMALLEST_NORMAL
 
 NO_ROOT = 0  # the root of a state that leads straight out. Its value stays 0
+WORTHWHILE = 0.01  # of the squared residual: values that leave more may be worse in all but that
+KRYLOV_RATE, KRYLOV_GRACE = 0.8, 100.0  # the squared residual has to shrink by the one in each step, within the other
 
 
 class Contracted(NamedTuple):
@@ -28,6 +31,7 @@ class Contracted(NamedTuple):
     offsets: Index
     ends: Index
     weights: Vector
+    work: Vector  # the vectors of `solve_roots`, one after another
 
 
 @allocating_helper
@@ -43,6 +47,7 @@ def room_for(n_states: int, n_entries: int) -> Contracted:
         offsets=np.empty(n, np.uint64),
         ends=np.empty(n_entries, np.uint32),
         weights=np.empty(n_entries),
+        work=np.empty(7 * n),
     )
 
 
@@ -93,13 +98,77 @@ def contract(
 @helper
 def sweep_roots(chain: Contracted, n_roots: int, count: int) -> None:
     for _ in range(count):
-        k = np.uint64(0)
-        for row in range(ONE, np.uint64(n_roots)):
-            value = chain.rewards[row]
-            while k < chain.offsets[np.uint64(row) + ONE]:
-                value += chain.weights[k] * chain.values[chain.ends[k]]
-                k += ONE
-            chain.values[row] = value
+        _sweep(chain, n_roots, chain.values, 1.0)
+
+
+@helper
+def solve_roots(chain: Contracted, n: int, share: float, reduction: float) -> tuple[bool, int]:
+    """BiCGStab on `x = sweep(x)`, which takes about the square root of the steps that sweeps alone do.
+
+    It ends once the residuals are this `share` of their own values, or have had this `reduction`. Return whether they
+    fell, and how many sweeps that took.
+    """
+    work = chain.work
+    x, r, shadow, p = work[:n], work[n : 2 * n], work[2 * n : 3 * n], work[3 * n : 4 * n]
+    v, t, scale = work[4 * n : 5 * n], work[5 * n : 6 * n], work[6 * n : 7 * n]
+    for i in range(n):
+        x[i] = chain.values[i]
+    _sweep(chain, n, x, 1.0)
+    for i in range(n):
+        size = max(abs(x[i]), abs(chain.values[i]))
+        scale[i] = 1 / size if size > SMALLEST_NORMAL else 0.0
+        r[i] = shadow[i] = p[i] = x[i] - chain.values[i]
+        x[i] = chain.values[i]
+    first = rho = square = _dot(r, r, scale)
+    goal, best, lag, sweeps = max(reduction**2 * first, (share / 8) ** 2), first, 1.0, 1
+    while square > goal and lag < KRYLOV_GRACE:
+        _apply(chain, n, p, v)
+        alpha = rho / _dot(shadow, v, scale)
+        for i in range(n):
+            r[i] -= alpha * v[i]
+        _apply(chain, n, r, t)
+        omega = _dot(t, r, scale) / (_dot(t, t, scale) + SMALLEST_NORMAL)
+        for i in range(n):
+            x[i] += alpha * p[i] + omega * r[i]
+            r[i] -= omega * t[i]
+        before, rho, square = rho, _dot(shadow, r, scale), _dot(r, r, scale)
+        beta = rho / before * alpha / omega
+        for i in range(n):
+            p[i] = r[i] + beta * (p[i] - omega * v[i])
+        lag = max(lag * min(square / best, 1.0) / KRYLOV_RATE, 1.0)
+        for i in range(n if square < min(best, WORTHWHILE * first) else 0):
+            chain.values[i] = x[i]
+        best, sweeps = min(best, square), sweeps + 2
+    return best <= max(goal, WORTHWHILE * first), sweeps
+
+
+@helper
+def _sweep(chain: Contracted, n_roots: int, values: Vector, paid: float) -> None:
+    k = np.uint64(0)
+    for row in range(ONE, np.uint64(n_roots)):
+        value = paid * chain.rewards[row]
+        while k < chain.offsets[np.uint64(row) + ONE]:
+            value += chain.weights[k] * values[chain.ends[k]]
+            k += ONE
+        values[row] = value
+
+
+@helper
+def _apply(chain: Contracted, n_roots: int, vector: Vector, lost: Vector) -> None:
+    """What a sweep without rewards takes from the vector."""
+    for i in range(n_roots):
+        lost[i] = vector[i]
+    _sweep(chain, n_roots, lost, 0.0)
+    for i in range(n_roots):
+        lost[i] = vector[i] - lost[i]
+
+
+@summing_helper
+def _dot(one: Vector, other: Vector, scale: Vector) -> float:
+    total = 0.0
+    for i in range(len(one)):
+        total += (one[i] * scale[i]) * (other[i] * scale[i])
+    return total
 
 
 @helper
