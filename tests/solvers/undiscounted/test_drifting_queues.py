@@ -55,11 +55,13 @@ def test_a_gain_of_unknown_sign_is_not_said_to_cancel():
     assert (caught.value.solution.lower == -np.inf).all()
 
 
-def test_sweeps_alone_find_the_time_to_empty_a_long_queue():
-    """The quickest way down takes 2 steps for each place, but for a few at the wall."""
-    n = 20_000
-    solution = bw.solve(queue(np.tile([0.75, 0.25, 0.5], (n, 1)), 1.0), bw.Until(0, minimize=True))
-    assert solution.values[:-50] == pytest.approx(2.0 * np.arange(n - 50), rel=1e-6)
+def test_sweeps_alone_find_the_time_to_empty_two_long_queues():
+    """Whichever is served, each place takes 2 steps, but for a few at the wall."""
+    n = 160
+    one, same = queue(np.full((n, 1), 0.25), 1.0).dynamics.rows.matrix(n), sparse.eye_array(n)
+    model = bw.from_arrays([sparse.kron(one, same, "csr"), sparse.kron(same, one, "csr")], np.ones(n * n))
+    solution, places = bw.solve(model, bw.Until(0, minimize=True)), np.arange(n - 30)
+    assert solution.values.reshape(n, n)[:-30, :-30] == pytest.approx(2.0 * np.add.outer(places, places), rel=1e-6)
     assert solution.method == "auto (ordered sweeps)"
 
 
