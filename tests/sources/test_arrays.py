@@ -129,12 +129,13 @@ def test_pandas_objects_are_aligned_by_their_labels():
     assert bw.from_arrays(P[0], pd.Series({2: 3, 0: 1, 1: 2})).reward().per_pair.tolist() == [1, 2, 3]
 
 
-@pytest.mark.parametrize("zeros", ["none", "one", "most"])
+@pytest.mark.parametrize("zeros", ["none", "one", "corners", "most"])
 def test_a_large_dense_array_is_copied_exactly(zeros):
     rng = np.random.default_rng(0)
     dense = rng.random((3, 300, 300))
     dense[1, 7, 5] *= zeros == "none"
     dense[:, :, 1:] *= rng.random((3, 300, 299)) < (0.1 if zeros == "most" else 1)
+    dense[:, :, 1:] *= np.abs(np.arange(1, 300) - np.arange(300)[:, None]) < (90 if zeros == "corners" else 300)
     dense /= dense.sum(2, keepdims=True)
     expected, rewards = dense.transpose(1, 0, 2).reshape(900, 300).copy(), np.ones((300, 3))
     model = bw.from_arrays(dense, rewards)
@@ -217,8 +218,9 @@ def test_icu_sepsis_has_its_known_value(corpus):
 
 
 @pytest.mark.parametrize(("entry", "message"), [(np.nan, "nan"), (-0.1, "-0.1"), (np.inf, "inf"), (0.5, "sum to")])
-def test_one_bad_entry_of_a_full_array_is_found(entry, message):
-    P = np.full((200, 200), 0.005)
+@pytest.mark.parametrize("width", [200, 130, 10])
+def test_one_bad_entry_of_a_dense_array_is_found(entry, message, width):
+    P = np.tile((np.arange(200) < width) / width, (200, 1))
     P[131, 7] = entry
     with pytest.raises(bw.ModelError, match=f"state 131.*{message}"):
         bw.from_arrays(P)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,9 @@ class SurveyedRows(Rows):
     """Rows that a source wrote itself and measured as it went, which spares them a second trip through memory."""
 
     survey: RowSurvey
+
+    def _replace(self, /, **changed: Any) -> Rows:  # type: ignore[override]
+        return Rows(*self)._replace(**changed)  # of which the survey says nothing
 
 
 class PairSurvey(NamedTuple):
