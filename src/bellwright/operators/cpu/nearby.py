@@ -21,6 +21,7 @@ LEAST_ENTRIES = 200_000  # a smaller model is backed up as soon as it is searche
 STATES_PER_CHUNK = 16  # each takes a hint from the one before; chunks do not, so threads change no result
 SAMPLED_SHARE = 32  # one chunk in so many is also backed up in full
 MISSED_SHARE = 0.2  # of the sample's improvements: if it misses more, the actions have no order to go by
+LEAST_IMPROVABLE = 0.15  # of the first sample: with fewer, the rewards all but decide and a backup skips most rows
 STATES_AHEAD = 4  # how far ahead rows are fetched
 
 Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
@@ -34,7 +35,7 @@ class NearbySearch:
     """Call it with values and the pairs to start from. It gives None once a sample has shown that it misses much."""
 
     def __init__(self, bellman: CpuBellman) -> None:
-        self._bellman, self._improvable, self._missed = bellman, 0, 0
+        self._bellman, self._sampled, self._improvable, self._missed = bellman, 0, 0, 0
         dynamics, self._chunks = bellman.dynamics, -(-bellman.space.size // STATES_PER_CHUNK)
         self._equation = dynamics.first_pair, dynamics.rows, bellman.rewards, bellman.discount
 
@@ -43,7 +44,7 @@ class NearbySearch:
             return None
         bellman, image, choice = self._bellman, np.empty(len(values)), np.empty(len(values), np.int32)
         arguments = self._equation, bellman.dynamics.shared_row, bellman.ahead(values), incumbent, image, choice
-        improvable, missed = _sample(self._chunks, *arguments)
+        self._sampled, improvable, missed = _sample(self._chunks, *arguments)
         self._improvable, self._missed = self._improvable + improvable, self._missed + missed
         if self._has_failed:
             return None
@@ -52,7 +53,7 @@ class NearbySearch:
 
     @property
     def _has_failed(self) -> bool:
-        return self._missed > MISSED_SHARE * self._improvable
+        return self._missed > MISSED_SHARE * self._improvable or self._improvable < LEAST_IMPROVABLE * self._sampled
 
 
 @kernel
@@ -85,16 +86,17 @@ def _sample(
     incumbent: Index,
     image: Vector,
     choice: Index,
-) -> tuple[int, int]:
-    """In how many states the incumbent can be bettered, and in how many a climb gains less than half of that."""
+) -> tuple[int, int, int]:
+    """The states tried, those whose incumbent can be bettered, and those where a climb gains under half of that."""
     first_pair, rows, rewards, discount = equation
-    improvable = missed = 0
+    sampled = improvable = missed = 0
     for chunk in range(min(SAMPLED_SHARE, chunks) // 2, chunks, SAMPLED_SHARE):
         for state in range(chunk * STATES_PER_CHUNK, min((chunk + 1) * STATES_PER_CHUNK, len(image))):
             held = _climb(state, equation, shared_row, ahead, incumbent, image, choice)
             best, _ = best_pair(np.uint64(state), first_pair, shared_row, rows, rewards, discount, ahead, None)
             improvable, missed = improvable + int(best > held), missed + int(best - image[state] > image[state] - held)
-    return improvable, missed
+            sampled += 1
+    return sampled, improvable, missed
 
 
 @helper
