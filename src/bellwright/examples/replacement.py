@@ -28,7 +28,7 @@ SURVIVAL = (
 
 def maintenance() -> bw.Model:
     """Run, repair or replace a machine that wears out: four states, read from a table of costs."""
-    return bw.read(Path(__file__).with_name("maintenance.csv"))
+    return bw.read(Path(__file__).with_name("maintenance.csv"), encoding="utf-8")
 
 
 def car_replacement() -> bw.Model:

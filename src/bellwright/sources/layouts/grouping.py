@@ -144,7 +144,8 @@ def _unit(draft: Draft, weights: Vector, sums: Vector, *, may_count: bool, norma
         if np.sum(live > (1 if normalize else 2)) > near_one.sum():
             is_other = is_transposed(draft, weights, sums, sums > 0, 100) or is_cumulative(draft.rows, 100)
             return 100 if is_other else None
-    return 100 if len(live) and 50 < np.median(live) < 150 else 1
+    middle = np.sort(live)[(len(live) - 1) // 2 : len(live) // 2 + 1]  # `np.median` is slow to import what it needs
+    return 100 if len(live) and 50 < middle.mean() < 150 else 1
 
 
 def _with_rewards(draft: Draft, rewards: dict[str, Vector]) -> Draft:
