@@ -389,3 +389,20 @@ def test_a_transposed_draw_is_refused_behind_one_that_is_merely_off():
 def test_a_column_that_is_spelled_unlike_its_row_is_no_end(refusal):
     text = ",A,B,CCC,D\nA,95,5,0,0\nB,1,89,8,2\nCCC/C,0,20,50,30\n"
     assert "'CCC/C' has a row but no column" in str(refusal(text, terminal=["CCC", "D"]))
+
+
+@pytest.mark.parametrize("pair", ["condition,next condition", "from_class,to_class", "prevGrade,Grade", "x,x_next"])
+def test_a_pair_of_headings_holds_the_states(read, pair):
+    assert facts(read(LIST.replace("from,to", pair))) == CHAIN
+    assert facts(read("Title\n{1},{0},n\na,a,3\nb,a,1\na,b,2\n".format(*pair.split(",")))) == CHAIN
+
+
+@pytest.mark.parametrize("header", ["from age,to age,p,x,y", "x,next x,p,y,next y"])
+def test_other_pairs_are_not_guessed_at(refusal, header):
+    assert "there is no column 'state'" in str(refusal(header + "\n1,1,1,1,1\n"))
+
+
+def test_wide_letters_make_no_state_among_rates(refusal):
+    assert "look like those of one state" in str(
+        refusal("from,to,rate\n\uff55p,worn,1\nup,down,2\nworn,up,3\ndown,up,4\n")
+    )

@@ -113,6 +113,11 @@ def match_labels(known: Labels, names: Iterable[Hashable]) -> Index:
     return Spellings(known).find(names)
 
 
+def caseless(lines: str) -> str:
+    """Labels on a line each, without case, unusual forms of letters, and a full stop at the end."""
+    return unicodedata.normalize("NFKC", lines).casefold().replace(".\n", "\n")
+
+
 def without_unit(name: str) -> str:
     """A name without the unit in brackets that ends it."""
     return re.sub(r"(?<=.)[(\[][^()\[\]]*[)\]]\s*$", "", name.strip())

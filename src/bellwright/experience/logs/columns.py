@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -17,7 +16,7 @@ from bellwright.runtime.arrays import Index, Vector, combined, positions
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet
 from bellwright.tables.account import several
-from bellwright.tables.spelling import key
+from bellwright.tables.spelling import caseless, key
 from bellwright.tables.times import Times, is_clock
 
 _INDIVIDUALS = ("trajectory", "customer", "patient", "user", "machine", "subject", "session")
@@ -129,9 +128,9 @@ class Request:
         found, same = list(labels), np.arange(len(labels))
         texts = [] if self.match_case else [label for label in found if isinstance(label, str)]
         whole = "\n".join([*texts, ""])
-        plain = _plain(whole).split("\n")[:-1]  # one call for them all is far quicker, with a million ids
+        plain = caseless(whole).split("\n")[:-1]  # one call for them all is far quicker, with a million ids
         if len(plain) > len(texts):
-            plain = [_plain(f"{text}\n")[:-1] for text in texts]
+            plain = [caseless(f"{text}\n")[:-1] for text in texts]
         if len(set(plain)) == len(plain):
             return same
         words, usual = dict(zip(texts, plain, strict=True)), dict[str, int]()
@@ -204,11 +203,6 @@ def with_month_numbers(text: str) -> str:
     return re.sub(
         "[a-z]+", lambda word: f" {_MONTH_NUMBERS[word[0]]} " if word[0] in _MONTH_NUMBERS else word[0], text.lower()
     )
-
-
-def _plain(lines: str) -> str:
-    """Without case, unusual forms of letters, and a full stop at the end of a line."""
-    return unicodedata.normalize("NFKC", lines).casefold().replace(".\n", "\n")
 
 
 def _parts_of_a_date(sheet: Sheet, found: list[str]) -> list[str]:

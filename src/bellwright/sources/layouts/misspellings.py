@@ -15,6 +15,7 @@ from bellwright.model.errors import LISTED_PROBLEMS
 from bellwright.model.labels import SEARCHED_LABELS
 from bellwright.runtime.arrays import Index, Mask, combined, mask_of, positions, sums_by
 from bellwright.sources.layouts.listing import Listing, unit_of
+from bellwright.tables.spelling import caseless
 
 TYPED_LABELS, TYPED_ROWS = 2_000, 100_000  # more than this were not typed by hand
 _SEPARATORS = re.compile(r"[ _]+|(?<=[a-z])-(?=[a-z])")
@@ -41,7 +42,7 @@ def _by_case(listing: Listing, labels: Labels, codes: Index, others: Index) -> I
     """Labels that differ only in case or spacing, where the rows show that they are one. AA, Aa and aa are not."""
     searched = [] if labels.are_numbers else labels[:SEARCHED_LABELS]
     texts = {code: label.replace("\n", " ") for code, label in enumerate(searched) if isinstance(label, str)}
-    plain = _SEPARATORS.sub(" ", _POINTS.sub("", "\n".join(texts.values()).casefold())).split("\n")
+    plain = _SEPARATORS.sub(" ", _POINTS.sub("", caseless("\n".join(texts.values())))).split("\n")
     if len(set(plain)) >= len(texts):
         return
     spellings = defaultdict(list)
@@ -102,7 +103,9 @@ def _neighbours(labels: Labels, is_rare: Mask) -> list[list[int]]:
 
 def _are_halves(listing: Listing, entries: Index, states: list[int]) -> bool:
     """Probabilities show it by their sums. Among counts, a misspelt state is one that no other leads to."""
-    sums = sums_by(combined(listing.state[entries], listing.action[entries]), np.nan_to_num(listing.weights[entries]))
+    own = listing.take(entries)
+    steps = [] if own.steps is None else [np.unique(own.steps, return_inverse=True)[1]]
+    sums = sums_by(combined(own.state, own.action, *steps), np.nan_to_num(own.weights))
     unit = unit_of(listing.row_sums()) or (1 if listing.are_counts is False else None)
     if unit and not listing.are_counts and not listing.are_rates:
         return bool(np.sum(sums < unit * (1 - NEAR)) > 1)

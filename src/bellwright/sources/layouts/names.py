@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from bellwright.model import ModelError
@@ -112,6 +113,10 @@ def keys(*synonyms: Iterable[str]) -> set[str]:
 _ROLE_KEYS = {role: keys(synonyms) for role, synonyms in ROLES.items()}
 WEIGHT_KEYS, STEP_KEYS = _ROLE_KEYS["probability"], keys(STEP)
 AXES = keys(STATE, NEXT_STATE, ["from/to", "from state/to state"]) - {"s", "s2", "sp"}  # as in a matrix's corner
+PAIRED_COLUMNS = 50  # a wider header is that of a matrix
+_SIDES = dict.fromkeys(["from", "current", "previous", "prev", "before", "old"], -1)
+_SIDES |= dict.fromkeys(["to", "next", "after", "new"], 1)
+_NO_STATES = keys(STEP, ACTION, REWARD, COST, PROBABILITY, COUNT, ["date", "time"]) - {"stage"}
 LABEL_WORDS = AXES | keys(ACTION) - {"a"}
 
 
@@ -136,6 +141,8 @@ class Named:
         found = sheet.find([name for name in ROLES[role] if key(name) not in taken], getattr(self, role))
         if found is None and role == "probability":
             return next((name for name in sheet.columns if time_in(name) == "rate" and key(name) not in taken), None)
+        if found is None and role != "action":
+            return self._pair_in(sheet.columns).get(role)
         return found
 
     def hints(self) -> set[str]:
@@ -151,6 +158,7 @@ class Named:
         """Which of state, action, next_state and probability have a column in this header."""
         present = set(map(key, header))
         roles = {role for role, known in _ROLE_KEYS.items() if present & (known | keys(several(getattr(self, role))))}
+        roles |= self._pair_in(header).keys() if "probability" in roles or "rate" in map(time_in, header) else set()
         has_rates = roles >= {"state", "next_state"} and "rate" in map(time_in, header)
         return roles | {"probability"} if has_rates else roles
 
@@ -158,9 +166,29 @@ class Named:
         """Whether a row has the columns that a list of transitions needs."""
         return self.roles_in(header) >= NEEDED.keys()
 
+    def _pair_in(self, header: Sequence[Any]) -> dict[str, str]:
+        """The one pair of columns such as "grade" and "next grade", where no other could hold the states."""
+        header = [name for name in header[:PAIRED_COLUMNS] if isinstance(name, str)]
+        if self.state or self.next_state or any(key(name) in AXES - {"source"} for name in header):
+            return {}
+        sides = {name: _side_of(name) for name in header}
+        pairs = [
+            {"state": one, "next_state": other}
+            for (one, (early, stem)), (other, (late, its)) in permutations(sides.items(), 2)
+            if early < late and stem == its and stem and stem not in _NO_STATES
+        ]
+        return pairs[0] if len(pairs) == 1 else {}
+
     def _given(self) -> list[Any]:
         roles = *ROLES, "reward", "cost", "duration"
         return [*(name for role in roles for name in several(getattr(self, role))), *several(self.step or None)]
+
+
+def _side_of(heading: str) -> tuple[int, str]:
+    """Whether a column is about before a step (-1), after it (1) or does not say (0), and what it is about."""
+    parts = plain(heading).split()
+    side = sum(_SIDES.get(word, 0) for word in parts)
+    return side, "".join(word for word in parts if word not in _SIDES)
 
 
 class Earning(NamedTuple):

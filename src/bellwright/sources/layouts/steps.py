@@ -75,7 +75,8 @@ def has_steps(sheet: Sheet, column: str) -> bool:
 def steps_in(sheet: Sheet, column: str) -> Vector:
     """The step at which each row starts to hold, or NaN if it always does."""
     steps, cause = _parsed(sheet, column), sheet.parse(column).cause
-    refuse(sheet.fault(row, column, cause(row)) for row in positions(np.isnan(steps) & ~sheet.blanks(column)))
+    faulty = positions(~np.isfinite(steps) & ~sheet.blanks(column))
+    refuse(sheet.fault(row, column, cause(row) or "infinite") for row in faulty)
     return steps
 
 

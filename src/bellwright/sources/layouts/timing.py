@@ -166,7 +166,7 @@ def refuse_other_weights(listing: Listing, sheet: Sheet, is_guess: bool) -> None
     pair = listing.pair_numbers() if listing.unread else listing.state
     for name in listing.unread:
         is_rival = key(name) in names.WEIGHT_KEYS
-        if is_guess and not is_rival and pair.max() + 1 < len(pair):
+        if is_guess and not is_rival and pair.max(initial=0) + 1 < len(pair):
             numbers, own = np.nan_to_num(sheet.parse(name).numbers), np.zeros(len(pair))
             own[pair] = listing.weights
             goes_by_state = (own[pair] == listing.weights).all() and not names.is_intensity(listing.weight_name)
