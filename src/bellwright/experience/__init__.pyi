@@ -1,3 +1,5 @@
+from .attributing.api import Attribution as Attribution
+from .attributing.api import attribution as attribution
 from .estimate import Estimate as Estimate
 from .estimate import discounted_return as discounted_return
 from .fitting import Fit as Fit

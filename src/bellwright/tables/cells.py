@@ -78,6 +78,11 @@ class Column:
     def followed_by(self, others: Sequence[Column]) -> Column:
         return Column([cell for column in (self, *others) for cell in column.values()])
 
+    def split(self, separator: str) -> tuple[Index, Column]:
+        """How many pieces each cell has, and all of them as texts. A tuple is in pieces already."""
+        cells = [list(map(spell, c)) if isinstance(c, tuple) else spell(c).split(separator) for c in self.values()]
+        return np.fromiter(map(len, cells), np.int64, len(cells)), Column([piece for cell in cells for piece in cell])
+
     def plain_numbers(self, mark: str | None) -> tuple[Vector, Index]:
         """The numbers that can be cast in bulk with this decimal mark, and the rows that are left to read."""
         return np.empty(len(self)), np.arange(len(self))
@@ -163,6 +168,17 @@ class ArrowColumn(Column):
         if any(column.kind is None or column.kind != self.kind for column in others):
             return super().followed_by(others)
         return ArrowColumn(pa.chunked_array([c for each in (self, *others) for c in each._cells.chunks], self.kind))
+
+    def split(self, separator: str) -> tuple[Index, Column]:
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        if not self.holds_text:
+            return super().split(separator)
+        texts = self._cells.cast("large_string")
+        parts = in_parallel(lambda start, stop: pc.split_pattern(texts[start:stop], separator), self.blocks())
+        lists = pa.chunked_array([chunk for part in parts for chunk in part.chunks])
+        return pc.list_value_length(lists).to_numpy().astype(np.int64), ArrowColumn(pc.list_flatten(lists))
 
     def plain_numbers(self, mark: str | None) -> tuple[Vector, Index]:
         if self._is_coded:

@@ -99,7 +99,7 @@ def sort_rows(records: Records) -> None:
     if is_sorted and time is not None:
         is_sorted = bool(((time[1:] >= time[:-1]) | (episode is not None and episode[1:] > episode[:-1])).all())
     if not is_sorted:
-        records.take(_sorted_rows(episode, time))
+        records.take(sorted_rows(episode, time))
     columns["opens"] = opens = np.zeros(len(records), np.bool_)
     opens[0] = True
     if episode is not None:
@@ -108,7 +108,7 @@ def sort_rows(records: Records) -> None:
         opens[1:] = columns["truncated"][:-1]
 
 
-def _sorted_rows(episode: Index | None, time: Any) -> Index:
+def sorted_rows(episode: Index | None, time: Any) -> Index:
     """By time and then by episode. Sorting numbers that hold their row in the low bits is far quicker than argsort."""
     ranks = [] if episode is None else [episode]
     if time is not None and (time[1:] < time[:-1]).any():

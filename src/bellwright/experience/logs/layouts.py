@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from dataclasses import replace
-from itertools import chain, pairwise, permutations, repeat
+from itertools import chain, pairwise, permutations
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from bellwright.experience.logs.columns import (
     with_month_numbers,
 )
 from bellwright.experience.logs.episodes import Records
+from bellwright.experience.logs.paths import paths_in
 from bellwright.model import Labels, ModelError
 from bellwright.model.spelling import spell
 from bellwright.runtime.messages import ColumnOption, Message, Option
@@ -40,17 +41,23 @@ def records_in(sheet: Sheet, request: Request, wide: bool) -> tuple[Sheet, Roles
     is_known = not set(map(key, known)).isdisjoint(map(key, sheet.columns))
     if sheet.grid.is_typed and not is_known and (wide or len(sheet.columns) == 1):
         sheet = _with_first_row(sheet)
-    corner = sheet.grid.row(len(sheet) - 1)[0]
-    is_total = len(sheet) > 1 and len(sheet.columns) > 1 and key(corner) in ("total", "totals", "sum", "grandtotal")
-    if is_total and sheet.values(0).count(corner) == 1:
-        sheet.leave_rows(slice(-1, None))
-        sheet = sheet.take(slice(-1))
+    sheet = without_total(sheet)
     if wide:
         return sheet, *_wide_records(sheet, request)
     if len(sheet.columns) == 1 and "state" not in request.columns and _has_paths(sheet):
         request = replace(request, columns={"path": sheet.columns[0]} | request.columns)
     has_paths = "path" in request.columns or (not request.find(sheet, "state") and request.find(sheet, "path"))
     return sheet, *(_path_records if has_paths else _long_records)(sheet, request)
+
+
+def without_total(sheet: Sheet) -> Sheet:
+    """Without a last row of totals."""
+    corner = sheet.grid.row(len(sheet) - 1)[0]
+    is_total = len(sheet) > 1 and len(sheet.columns) > 1 and key(corner) in ("total", "totals", "sum", "grandtotal")
+    if is_total and sheet.values(0).count(corner) == 1:
+        sheet.leave_rows(slice(-1, None))
+        sheet = sheet.take(slice(-1))
+    return sheet
 
 
 def _long_records(sheet: Sheet, request: Request) -> tuple[Roles, Records]:
@@ -142,20 +149,16 @@ def _path_records(sheet: Sheet, request: Request) -> tuple[Roles, Records]:
     else:
         request.allow(sheet, "a table of paths", ("path", "weight"), ())
         roles["weight"], ends = request.find(sheet, "weight", USUAL_NAMES["weight"] + COUNTS), [[]]
-    (codes,), labels = sheet.labels(roles["path"][0], kind="path")
-    texts = list(map(spell, labels))
     heading = roles["path"][0]
     if is_path(heading):
         raise ModelError(f"{sheet.place()}the first row holds a path, {heading!r}. Put a header above it.")
-    whole = "\n".join(texts)
-    arrow = next((arrow for arrow in ("-->", "->", "=>", ">>") if ">" not in whole.replace(arrow, "")), ">")
-    paths = [[part.strip() or None for part in text.replace("→", arrow).split(arrow)] for text in texts]
-    found = Labels(state for state in dict.fromkeys(chain(*paths, *ends)) if state is not None)
-    position = {state: i for i, state in enumerate(found)}
-    episodes = [paths[code] + end for end in ends for code in codes.tolist()]
-    state = np.fromiter(map(position.get, chain.from_iterable(episodes), repeat(-1)), np.int32)
+    lengths, state, found = paths_in(sheet, heading, "state")
+    if ends[0]:
+        found = Labels(dict.fromkeys(chain(found, *ends)))
+        state = np.concatenate([np.insert(state, np.cumsum(lengths), found.index(end)) for (end,) in ends])
+        lengths = np.tile(lengths + 1, len(ends))
     (state,), states = request.sorted(sheet, [state], found)
-    episode = np.repeat(np.arange(len(episodes)), list(map(len, episodes)))
+    episode = np.repeat(np.arange(len(lengths)), lengths)
     columns: dict[str, Any] = {"row": episode % len(sheet), "episode": episode, "state": state}
     weights = np.concatenate([weights_in(sheet, name) for name in roles["weight"]] or [np.ones(1)])
     if (weights != 1).any():

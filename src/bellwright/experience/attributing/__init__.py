@@ -1,0 +1,1 @@
+"""Which marketing channels deserve the credit for conversions."""
