@@ -61,6 +61,7 @@ nav:
       - what-if.md
       - cost-effectiveness.md
       - batches.md
+      - attribution.md
       - soft.md
       - simulation.md
       - pictures.md

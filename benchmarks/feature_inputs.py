@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import sick_sicker
+from attribution import made_up_paths
 from scipy import sparse
 
 import bellwright as bw
@@ -208,6 +209,16 @@ class Inputs:
         ticks = bw.simulate(bw.discretize(model, 0.05), steps=10 * self.n, seed=0).state
         seen = np.sort(rng.choice(len(ticks), self.n, replace=False))
         return bw.read_log({"time": 0.05 * seen + rng.uniform(0, 0.001, self.n), "state": ticks[seen]})
+
+    @cached_property
+    def paths(self) -> pd.DataFrame:
+        """`n` customer journeys, and at least enough for a conversion."""
+        return made_up_paths(max(self.n, 200), 12, 4)
+
+    @cached_property
+    def paths_csv(self) -> Path:
+        self.paths.to_csv(path := self.folder / "paths.csv", index=False)
+        return path
 
     @cached_property
     def visits_csv(self) -> Path:

@@ -328,6 +328,7 @@ EXPERIENCE = [
     F("Log.table", lambda log: log.table()),
     F("fit", lambda log: bw.fit(log, unknown="drop").model, "QuantEcon", lambda log: qe().estimate_mc(log.state)),
     F("fit, order 2", lambda log: bw.fit(log, order=2, unknown="drop").model),
+    F("attribution", lambda paths: bw.attribution(paths, order=2).table()),
     F("fit_rates, visits", lambda visits: bw.fit_rates(visits, observed="visits").table()),
     F("fit_rates, events", lambda visits: bw.fit_rates(visits, observed="events").table()),
     F(
@@ -460,6 +461,7 @@ EXPLAINING = [
     F("plot.comparison", lambda comparison: drawn(bw.plot.comparison(comparison))),
     F("plot.plane", lambda uncertain: drawn(bw.plot.plane(uncertain)), most=100),
     F("plot.acceptability", lambda uncertain: drawn(bw.plot.acceptability(uncertain)), most=100),
+    F("plot.attribution", lambda paths: drawn(bw.plot.attribution(bw.attribution(paths)))),
     F("plot.tornado", lambda uncertain: drawn(bw.plot.tornado(uncertain, 100_000)), most=100),
     F("plot.sweep", lambda swept: drawn(bw.plot.sweep(swept))),
 ]
@@ -485,6 +487,7 @@ COMMANDS = [
     "report {model_npz} --discount 0.98 --out {folder}/out.html",
     "simulate {model_npz} --policy uniform --episodes {n} --steps 10 --out {folder}/out.csv",
     "fit {log_csv}",
+    "attribution {paths_csv} --order 2",
     "fit-rates {visits_csv} --observed visits",
     "discretize {queue_csv} --step 1 --out {folder}/out.npz",
     "markov-test {log_csv}",

@@ -10,9 +10,9 @@ from .chains import stationary as stationary
 from .chains import visits as visits
 from .chains.cohort_batches import BatchCohort as BatchCohort
 from .experience import Log as Log
+from .experience import attribution as attribution
 from .experience import discounted_return as discounted_return
 from .experience import first_visit_values as first_visit_values
-from .experience import attribution as attribution
 from .experience import fit as fit
 from .experience import fit_rates as fit_rates
 from .experience import markov_test as markov_test

@@ -5,6 +5,7 @@
 
 from bellwright.explain.plots import (
     acceptability,
+    attribution,
     bounds,
     choices,
     cohort,
@@ -25,6 +26,7 @@ from bellwright.explain.plots import (
 
 __all__ = [
     "acceptability",
+    "attribution",
     "bounds",
     "choices",
     "cohort",

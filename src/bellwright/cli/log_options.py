@@ -23,6 +23,18 @@ OPTIONAL_COLUMNS = ("episode", "time", "action", "reward", "cost", "next_state",
 _ENDED = "Which episodes that stop in no terminal state have ended: all, early (before the log's last time) or none."
 
 LogFile = Annotated[Path, typer.Argument(metavar="LOG", help="A CSV, TSV, Excel or Parquet file.", show_default=False)]
+DayFirst = Annotated[bool | None, flag(PANEL, "--day-first/--month-first", "How to read 01/02/2024.")]
+MatchCase = Annotated[bool | None, flag(PANEL, "--match-case/--ignore-case", "Whether Worn and worn differ.")]
+
+
+def decline_roles(keywords: dict[str, Any], roles: tuple[str, ...]) -> None:
+    """`--ignore` with one of these roles says that no column has it."""
+    for name in keywords.pop("ignore", ()):
+        role = name.replace("-", "_")
+        if role in roles and role not in keywords:
+            keywords[role] = False
+        else:
+            keywords.setdefault("ignore", []).append(name)
 
 
 @dataclass(frozen=True)
@@ -45,10 +57,8 @@ class LogOptions:
     wide: Annotated[bool, flag(PANEL, "--wide", "Each row is an individual, with a state per column.")] = False
     split_gaps: Annotated[bool, flag(PANEL, "--split-gaps", "Start anew after a missing state or a long gap.")] = False
     as_steps: Annotated[bool, flag(PANEL, "--as-steps", "Each row is one step, whatever its time.")] = False
-    day_first: Annotated[bool | None, flag(PANEL, "--day-first/--month-first", "How to read 01/02/2024.")] = None
-    match_case: Annotated[bool | None, flag(PANEL, "--match-case/--ignore-case", "Whether Worn and worn differ.")] = (
-        None
-    )
+    day_first: DayFirst = None
+    match_case: MatchCase = None
 
     def read(self, file: Path, table: TableOptions) -> "Log":
         """The log. Its notes reach the user with the result."""
@@ -63,12 +73,7 @@ class LogOptions:
             split_gaps=self.split_gaps,
             as_steps=self.as_steps,
         )
-        for name in keywords.pop("ignore", ()):
-            role = name.replace("-", "_")
-            if role in OPTIONAL_COLUMNS and role not in keywords:
-                keywords[role] = False
-            else:
-                keywords.setdefault("ignore", []).append(name)
+        decline_roles(keywords, OPTIONAL_COLUMNS)
         with working("Reading"):
             return bw.read_log(file, day_first=self.day_first, match_case=self.match_case, **keywords)
 

@@ -11,10 +11,9 @@ PANEL = "Reading a table"
 
 
 @dataclass(frozen=True)
-class TableOptions:
-    """An option that names a column is the reader's keyword with `-column` after it."""
+class FileOptions:
+    """How to find the table in a file."""
 
-    terminal: Annotated[list[str] | None, option(None, "STATE", "A state where the process ends. Repeatable.")] = None
     ignore: Annotated[
         list[str] | None, option(PANEL, "NAME", "Leave out a column, sheet or table, or a role in a log. Repeatable.")
     ] = None
@@ -22,6 +21,18 @@ class TableOptions:
     encoding: Annotated[str | None, option(PANEL, "NAME", "Such as cp1252 or gbk.")] = None
     delimiter: Annotated[str | None, option(PANEL, "CHAR", "What separates the columns, such as ; or tab.")] = None
     decimal: Annotated[str | None, option(PANEL, "CHAR", "The decimal mark, . or ,")] = None
+
+    def file_keywords(self) -> dict[str, Any]:
+        return stated(
+            ignore=self.ignore, sheet=self.sheet, encoding=self.encoding, delimiter=self.delimiter, decimal=self.decimal
+        )
+
+
+@dataclass(frozen=True)
+class TableOptions(FileOptions):
+    """An option that names a column is the reader's keyword with `-column` after it."""
+
+    terminal: Annotated[list[str] | None, option(None, "STATE", "A state where the process ends. Repeatable.")] = None
     state_column: Annotated[
         list[str] | None, option(PANEL, "NAME", "The column of states, or each of a wide log's.")
     ] = None
@@ -32,13 +43,8 @@ class TableOptions:
 
     def table_keywords(self) -> dict[str, Any]:
         """For a reader."""
-        return stated(
+        return self.file_keywords() | stated(
             terminal=self.terminal,
-            ignore=self.ignore,
-            sheet=self.sheet,
-            encoding=self.encoding,
-            delimiter=self.delimiter,
-            decimal=self.decimal,
             state=_one_or_all(self.state_column),
             action=_one_or_all(self.action_column),
             next_state=self.next_state_column,

@@ -59,7 +59,8 @@ class Attribution:
     @property
     def summary(self) -> str:
         """What was attributed, in words."""
-        sizes = f"{self.conversions.total:,.10g} conversions in {self.n_journeys:,.10g} journeys"
+        counts = {"conversion": self.conversions.total, "journey": self.n_journeys}
+        sizes = " in ".join(counted(round(count), noun) for noun, count in counts.items())
         chain = f"order {self.order} with {counted(self.n_states, 'state')}"
         return f"{sizes}; {chain}" + (f"; {100 * self.confidence:g}% intervals" if self.confidence else "")
 
@@ -152,10 +153,8 @@ def attribution(
     confidence = None if confidence is None else check_confidence(confidence)
     named = {"path": path, "conversions": conversions, "revenue": revenue, "nulls": nulls, "weight": weight}
     given: dict[str, Any] = {**named, "channel": channel, "episode": episode, "time": time}
-    request = Request(
-        {role: names for role, names in given.items() if names is not None}, None, False, day_first, match_case
-    )
-    journeys = read_journeys(source, request, goal, separator, **options)
+    given = {role: names for role, names in given.items() if names is not None}
+    journeys = read_journeys(source, Request(given, None, False, day_first, match_case), goal, separator, **options)
     chain, last = TouchChain(journeys, int(order)), journeys.touches[journeys.offsets[1:] - 1]
     outcomes = [outcome for outcome in (journeys.conversions, journeys.revenue) if outcome is not None]
     removals = chain.removals(outcomes, with_variances=confidence is not None)

@@ -232,7 +232,7 @@ def _channels_and_conversions(table: _Table, column: str, goal: Any) -> tuple[In
         converts = events == sale
     else:
         raise table.lacks("conversions", "which rows are conversions", ", or their channel with " + Option("goal"))
-    no_channels = {*GOALS, *MISSING, _word(goal)}
+    no_channels = {*MISSING, *GOALS, *([] if goal is None else [_word(goal)])}
     touches[np.isin(touches, [i for i, name in enumerate(channels) if _word(name) in no_channels])] = -1
     refuse(sheet.fault(row, column, "no channel") for row in positions((touches < 0) & ~converts))
     return touches, channels, converts

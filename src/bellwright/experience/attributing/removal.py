@@ -7,7 +7,7 @@ state and a channel: the probability that whoever is there has touched the chann
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -80,7 +80,7 @@ class TouchChain:
             found.append(Removal(effects[:count], shares[:count], variances, total**2 / (outcome * worth).sum()))
         return found
 
-    def _solved(self, equations: _Equations, goal: float, weights: Vector) -> tuple[Vector, Vector]:
+    def _solved(self, equations: _Equations, goal: float, weights: Vector) -> tuple[Any, Vector]:
         """The solution by state and channel in single precision, and its sums under each row of weights in double."""
         table, sums = np.empty((self.n_states, self._width), np.float32), np.empty((len(weights), self._width))
 

@@ -4,6 +4,7 @@ from bellwright.runtime.extras import require
 
 require("matplotlib", "plot", "Drawing a picture")
 
+from bellwright.explain.plots.channels import attribution  # noqa: E402
 from bellwright.explain.plots.cohorts import cohort, rewards  # noqa: E402
 from bellwright.explain.plots.deadlines import reach  # noqa: E402
 from bellwright.explain.plots.diagrams import diagram  # noqa: E402
@@ -17,6 +18,7 @@ from bellwright.explain.plots.what_if import comparison, sweep  # noqa: E402
 
 __all__ = [
     "acceptability",
+    "attribution",
     "bounds",
     "choices",
     "cohort",
