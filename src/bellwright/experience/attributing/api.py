@@ -142,7 +142,7 @@ def attribution(
     - `day_first`, `match_case`, `ignore`, `sheet`, `encoding`, `delimiter`, `decimal`: as for `read_log`.
 
     Raises `ModelError`, naming the line, for a missing channel, a negative amount and revenue without a conversion.
-    States times channels are limited to 250 million.
+    States times channels are limited to 150 million.
 
     >>> paths = {"path": ["ad > mail", "ad", "mail"], "conversions": [30, 0, 10], "nulls": [20, 50, 40]}
     >>> attribution(paths).conversions.removal_effect.round(2).tolist()

@@ -7,7 +7,7 @@ state and a channel: the probability that whoever is there has touched the chann
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from bellwright.runtime.threads import even_blocks, in_parallel
 
 RESIDUAL = 1e-10  # a removal effect is off by at most this times the mean length of a converting journey
 ROUGH_RESIDUAL = 1e-4  # of the mean outcome, for the values that only the intervals rest on
-MOST_UNKNOWNS = 250_000_000  # states times channels, at 8 bytes each
+MOST_UNKNOWNS = 150_000_000  # states times channels, at 24 bytes each
 
 
 class Removal(NamedTuple):
@@ -62,17 +62,18 @@ class TouchChain:
     def removals(self, outcomes: list[Vector], with_variances: bool) -> list[Removal]:
         """An outcome is what the conversions of each journey are worth in all."""
         journeys, count, found = self._journeys, len(self._journeys.channels), []
-        ends = np.stack([sums_by(self._last, outcome, self.n_states) for outcome in outcomes])
         source, target, counts = self._moves
         backward = _rows(target, source, counts / self._visits[target], self.n_states)
-        touched, lost = self._solved(_Equations(backward, 1, np.zeros(self.n_states), 1.0), RESIDUAL, ends)
-        for outcome, earned, losses in zip(outcomes, ends, lost, strict=True):
+        touched = self._solved(_Equations(backward, 1, np.zeros(self.n_states), 1.0), RESIDUAL)
+        for outcome in outcomes:
+            earned = sums_by(self._last, outcome, self.n_states)
+            losses = np.einsum("s,sc->c", earned, touched.reshape(self.n_states, -1))
             total, worth = outcome.sum(), outcome / np.where(outcome > 0, journeys.conversions, 1)
             effects, shares, variances = np.minimum(losses / total, 1), losses / losses.sum(), None
             if with_variances:
                 weights = journeys.conversions, journeys.nulls
                 goal = ROUGH_RESIDUAL * total / (weights[0].sum() + weights[1].sum())
-                avoiding, _ = self._solved(_Equations(self._forward, -1, earned / self._visits, 0.0), goal, ends[:0])
+                avoiding = self._solved(_Equations(self._forward, -1, earned / self._visits, 0.0), goal)
                 blocks = even_blocks(len(outcome), len(self._state) * self._width // 4)
                 arguments = journeys.offsets, self._state, weights, worth, touched, avoiding, effects, shares
                 sums = np.sum(in_parallel(_influences, blocks, *arguments), axis=0).reshape(2, -1)
@@ -80,18 +81,16 @@ class TouchChain:
             found.append(Removal(effects[:count], shares[:count], variances, total**2 / (outcome * worth).sum()))
         return found
 
-    def _solved(self, equations: _Equations, goal: float, weights: Vector) -> tuple[Any, Vector]:
-        """The solution by state and channel in single precision, and its sums under each row of weights in double."""
-        table, sums = np.empty((self.n_states, self._width), np.float32), np.empty((len(weights), self._width))
+    def _solved(self, equations: _Equations, goal: float) -> Vector:
+        """The solution by state and channel, in one row."""
+        table = np.empty((self.n_states, self._width))
 
         def solve(start: int, stop: int) -> None:
             for first in range(start * LANES, stop * LANES, LANES):
-                solved = _WithoutChannels(equations, self._channel - first).solved(goal)
-                table[:, first : first + LANES] = solved
-                sums[:, first : first + LANES] = np.einsum("ws,sl->wl", weights, solved)
+                table[:, first : first + LANES] = _WithoutChannels(equations, self._channel - first).solved(goal)
 
         in_parallel(solve, even_blocks(self._width // LANES, len(self._moves[0]) * self._width))
-        return table.ravel(), sums
+        return table.ravel()
 
     @cached_property
     def _forward(self) -> Rows:
