@@ -439,3 +439,15 @@ def test_a_state_after_the_decision_must_pass_the_exogenous_parts_on(stores):
 def test_options_that_cannot_be_are_refused_by_name(start, options, message):
     with pytest.raises(bw.ModelError, match=message):
         bw.from_function(start, None, lambda state: [(1, state)], **options)
+
+
+@pytest.mark.parametrize("stores", [True, False])
+@pytest.mark.parametrize(("weight", "pay"), [(1e-300, 1e-30), (1e300, -1e10)])
+def test_weights_of_any_size_give_the_values_of_their_probabilities(weight, pay, stores, monkeypatch):
+    monkeypatch.setattr(store, "SMALL_MODEL", 0)
+
+    def weighed(state, action):
+        return [(weight, 0, pay), (weight, 1, 3 * pay)] if action else [(1, state, 2 * pay - abs(pay))]
+
+    model = bw.from_function(0, [0, 1], weighed, normalize=True, store=stores)
+    assert bw.solve(model, bw.Horizon(3)).values == pytest.approx(6 * pay, rel=1e-12, abs=0)

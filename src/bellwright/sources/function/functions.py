@@ -12,10 +12,12 @@ from bellwright.model import NO_ACTION, Grid, Labels
 from bellwright.model.exogenous import Exogenous
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.rounding import SMALLEST_FLOAT
 
 PROBABILITY, SUCCESSOR, REWARDS = range(3)  # the columns of an outcome; the last is the first of any rewards
 UNNAMED = ""  # the name of a reward that is given as a plain number
 CANCELLATION = 1e-14  # `1 - p - q` can fall this far below 0 where it stands for 0
+WEIGHT_BITS = 20  # a row of weights is left as it is while its largest is within so many powers of 2 of 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,19 @@ class Functions:
     @property
     def largest_probability(self) -> float:
         return float(np.finfo(float).max) if self.normalize or self.rates else 1 + ROUNDING_MISS
+
+    def in_range(self, outcomes: Outcomes) -> Outcomes:
+        """With rows of huge or tiny weights scaled exactly, so that their products with rewards stay in range."""
+        if not self.normalize:
+            return outcomes
+        weights, lengths = outcomes.records[:, PROBABILITY], np.diff(outcomes.offsets)
+        exponents = np.frexp(np.maximum.reduceat(weights, outcomes.offsets[:-1][lengths > 0]))[1]
+        exponents[np.abs(exponents) <= WEIGHT_BITS] = 0
+        if not exponents.any():
+            return outcomes
+        records, scaled = outcomes.records.copy(), np.ldexp(weights, -exponents.repeat(lengths[lengths > 0]))
+        records[:, PROBABILITY] = np.where(weights > 0, np.maximum(scaled, SMALLEST_FLOAT), 0.0)
+        return outcomes._replace(records=records)
 
 
 class Outcomes(NamedTuple):

@@ -21,7 +21,7 @@ from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.sources.function.accrual import accruing
-from bellwright.sources.function.functions import UNNAMED, Functions, Obstacle, Search
+from bellwright.sources.function.functions import UNNAMED, Block, Functions, Obstacle, Search
 from bellwright.sources.function.search import InterpretedSearch, not_deterministic
 from bellwright.sources.function.store import Declined, Store, with_outcomes
 
@@ -138,7 +138,7 @@ class Recipe:
                     progress.clear()
                     logging.getLogger("bellwright").warning("Building in Python, which is slow: %s", obstacle)
                     obstacle = None
-                store.add(blocks)
+                store.add(self._in_range(blocks))
                 progress.show(store)
         if code:
             _interpreted_seconds[code] = before + seconds
@@ -169,9 +169,13 @@ class Recipe:
         store = self._keeper(search, stores)
         with Progress() as progress:
             while blocks := search.advance():
-                store.add(blocks)
+                store.add(self._in_range(blocks))
                 progress.show(store)
         return store
+
+    def _in_range(self, blocks: list[Block]) -> list[Block]:
+        in_range = self.functions.in_range
+        return [block._replace(outcomes=in_range(block.outcomes), rows=in_range(block.rows)) for block in blocks]
 
     def _model(self, store: Store | Survey, program: Program | None) -> Model:
         unnamed, costs = ("cost", None) if self.costs is True else ("reward", self.costs or ())

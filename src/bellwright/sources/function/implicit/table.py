@@ -177,7 +177,7 @@ class Table:
         words = self.pairs.words(live, self.recall.state_words(live.states), self.recall.action_words)
         if (outcomes := self.recall.outcomes(words, expected)) is None:
             raise self._changed(live.states[0], "or one soon after it ")
-        first_pair = self.pairs.first_pair
+        outcomes, first_pair = self.functions.in_range(outcomes), self.pairs.first_pair
         if (
             len(words) > len(live.states)
             and (live.counts == first_pair[live.states + 1] - first_pair[live.states]).all()
@@ -189,7 +189,7 @@ class Table:
         ends = np.flatnonzero(self.terminal[selection.states])
         states = np.unique(selection.states)
         block, interpreter = interpret(self.functions, self.states.take(states).tolist())
-        outcomes = block.outcomes
+        outcomes = self.functions.in_range(block.outcomes)
         if self.decided is not None or self.functions.grid is None:
             met = (interpreter.states if self.decided is None else interpreter.decided).names
             numbers, possible = np.array([*map(self._arrivals.find, met), 0]), outcomes.records[:, PROBABILITY] > 0
