@@ -13,7 +13,7 @@ import numpy as np
 from bellwright.certify import Interval
 from bellwright.certify.cohorts import Amounts, Drift
 from bellwright.certify.poisson import Enclosure, Passed
-from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH
+from bellwright.certify.tolerance import RELATIVE_WIDTH, USELESS_WIDTH, check_size
 from bellwright.chains.equilibrium import long_run_from
 from bellwright.chains.results import NEGLIGIBLE, SHOWN_DIGITS, Estimate, Listed, StateValues
 from bellwright.chains.structure import start_of
@@ -115,9 +115,10 @@ def followed(
     earning, earned = ({name: np.zeros((2, len(times))) for name in by_name} for _ in range(2))
 
     def amount(mass: Enclosure, name: str) -> Vector:
+        largest = float(by_name[name].sum(axis=0).max())
+        check_size(max(size, 1) * largest * float(mass.values.sum()))
         gains, losses = by_name[name] @ mass.values
         share = mass.relative + chain.rounding + roundings(len(mass.values) + 4)
-        largest = by_name[name].sum(axis=0).max()
         # The rewards may underflow, and so may their sums, and the products of those with the size.
         underflow = SMALLEST_NORMAL if largest else 0.0
         error = share * (gains + losses) + mass.absolute * largest + underflow * (1 + mass.bounds.upper.sum())

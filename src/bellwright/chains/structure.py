@@ -21,6 +21,7 @@ from bellwright.model.per_state import distribution_over
 from bellwright.model.timed import TimedModel
 from bellwright.runtime.arrays import Index, Mask, frozen, offsets_of, positions
 from bellwright.runtime.messages import Option
+from bellwright.runtime.rounding import SMALLEST_NORMAL
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -191,6 +192,11 @@ def classes(model: Model) -> Classes:
     if isinstance(model, TimedModel):
         dynamics, times, *_ = Pace.of(model).uniformized()
         step, rounding = float(times[0]), uniformized_roundings(model)
+        if dynamics.rows.probabilities.min() < SMALLEST_NORMAL:
+            raise ModelError(
+                "the durations are too far apart to analyse: some transition is over 1e307 times as rare as the "
+                "quickest. Fold the quickest states into the transitions that follow them."
+            )
     components = strong_components(dynamics)
     first = np.minimum.reduceat(components.order, components.offsets[:-1])
     order = np.argsort(first)

@@ -21,6 +21,7 @@ from bellwright.runtime.arrays import Mask, Vector, frozen, owners, positions
 from bellwright.runtime.messages import Option
 
 SMALLEST, LARGEST = 1e-200, 1e100  # rate or duration: no quotient of two may underflow
+LEAST_LASTING = 1e-50  # of a pair's chance of taking any time, so that its mean duration does not underflow
 # By what share a generator's diagonal may miss the sum of its row: unnoticed, as seven digits do, and as typed.
 EXACT_MISS, ROUNDED_MISS, TYPED_MISS = 1e-12, 3e-7, 0.02
 # Numbers travel through `assemble` as rewards, which it sorts along with their pairs. No user's name starts like these.
@@ -87,7 +88,8 @@ def _of_durations(draft: Draft, live: Mask) -> tuple[Draft, Vector]:
         raise ModelError(f"{draft.place()}there are {durations.size} durations where {len(rows[1])} are needed.")
     is_possible = live[owners(rows.offsets)] & (rows.probabilities > 0)
     durations = np.where(is_possible, durations, 0.0)
-    instant = positions((rows.sums(durations) == 0) & (rows.sums(is_possible.astype(np.float64)) > 0))
+    chances = np.where(is_possible, rows.probabilities, 0.0)
+    instant = positions(rows.sums(np.where(durations == 0, 0.0, chances)) < LEAST_LASTING * rows.sums(chances))
     timeless = (
         f"{draft.place(rows.entries(np.array([pair])))}{draft.name(pair)} takes no time.\n"
         "Give it a duration above 0, or fold it into the transitions that follow it."

@@ -254,7 +254,7 @@ class Discounted(RewardObjective):
     def discount_rate(self, model: Model) -> float:
         if model.time == "rates":
             raise _per_step_error(self.discount)
-        return -math.log(self.discount) if self.discount else LARGEST_RATE**4  # which leaves nothing after any time
+        return -math.log(self.discount) if self.discount else 1e3 * LARGEST_RATE**4  # nothing outlasts any time
 
     @property
     def step_discount(self) -> float:

@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from continuous import with_durations
 from exact import assert_between, however_far
 
 import bellwright as bw
@@ -70,3 +71,28 @@ def test_a_bias_beyond_the_range_of_doubles_stays_within_its_bounds(rate, reward
     if bias > 1:
         with pytest.raises(bw.ModelError, match="Scale the rewards down"):
             _ = found.q_values
+
+
+def test_a_cohort_whose_totals_overflow_is_refused():
+    with pytest.raises(bw.ModelError, match="Scale the rewards down"):
+        bw.cohort(bw.from_rates([[0]], {"pay": [1e280]}, start=0), [1e30])
+
+
+def test_a_pair_whose_mean_duration_underflows_takes_no_time():
+    with pytest.raises(bw.ModelError, match=r"state 0.* takes no time"):
+        with_durations(np.array([[[1, TINY], [0, 1]]]), np.array([[[0, TINY], [0, 1]]]), np.ones((2, 1)))
+
+
+@pytest.mark.parametrize("once", [0, 1])
+def test_a_discount_of_0_leaves_only_what_is_paid_at_once(once):
+    model = with_durations(np.ones((1, 1, 1)), np.full((1, 1, 1), TINY), np.full((1, 1), once), np.ones((1, 1)))
+    found = bw.evaluate(model, bw.Discounted(0))
+    assert_between(found.lower, [once], found.upper)
+
+
+def test_a_chain_whose_uniformised_probabilities_underflow_is_refused():
+    """The first two states share the time 3 to 1, but both of their chances of moving would be rounded up alike."""
+    chances = np.array([[[1, 1e-30, 0], [3e-30, 1, 0], [0, 0, 1]]])
+    model = with_durations(chances, np.array([[[1e100] * 3, [1e100] * 3, [TINY] * 3]]), np.ones((3, 1)))
+    with pytest.raises(bw.ModelError, match="too far apart"):
+        bw.long_run(model, 0)

@@ -23,12 +23,13 @@ from bellwright.model import (
     Reward,
     Total,
 )
+from bellwright.model.discounts import LARGEST_RATE
 from bellwright.model.model import needs_steps
 from bellwright.model.objectives import RewardObjective
 from bellwright.model.timed import TimedModel
 from bellwright.operators.devices import OperatorFactory, operator_for
 from bellwright.runtime.arrays import Vector, frozen, sums_by
-from bellwright.runtime.rounding import SMALLEST_FLOAT, SMALLEST_NORMAL, padded, roundings
+from bellwright.runtime.rounding import SMALLEST_FLOAT, padded, roundings
 from bellwright.solvers.lookahead import Lookahead, looked_ahead
 from bellwright.solvers.problem import Answer, Problem
 from bellwright.solvers.process import Process, StoredProcess
@@ -75,6 +76,8 @@ class TimedProcess(Process):
 
     def _summed(self, problem: Problem, in_steps: InSteps, pace: Pace) -> Answer:
         objective, reward = problem.objective, problem.objective.reward_in(self.model)
+        if pace.rate > LARGEST_RATE:  # it stands for a discount of 0, under which nothing accrues
+            reward = replace(reward, per_time=None)
         posed = _uniformly(pace, reward, objective) if _is_mild(pace) else _by_jumps(pace, reward, objective)
         found = self._answer(problem, in_steps, posed)
 
@@ -162,10 +165,9 @@ class _Posed(NamedTuple):
         weights = None if given is None else given.weights
         if weights is not None and self.scales is not None:
             weights = _reweighted(weights, self.scales, timed.jumps)
-            # A weight's error is one in each number of its pair, and one that underflows may be off by all of itself.
+            # A weight's error is one in each number of its pair. What underflows is within the error of mixing.
             off = 2 * self.steps.share + roundings(4)
-            shares = np.pad(np.where((weights > 0) & (weights < SMALLEST_NORMAL), 1.0, off), (0, added))
-            share, errors = share + off, padded(shares * np.abs(rewards) + (0.0 if errors is None else errors))
+            share, errors = share + off, padded(off * np.abs(rewards) + (0.0 if errors is None else errors))
         error = EXACT if not share and errors is None else InputError.of_pairs(share, errors)
         process = StoredProcess(model, objective, sign, operator, error=error)
         if given is None:
