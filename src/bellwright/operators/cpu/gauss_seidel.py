@@ -11,7 +11,15 @@ from functools import partial
 import numpy as np
 
 from bellwright.model.dynamics import ONE, Dynamics, Rows
-from bellwright.operators.cpu.policy_sweeps import Contracted, contract, expand, room_for, solve_roots, sweep_roots
+from bellwright.operators.cpu.policy_sweeps import (
+    Contracted,
+    Equation,
+    contract,
+    expand,
+    room_for,
+    solve_roots,
+    sweep_roots,
+)
 from bellwright.runtime.arrays import Index, Mask, Vector, frozen
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, stoppably
@@ -34,8 +42,6 @@ STRIDES = 8  # a window takes this many rounds to move by its own width, or more
 WINDOW_SWEEPS = 8  # of the best pairs, in each of those rounds
 WINDOW_ROUNDS = 200  # for each state that it has covered: a window that takes more is given up
 
-Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
-
 
 def topological_gauss_seidel(
     dynamics: Dynamics,
@@ -51,17 +57,26 @@ def topological_gauss_seidel(
     values, entries = np.zeros(dynamics.n_states) if start is None else start.copy(), len(dynamics.rows.successors)
     allowed = frozen(np.zeros(len(values)) if allowed is None else allowed)
     equation, budget = (dynamics.first_pair, dynamics.rows, frozen(rewards), discount), sweeps * entries + FREE_ENTRIES
-    sweep = partial(_by_components.for_work(entries * 10), equation, values, share, allowed, budget, start is None)
+    may_slide = start is None or (discount < 1 and sweeps >= WINDOW_ROUNDS)  # a discounted start is a lower bound
+    by_components = _by_components.for_work(entries * 10)
+    sweep = partial(by_components, equation, values, share, allowed, budget, start is None, may_slide)
     return values, bool(stoppably(sweep, limits, is_long=budget > LONG_BUDGET))
 
 
 @kernel
 def _by_components(
-    equation: Equation, values: Vector, share: float, allowed: Vector, budget: int, is_cold: bool, halt: Mask
+    equation: Equation,
+    values: Vector,
+    share: float,
+    allowed: Vector,
+    budget: int,
+    is_cold: bool,
+    may_slide: bool,
+    halt: Mask,
 ) -> bool:
     first_pair, rows, rewards, discount = equation
     changes, choice = np.zeros(len(values)), np.empty(len(values), np.int32)
-    chain = room_for(len(values) if discount == 1 else 0, len(rows.successors) if discount == 1 else 0)
+    chain = room_for(len(values), len(rows.successors))
     is_settled, start = True, int(discount == 1)
     while start < len(values):
         stop, entries, setback, worst_exit = _next_component(first_pair, rows, start, values)
@@ -72,7 +87,7 @@ def _by_components(
             worst_exit += (stop - start) * _worst_step(start, stop, first_pair, rewards) if has_choices else 0.0
             for state in range(start, stop):
                 values[state] = worst_exit
-        if is_cold and discount == 1 and stop - start > LONG_COMPONENT * max(setback, NARROWEST):
+        if may_slide and stop - start > LONG_COMPONENT * max(setback, NARROWEST):
             _slide(equation, start, stop, values, share, allowed, changes, choice, chain, halt)
         before = milestone = np.inf
         krylov_round = KRYLOV_ROUND if has_choices else PLAIN_SWEEPS
@@ -101,8 +116,8 @@ def _by_components(
                 for state in range(start, stop):
                     values[state] += changes[state] * (rate / (1 - rate))
                 square = np.inf
-            if discount == 1 and sweeps >= (PLAIN_SWEEPS if has_choices else krylov_round):
-                n_roots = contract(chain, rows, rewards, choice, values, start, stop)
+            if (discount == 1 or may_slide) and sweeps >= (PLAIN_SWEEPS if has_choices else krylov_round):
+                n_roots = contract(chain, equation, choice, values, start, stop)
                 cost, is_solved = int(chain.offsets[n_roots]) + n_roots, False
                 if sweeps >= krylov_round:
                     is_solved, count = solve_roots(chain, n_roots, share, REDUCTION if has_choices else 0.0)
@@ -136,13 +151,12 @@ def _slide(
     Where paths drift towards the first states, values settle a few steps further out with each sweep, so whole sweeps
     would be as many as the longest path has steps.
     """
-    _, rows, rewards, _ = equation
     front, end, width, spent = start, start, NARROWEST, 0
     while front < stop and spent <= WINDOW_ROUNDS * (end - start) and not halt[0]:
         stride = width // STRIDES
         back, end = max(front - 2 * stride, start), min(max(end, front + width), stop)
         first_moving = _sweep(equation, back, end, values, share, allowed, changes, choice)[1]
-        sweep_roots(chain, contract(chain, rows, rewards, choice, values, back, end), WINDOW_SWEEPS)
+        sweep_roots(chain, contract(chain, equation, choice, values, back, end), WINDOW_SWEEPS)
         expand(chain, values, back, end)
         spent += end - back
         if first_moving < front - stride:  # they had settled too soon, for want of the states beyond the window

@@ -1,4 +1,4 @@
-"""In-place sweeps of one policy over a range of states, without a discount. All other values stay as they are.
+"""In-place sweeps of one policy over a range of states. All other values stay as they are.
 
 Most states of a protocol have one successor in the range, and so are worth `constant + weight * v[root]` for a
 root further along their path. Only the roots are swept, in rows that lie together.
@@ -18,6 +18,8 @@ from bellwright.runtime.rounding import SMALLEST_NORMAL
 NO_ROOT = 0  # the root of a state that leads straight out. Its value stays 0
 WORTHWHILE = 0.01  # of the squared residual: values that leave more may be worse in all but that
 KRYLOV_RATE, KRYLOV_GRACE = 0.8, 100.0  # the squared residual has to shrink by the one in each step, within the other
+
+Equation = tuple[Index, Rows, Vector, float]  # the first pair of each state, the rows, the rewards and the discount
 
 
 class Contracted(NamedTuple):
@@ -52,18 +54,16 @@ def room_for(n_states: int, n_entries: int) -> Contracted:
 
 
 @helper
-def contract(
-    chain: Contracted, rows: Rows, rewards: Vector, choice: Index, values: Vector, start: int, stop: int
-) -> int:
+def contract(chain: Contracted, equation: Equation, choice: Index, values: Vector, start: int, stop: int) -> int:
     """Lay out the chain of the states from `start` to `stop`, and return where its roots end."""
-    root, constant, weight = chain.root, chain.constant, chain.weight
+    (_, rows, rewards, discount), root, constant, weight = equation, chain.root, chain.constant, chain.weight
     n_roots, used = ONE, np.uint64(0)
     chain.values[NO_ROOT], chain.offsets[n_roots] = 0.0, used
     for state in range(np.uint64(start), np.uint64(stop)):
         pair, first = np.uint64(choice[state]), used
-        earned, leaving, is_looping = rewards[pair], 0.0, False
+        earned, leaving, is_looping = rewards[pair], 1 - discount, False
         for k in range(np.uint64(rows.offsets[pair]), np.uint64(rows.offsets[pair + ONE])):
-            end, probability = np.uint32(rows.successors[k]), rows.probabilities[k]
+            end, probability = np.uint32(rows.successors[k]), discount * rows.probabilities[k]
             if end == state:
                 is_looping = True
                 continue
