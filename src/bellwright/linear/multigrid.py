@@ -148,7 +148,7 @@ class Multigrid:
     """
 
     def __init__(self, rows: Rows, discount: float, order: Index, *, coarsest: int, transposed: bool = False) -> None:
-        self._order, self._rank = order, np.full(rows.n_rows, -1, np.int32)
+        self._rank = np.full(rows.n_rows, -1, np.int32)
         self._rank[order] = np.arange(len(order), dtype=np.int32)
         levels, groups = [Level.of(rows, discount, self._rank, len(order))], [np.zeros(0, np.int32)]
         starts = [0, len(order)]
@@ -171,10 +171,7 @@ class Multigrid:
         self._right, self._step = np.empty(starts[-1]), np.empty(starts[-1])
 
     def __call__(self, residual: Vector) -> Vector:
-        solution = np.zeros(len(self._right) + 1)  # the last entry is what rank -1 reads
-        residual.take(self._order, out=self._right[: len(self._order)], mode="clip")
-        _cycle(*self._hierarchy, self._right, self._step, solution)
-        return solution.take(self._rank)
+        return _cycle(*self._hierarchy, self._rank, self._right, self._step, frozen(residual))
 
 
 def _moves(edges: list[int], depth: int, is_zero: bool, is_factored: bool) -> list[tuple[int, int, bool]]:
@@ -198,10 +195,15 @@ def _cycle(
     groups: Index,
     factors: Vector,
     moves: Index,
+    rank: Index,
     right: Vector,
     step: Vector,
-    solution: Vector,
-) -> None:
+    residual: Vector,
+) -> Vector:
+    solution, correction = np.zeros(len(right) + 1), np.empty(len(rank))  # the last entry is what rank -1 reads
+    for state in range(len(rank)):
+        if rank[state] >= 0:
+            right[np.uint32(rank[state])] = residual[state]
     for move in range(len(moves)):
         kind, depth, is_zero = moves[move, 0], moves[move, 1], moves[move, 2] != 0
         start, stop = np.uint64(starts[depth]), np.uint64(starts[depth + 1])
@@ -220,6 +222,9 @@ def _cycle(
             substitute_in_place(factors, solution, starts[depth])
         else:
             _smooth(level, scales, start, stop, is_zero, right, step, solution)
+    for state in range(len(rank)):
+        correction[state] = solution[rank[state]]
+    return correction
 
 
 @helper
