@@ -51,4 +51,4 @@ def test_a_sum_is_swept_and_reported(run, shop, tmp_path):
     swept = run("sweep", *shop, "--action", "rush", "--between", -1, 9, "--json").json
     assert (swept["name"], swept["break_evens"][0]["at"]) == ("revenue - cost of rush", pytest.approx(3))
     assert run("report", *shop, "--out", tmp_path / "page.html").code == 0
-    assert "highest expected revenue - cost" in (tmp_path / "page.html").read_text("utf-8")
+    assert "Net benefit is revenue, less cost." in (tmp_path / "page.html").read_text("utf-8")

@@ -252,3 +252,11 @@ def test_a_pickled_model_does_not_take_its_log_along():
 def test_a_unit_must_name_a_reward_or_the_time(page):
     with pytest.raises(bw.ModelError, match="'costs', which is not one of 'cost', 'time'"):
         page(examples.maintenance(), bw.Average(), units={"costs": "$"})
+
+
+def test_a_long_table_opens_with_the_commonest_state_and_has_its_parts(page):
+    def step(state, action):
+        yield 1.0, (9, 5), state[0] * (action == "work")
+
+    text = words(page(bw.from_function(bw.Grid(stock=11, day=11), ["rest", "work"], step), bw.Average()))
+    assert "stock day action share of the time runner-up would lose 9 5 work 100% rest 9 " in text

@@ -60,7 +60,7 @@ def add_certainty(page: Page, best: Solution, measure: Measure, test: MarkovTest
 
 
 def _arithmetic(best: Solution, unit: Unit) -> str:
-    least = SMALLEST_SHARE * float(np.abs(best.values[np.isfinite(best.values)]).max(initial=0))
+    least = min(SMALLEST_SHARE * float(np.abs(best.values[np.isfinite(best.values)]).max(initial=0)), 0.01)
 
     def allowance(error: float) -> str:
         return unit.about(float(at_most(max(error, least), 1)))

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bellwright.explain.comparison import Comparison, compare
-from bellwright.model import Model, ModelError, Objective, Policy
+from bellwright.explain.report.work import optional
+from bellwright.model import Model, Objective, Policy
 from bellwright.runtime.arrays import first_greatest
-from bellwright.solvers import ConvergenceError, Interrupted
 
 
 def naive_comparison(model: Model, objective: Objective, options: Any) -> tuple[Comparison | None, str | None]:
@@ -22,15 +22,12 @@ def naive_comparison(model: Model, objective: Objective, options: Any) -> tuple[
         gloss = "takes whatever is best for the present step alone"
     else:
         name, policy, gloss = "random", Policy.uniform(model), "takes each action equally often"
-    try:
+    # A naive policy may have no value where the best has one. If the fault is the model's, `solve` names it.
+    with optional():
         comparison = compare(model, objective, {name: policy}, **options)
         comparison.summary()  # takes further solves, which may fail too
-    except Interrupted:
-        raise
-    except (ModelError, ConvergenceError):
-        # A naive policy may have no value where the best has one. If the fault is the model's, `solve` names it.
-        return None, None
-    return comparison, gloss
+        return comparison, gloss
+    return None, None
 
 
 def _rewards_tell_actions_apart(model: Model, objective: Objective) -> bool:

@@ -14,21 +14,24 @@ from bellwright.experience.fitting import log_note
 from bellwright.explain.comparison import Comparison
 from bellwright.explain.comparison.result import BEST, Alternative, costliest
 from bellwright.explain.gradients import gradient
+from bellwright.explain.plots.layouts import UNNAMED, parts_of
 from bellwright.explain.plots.lines import settled, telling_bias
 from bellwright.explain.report.certainty import add_certainty
 from bellwright.explain.report.of_strategies import add_own_uncertainty
 from bellwright.explain.report.page import TABLE_ROWS, UNSCROLLED_ROWS, Column, Page
 from bellwright.explain.report.pictures import pictures
 from bellwright.explain.report.words import action_name, chances, instructions, joined, memory_warning
-from bellwright.explain.report.work import entries, work
+from bellwright.explain.report.work import entries, optional, work
 from bellwright.explain.start import start_bounds
 from bellwright.explain.units import SHARE, Measure, Unit, Units
-from bellwright.model import ModelError, Schedule
+from bellwright.model import Model, Schedule
 from bellwright.model.start import start_phrase, start_weights
-from bellwright.solvers import ConvergenceError, Interrupted, Solution, evaluate
+from bellwright.runtime.arrays import Index
+from bellwright.solvers import Solution, evaluate
 from bellwright.solvers.display import decisions
 
 DIFFERENCE_ROWS = 8
+MOST_IN_ORDER = 100  # states: of more, a long-run table would open with those that are never met
 RANKED_INPUTS = 6
 RARE = 1e-4  # a smaller share of the time is not spelled out in a long table
 GRADIENT_ENTRIES = 5_000_000  # over all steps: more would take longer than the rest
@@ -116,12 +119,9 @@ def _add_rewards(page: Page, solutions: dict[str, Solution], units: Units, optio
     measures = [Measure(objective.for_reward(name), model, units) for name in model.rewards]
 
     def amount(measure: Measure, solution: Solution) -> str:
-        try:
+        with optional():  # a reward that the objective ignores need not have a total
             return measure.unit.amount(*start_bounds(evaluate(model, measure.objective, solution.policy, **options)))
-        except Interrupted:
-            raise
-        except (ModelError, ConvergenceError):  # a reward that the objective ignores need not have a total
-            return "not found"
+        return "not found"
 
     apart = ", without terminal values" * (getattr(objective, "terminal_values", None) is not None)
     if telling_bias(solutions[BEST]) is None:
@@ -137,12 +137,15 @@ def _add_states(page: Page, best: Solution, measure: Measure) -> None:
     model, unit = best.model, measure.unit
     is_over = settled(best) & (not best.objective.is_per_step)
     rows = np.flatnonzero(~is_over)[:TABLE_ROWS]
-    columns: list[Column] = [("state", model.states.take(rows))]
+    if (shares := _long_run(best)) is not None and model.n_states > MOST_IN_ORDER:
+        page.paragraph("The commonest states come first.")
+        rows = np.argsort(-shares, kind="stable")[:TABLE_ROWS]
+    columns = _state_columns(model, rows)
     if model.has_choices:
         taken = decisions(best.policy)
         heading = "first action" if isinstance(best.policy, Schedule) else "action"
         columns.append((heading, [taken[state] for state in rows.tolist()]))
-    if best.objective.is_per_step and (shares := _long_run(best)) is not None:
+    if shares is not None:
         texts = zip(shares[rows], SHARE.column(shares[rows]), strict=True)
         floor = RARE * (model.n_states > UNSCROLLED_ROWS)  # in a small model, a rare state may be the point
         columns.append(
@@ -153,7 +156,9 @@ def _add_states(page: Page, best: Solution, measure: Measure) -> None:
         columns.append((heading, unit.column(best.lower[rows], best.upper[rows])))
     # With rates an action is not taken once, but held for a time.
     if model.time != "rates" and model.has_choices and best.lookahead is not None and best.policy.weights is None:
-        actions, loss, error = best.q_values.shown_runners_up(best.policy, rows)
+        in_order = np.sort(rows)
+        found = best.q_values.shown_runners_up(best.policy, in_order)
+        actions, loss, error = (column[in_order.searchsorted(rows)] for column in found)
         page.paragraph("The runner-up is the next best action, with what it would lose if it were taken once.")
         columns += [("runner-up", actions), (unit.heading("would lose"), unit.column(loss - error, loss + error))]
     page.table(columns, int(np.count_nonzero(~is_over)), "solve")
@@ -164,14 +169,18 @@ def _add_states(page: Page, best: Solution, measure: Measure) -> None:
 
 def _long_run(best: Solution) -> Any:
     model = best.model
-    if entries(model) > GRADIENT_ENTRIES:
-        return None
-    try:
-        return long_run(model.under(best.policy), start_weights(model)).values
-    except Interrupted:
-        raise
-    except (ModelError, ConvergenceError):
-        return None
+    if best.objective.is_per_step and entries(model) <= GRADIENT_ENTRIES:
+        with optional():
+            return long_run(model.under(best.policy), start_weights(model)).values
+    return None
+
+
+def _state_columns(model: Model, rows: Index) -> list[Column]:
+    """A column for each part, if the parts have names."""
+    parts = parts_of(model)
+    if not parts or parts[0].name == UNNAMED.format(1) or (parts[0].levels[rows] < 0).any():
+        return [("state", model.states.take(rows))]
+    return [(part.name, [part.labels[level] for level in part.levels[rows].tolist()]) for part in parts]
 
 
 def _add_comparison(page: Page, comparison: Comparison, measure: Measure) -> None:
@@ -193,12 +202,9 @@ def _add_inputs(page: Page, best: Solution, measure: Measure) -> None:
     model = best.model
     if not model.is_stationary or work(model, best.objective.time_bound) > GRADIENT_ENTRIES:
         return
-    try:
+    ranked: Any = ()
+    with optional():
         ranked = gradient(best, start_weights(model)).ranked(RANKED_INPUTS)
-    except Interrupted:
-        raise
-    except (ModelError, ConvergenceError):
-        return
     if len(ranked):
         names, values = zip(*_inputs(ranked, measure), strict=True)
         unit, scale = (Unit("percentage points"), 100) if measure.unit.is_share else (measure.unit, 1)

@@ -9,12 +9,12 @@ import numpy as np
 
 from bellwright import chains
 from bellwright.explain import plots
-from bellwright.explain.plots.layouts import directions, find_grid, parts_of
+from bellwright.explain.plots.layouts import directions, find_grid, parts_of, positions_on_line
 from bellwright.explain.plots.lines import settled, telling_bias
 from bellwright.explain.plots.matrices import chain_matrix
 from bellwright.explain.plots.style import COLORS, spread
 from bellwright.explain.report.page import Drawing
-from bellwright.explain.report.work import work
+from bellwright.explain.report.work import optional, work
 from bellwright.explain.units import Measure, Units
 from bellwright.model import Model, Policy, Reach, Schedule
 from bellwright.model.start import start_phrase
@@ -34,7 +34,7 @@ def pictures(best: Solution, measure: Measure) -> Iterator[Drawing]:
     model, objective, units = best.model, best.objective, measure.units
     if model.has_choices and best.temperature:
         yield partial(plots.choices, best), "The probability of each choice, by state."
-    elif model.has_choices and _changes(best.policy):
+    elif model.has_choices and (model.n_states <= MATRIX_STATES or positions_on_line(model)) and _changes(best.policy):
         yield partial(plots.schedule, best, units=units), "The best action changes with the time."
     is_quick = work(model, objective.time_bound if model.time == "steps" else COHORT_TIMES) <= COHORT_WORK / 10
     has_curves = model.start is not None or np.count_nonzero(~settled(best)) <= len(COLORS)
@@ -65,7 +65,8 @@ def cohort(model: Model, policy: Policy, horizon: float | None, units: Units) ->
     longest = min(COHORT_WORK / work(model), COHORT_SHARES // model.n_states)
     found = None
     if horizon is not None and model.time == "rates" and longest >= COHORT_TIMES:
-        found = chains.cohort(model, np.linspace(0, horizon, COHORT_TIMES), policy)
+        with optional():
+            found = chains.cohort(model, np.linspace(0, horizon, COHORT_TIMES), policy)
     elif horizon is not None and model.time == "steps" and horizon <= longest:
         found = chains.cohort(model, int(horizon), policy)
     elif horizon is None:
