@@ -107,8 +107,12 @@ def test_a_random_policy_is_evaluated_up_to_a_time():
 def test_a_limit_leaves_bounds_that_hold(monkeypatch):
     monkeypatch.setattr(flow, "MOST_SQUARED", 0)
     with pytest.raises(bw.ConvergenceError, match="max_rounds") as stopped:
-        bw.evaluate(repairable(100, 0.25, R=np.arange(101)), bw.Horizon(50.0), max_rounds=1)
-    assert stopped.value.solution.lower[0] <= 100 * (0.2 * 50 - 0.2 / 1.25) <= stopped.value.solution.upper[0]
+        bw.evaluate(repairable(100, 0.25, R=np.arange(101)), bw.Horizon(2.0), max_rounds=1)
+    assert (
+        stopped.value.solution.lower[0]
+        <= 100 * (0.2 * 2 + 0.2 * np.expm1(-2.5) / 1.25)
+        <= stopped.value.solution.upper[0]
+    )
 
 
 def test_a_time_that_rounding_would_swamp_is_refused():

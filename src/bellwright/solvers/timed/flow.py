@@ -24,6 +24,7 @@ from bellwright.solvers.timed.squaring import Exponential, Squaring
 
 HEADROOM = 1 / 32  # of the uniformisation rate over the largest: more takes more steps, less costs the diagonal digits
 FIRST_STRIDE, STRIDE_GROWTH = 128, 6  # steps between two looks at whether it has settled: so many, or 1/6 of all so far
+STRIDE_ENTRIES = 5_000_000  # or as many as read this much, which takes four times as long as a look at a small chain
 TRUNCATION = 1e-8  # of what is negligible, for each part that is left out
 TAIL_SHARE = 1e-10  # of the smallest value: a tail of the Poisson weights below this may be left out too
 ALWAYS_SQUARED, MOST_SQUARED = 40, 3000  # states: the first need no compiled code, and more take too much memory
@@ -111,7 +112,7 @@ class Flow:
         most = budget / (stepper.entries + STEP_COST)
         self.techniques["uniformisation"] = None
         while step < poisson.stop:
-            stride = max(FIRST_STRIDE, step // STRIDE_GROWTH)
+            stride = max(FIRST_STRIDE, step // STRIDE_GROWTH, STRIDE_ENTRIES // (stepper.entries + STEP_COST))
             if step >= poisson.first:
                 stride = max(math.ceil(mean) - step, 8 + int(math.sqrt(mean)))
             stop = min(
