@@ -1,13 +1,14 @@
 """Race Storm on chains with rates: python benchmarks/continuous.py [FAMILY ...]
 
 Each model is built here and handed to Storm as a UMB file. Only solving is timed, and the answers must agree. Storm has
-its default settings. It needs: pip install stormpy
+its default settings, and is stopped after `PATIENCE` seconds. It needs: pip install stormpy
 """
 
 from __future__ import annotations
 
 import argparse
 import math
+import multiprocessing
 import statistics
 import tempfile
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ from timing import fastest
 
 import bellwright as bw
 
+PATIENCE = 5.0
 Events = Iterator[tuple[float, Any]]
 Question = tuple[str, Callable[[bw.Model], float]]
 
@@ -121,16 +123,26 @@ FAMILIES = {
 }
 
 
+def by_storm(path: str, formula: str) -> tuple[float, float]:
+    model, (query,) = stormpy.build_model_from_umb(path), stormpy.parse_properties(formula)
+    seconds, result = fastest(partial(stormpy.model_checking, model, query), 3, 0.5)
+    return seconds, result.get_value(next(iter(model.initial_states)))
+
+
 def race(family: str, path: str, formula: str, ask: Callable[[bw.Model], float]) -> float:
-    theirs, (query,) = stormpy.build_model_from_umb(path), stormpy.parse_properties(formula)
-    their_time, result = fastest(partial(stormpy.model_checking, theirs, query), 3, 1.0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        try:
+            their_time, reference = pool.apply_async(by_storm, (path, formula)).get(PATIENCE + 1)
+        except multiprocessing.TimeoutError:
+            their_time, reference = PATIENCE, None
     fresh = [bw.read(path) for _ in range(4)]  # so that no run reuses another's graph work
+    size = fresh[0].n_states
     ask(fresh.pop())
     our_time, value = fastest(lambda: ask(fresh.pop()), 3, 1.0)
-    reference, ratio = result.get_value(next(iter(theirs.initial_states))), their_time / our_time
-    assert math.isclose(value, reference, rel_tol=1e-4, abs_tol=1e-9), f"{family} {formula}: {value}, not {reference}"
+    assert reference is None or math.isclose(value, reference, rel_tol=1e-4), f"{formula}: {value}, not {reference}"
+    ratio, note = their_time / our_time, " or more" if reference is None else ""
     print(
-        f"{family:7} {formula:24} {theirs.nr_states:>8,} {their_time:8.4f} s {our_time:8.4f} s {ratio:7.1f}x",
+        f"{family:7} {formula:24} {size:>8,} {their_time:8.4f} s {our_time:8.4f} s {ratio:7.1f}x{note}",
         flush=True,
     )
     return ratio
