@@ -22,7 +22,7 @@ class FileOptions:
     delimiter: Annotated[str | None, option(PANEL, "CHAR", "What separates the columns, such as ; or tab.")] = None
     decimal: Annotated[str | None, option(PANEL, "CHAR", "The decimal mark, . or ,")] = None
 
-    def file_keywords(self) -> dict[str, Any]:
+    def opening_keywords(self) -> dict[str, Any]:
         return stated(
             ignore=self.ignore, sheet=self.sheet, encoding=self.encoding, delimiter=self.delimiter, decimal=self.decimal
         )
@@ -43,7 +43,7 @@ class TableOptions(FileOptions):
 
     def table_keywords(self) -> dict[str, Any]:
         """For a reader."""
-        return self.file_keywords() | stated(
+        return self.opening_keywords() | stated(
             terminal=self.terminal,
             state=_one_or_all(self.state_column),
             action=_one_or_all(self.action_column),

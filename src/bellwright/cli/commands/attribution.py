@@ -46,7 +46,7 @@ def attribution(
 ) -> None:
     """Credit marketing channels with conversions and revenue, by exact removal effects, with intervals."""
     keywords: dict[str, Any] = {name.removesuffix("_column"): given for name, given in stated(**vars(layout)).items()}
-    keywords |= table.file_keywords() | {"day_first": day_first, "match_case": match_case}
+    keywords |= table.opening_keywords() | {"day_first": day_first, "match_case": match_case}
     decline_roles(keywords, ("revenue", "nulls", "weight", "time"))
     with working("Attributing"):
         found = bw.attribution(file, order=order, confidence=confidence, **keywords)
