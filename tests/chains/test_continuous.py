@@ -81,6 +81,8 @@ def test_a_batch_is_followed_through_the_same_times():
     assert found.shares[:, :, 0] == pytest.approx(np.exp(-np.outer(rates, times)))
     assert found.totals["years"] == pytest.approx(-np.expm1(-np.outer(rates + 0.1, times)) / (rates + 0.1)[:, None])
     assert bw.cohort(batch, 1.5).times.tolist() == [0, 1, 1.5]
+    with pytest.raises(bw.ModelError, match="draw 1 has steps, but draw 0 has rates"):
+        bw.cohort([batch[0], bw.discretize(batch[1], 1)], 2)
 
 
 def test_many_times_make_a_table():

@@ -214,6 +214,8 @@ class Following(NamedTuple):
         if first is not None and model.rewards.keys() != first.model.rewards.keys():
             ours, theirs = Labels(model.rewards), Labels(first.model.rewards)
             raise ModelError(f"draw {draw} has the rewards {ours}, but draw 0 has {theirs}. All need the same ones.")
+        if first is not None and model.time != first.model.time:
+            raise ModelError(f"draw {draw} has {model.time}, but draw 0 has {first.model.time}. All need the same.")
         try:
             return self.single(model)
         except ModelError as error:
