@@ -65,9 +65,14 @@ def test_a_sweep_varies_what_an_action_is_paid_once():
     assert fee.at == pytest.approx(41 / 4, rel=1e-6)
 
 
-def test_a_sweep_refuses_what_one_number_cannot_stand_for():
-    with pytest.raises(bw.ModelError, match="accrues in part"):
-        bw.sweep(plant(once=np.ones((2, 2, 2))), bw.Average(), (0, 1), action="quick", change="add")
+def test_a_sweep_of_what_accrues_keeps_what_is_paid_once():
+    """A slow repair costs 10 in a cycle of 11, and a quick one a quarter of its price and a fee of 5 in 10.25."""
+    model = plant(once=[np.zeros((2, 2)), 5 * np.eye(2, k=-1)])
+    (price,) = bw.sweep(model, bw.Average(), (0, 30), action="quick", states="down").break_evens
+    assert price.at == pytest.approx(4 * (10 / 11 * 10.25 - 5), rel=1e-6)
+
+
+def test_a_sweep_with_rates_has_no_discount_per_step():
     with pytest.raises(bw.ModelError, match="no discount to vary"):
         bw.sweep(plant(), bw.Discounted(rate=1), (0.5, 0.9), vary="discount")
 

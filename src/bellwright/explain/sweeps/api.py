@@ -41,7 +41,7 @@ def sweep(
 
     - with `action=`, the reward or cost of that action in all states that offer it, or only in `states`. `change` says
       whether to `"set"` that reward to the parameter, to `"add"` the parameter to it, or to `"scale"` it. With rates
-      or durations, it is what the action earns per unit of time or what it is paid once, whichever it has;
+      or durations, it is what the action earns per unit of time, or failing that what it is paid once;
     - with `vary="discount"` or `vary="horizon"`, that part of the objective;
     - where `model` or `objective` is a function that makes one, its first argument, or the one that `vary` names.
 

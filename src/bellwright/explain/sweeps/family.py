@@ -95,7 +95,7 @@ def over_rewards(
     is_varied = model.pair_action == model.actions.index(action)
     if states is not None:
         is_varied &= mask_over(model.states, states, model.sets)[model.dynamics.pair_state]
-    accrues = _accrues(model, reward, is_varied, f"the {name} of {action!r}")
+    accrues = _accrues(model, reward, is_varied)
     amounts = reward.per_time if accrues else reward.per_pair
     amounts = np.zeros(model.n_pairs) if amounts is None else amounts
     now = amounts[is_varied]
@@ -119,15 +119,10 @@ def over_rewards(
     return Family(subject, grid, problem, line if objective.time_bound is None else None)
 
 
-def _accrues(model: Model, reward: Reward, pairs: Mask, subject: str) -> bool:
-    """Whether what these pairs earn goes by the time. If they earn nothing, it does with rates."""
-    by_time, once = reward.per_time is not None and bool(reward.per_time[pairs].any()), reward.per_pair[pairs].any()
-    if by_time and once:
-        raise ModelError(
-            f"{subject} accrues in part, and in part is paid once, so one number cannot stand for it. "
-            "Sweep an argument of a function that makes the model."
-        )
-    return by_time or (model.time == "rates" and not once)
+def _accrues(model: Model, reward: Reward, pairs: Mask) -> bool:
+    """Whether any of what these pairs earn goes by the time. If they earn nothing, it does with rates."""
+    by_time = reward.per_time is not None and bool(reward.per_time[pairs].any())
+    return by_time or (model.time == "rates" and not reward.per_pair[pairs].any())
 
 
 def over_argument(model: Any, objective: Any, grid: Sequence[Any], argument: str | None) -> Family:
