@@ -222,6 +222,7 @@ def test_faulty_paths_are_refused_with_the_cause(changes, cause):
     ("old", "new", "cause"),
     [
         ("02,ad", "02,NULL", "line 3: the 'channel' is no channel"),
+        ("ann,2024-01-01", "Ann,2024-01-01", "typed in two ways"),
         ("time", "when", "when each touch was"),
         ("user", "who", "whose touch"),
         ("conversion", "sold", "which rows are conversions"),

@@ -14,7 +14,7 @@ from bellwright.experience.logs.layouts import without_total
 from bellwright.experience.logs.paths import paths_in
 from bellwright.model import Labels, ModelError
 from bellwright.model.errors import refuse
-from bellwright.runtime.arrays import Index, Mask, Vector, combined, mask_of, offsets_of, owners, positions
+from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, offsets_of, owners, positions
 from bellwright.runtime.messages import ColumnOption, Option
 from bellwright.tables import Sheet, match_labels, open_sheet
 from bellwright.tables.spelling import key, words
@@ -201,7 +201,7 @@ def _from_touches(table: _Table, channel: str, goal: Any) -> Journeys:
         in_order = ", or if each user's rows are in order, pass " + ColumnOption("time", False)
         raise table.lacks("time", "when each touch was", in_order)
     touches, channels, converts = _channels_and_conversions(table, channel, goal)
-    user = combined(*(sheet.labels(name, kind="episode")[0][0] for name in people))
+    user = request.episodes(sheet, people)
     rows = np.argsort(converts, kind="stable") if clocks else np.arange(len(sheet))  # at one time, touches come first
     time = request.times(sheet, clocks)[1] if clocks else None
     rows = rows[sorted_rows(user[rows], None if time is None else time[rows])]
