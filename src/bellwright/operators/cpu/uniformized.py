@@ -13,6 +13,7 @@ from bellwright.runtime.lanes import LANES, add_product, filled, load_from, look
 from bellwright.runtime.threads import balanced_blocks, in_parallel
 
 WINDOW = 2048  # rows are sorted by length within so many: more wastes less padding, and scatters neighbours further
+SPEED = 4  # entries in the time of one of a plain sweep, by which the worth of another thread is judged
 FLUSHED = 1e-290  # a smaller entry becomes 0, since subnormal numbers are slow
 
 
@@ -40,7 +41,7 @@ class Stepper:
         entries = np.repeat(firsts, lengths) + LANES * np.arange(len(rows.successors))
         columns[entries], weights[entries] = self._place[rows.successors], rows.probabilities
         self._slices = Slices(*map(frozen, (offsets, columns, weights, self.put(diagonal))))
-        self._blocks, self.entries = balanced_blocks(offsets), len(weights) + self.size
+        self._blocks, self.entries = balanced_blocks(offsets // SPEED), len(weights) + self.size
 
     def put(self, vector: Vector) -> Vector:
         placed = np.zeros(-(-self.size // LANES) * LANES, vector.dtype)
