@@ -36,6 +36,7 @@ class Schedule:
         self._stages = [stages[0], *(stage for stage in stages[1:] if stage.is_due(worst) and stage.applies(system))]
         self.has_moved = False  # on from the first stage, if only to come back
         self.coarsens = True  # or else the multigrid is its smoother alone
+        self._has_diverged = False  # whether the last steps were on multigrid, and got nowhere
         self.number = self._failures = self._retreats = 0
         self.elimination_sweeps = ELIMINATION_SWEEPS
         self._made: tuple[System, Stage, Preconditioner] | None = None
@@ -69,6 +70,7 @@ class Schedule:
             if (made := stage.run(self, system, values)) is None:
                 if self._stages.index(stage) <= self.number:
                     self.number -= 1
+                    self.coarsens &= not self._has_diverged
                 self._stages.remove(stage)
                 return None
             self._made = system, stage, made
@@ -80,6 +82,7 @@ class Schedule:
 
     def move(self, *, was_quick: bool, has_stalled: bool) -> None:
         """Choose the next stage, after steps on this one."""
+        self._has_diverged = has_stalled and self.stage.name == MULTIGRID.name
         if self.stage.name == ELIMINATION.name and self._retreats < RETREATS:
             self.number -= 1
             self._retreats += 1
