@@ -1,4 +1,4 @@
-"""Models that change with the step, beside NumPy: python benchmarks/steps.py cohort | life-cycle | halves"""
+"""Models that change with the step, beside NumPy: python benchmarks/steps.py cohort | life-cycle"""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import argparse
 import time
 
 import numpy as np
-from scipy import sparse
 from scipy.special import ndtr
 from timing import fastest
 
@@ -47,7 +46,7 @@ def cohort() -> None:
         print(f"{name:36}{1e3 * seconds:8.3f} ms{peer / seconds:7.2f}x")
 
 
-def life_cycle(ages: int, is_halved: bool) -> None:
+def life_cycle(ages: int) -> None:
     """Saving out of a risky income that rises and falls with age. An action is the next level of wealth."""
     shocks = np.linspace(-0.7, 0.7, INCOMES)
     edges = np.concatenate([[-np.inf], (shocks[1:] + shocks[:-1]) / 2, [np.inf]])
@@ -68,31 +67,16 @@ def life_cycle(ages: int, is_halved: bool) -> None:
     def affordable(state, income):
         return range(np.searchsorted(WEALTH, 1.02 * WEALTH[state[0]] + income[state[1]]))
 
-    def step(state, saved, income):
-        utility = -1 / (1.02 * WEALTH[state[0]] + income[state[1]] - WEALTH[saved])
-        for shock in range(INCOMES):
-            yield moves[state[1], shock], (saved, shock), utility
-
     def save(state, saved, income):
         yield 1.0, (saved, state[1]), -1 / (1.02 * WEALTH[state[0]] + income[state[1]] - WEALTH[saved])
 
-    def as_written() -> np.ndarray:
-        first = bw.from_function(grid, affordable, step, parameters=incomes[0])
+    def from_functions() -> np.ndarray:
+        first = bw.from_function(grid, affordable, save, exogenous={"income": moves}, parameters=incomes[0])
         model = bw.by_step(lambda age: first.with_parameters(incomes[age]) if age else first, steps=ages)
         return bw.solve(model, bw.Horizon(ages, PATIENCE)).values
 
-    def in_halves() -> np.ndarray:
-        """The change of income as a step of its own, which leaves one outcome for each action."""
-        first = bw.from_function(grid, affordable, save, parameters=incomes[0])
-        luck = bw.from_arrays(sparse.kron(sparse.eye(len(WEALTH)), moves, "csr"), np.zeros(len(grid)), states=grid)
-
-        def half(step: int) -> bw.Model:
-            return luck if step % 2 else first.with_parameters(incomes[step // 2]) if step else first
-
-        return bw.solve(bw.by_step(half, steps=2 * ages), bw.Horizon(2 * ages, [1, PATIENCE] * ages)).values
-
     times, results = [], []
-    for name, job in ("NumPy", by_numpy), ("from_function, by_step and solve", in_halves if is_halved else as_written):
+    for name, job in ("NumPy", by_numpy), ("from_function, by_step and solve", from_functions):
         started = time.perf_counter()
         results.append(job())
         times.append(time.perf_counter() - started)
@@ -102,10 +86,10 @@ def life_cycle(ages: int, is_halved: bool) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("which", choices=["cohort", "life-cycle", "halves"])
+    parser.add_argument("which", choices=["cohort", "life-cycle"])
     parser.add_argument("--ages", type=int, default=60)
     arguments = parser.parse_args()
     if arguments.which == "cohort":
         cohort()
     else:
-        life_cycle(arguments.ages, is_halved=arguments.which == "halves")
+        life_cycle(arguments.ages)

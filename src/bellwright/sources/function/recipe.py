@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import copy
+import gc
 import logging
 import math
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from types import CodeType, MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
     from bellwright.sources.function.compiled.program import Program
     from bellwright.sources.function.implicit.survey import Survey
 
-COMPILING_SECONDS = 1.0  # about what compiling takes
+COMPILING_SECONDS = 0.6  # about what compiling takes, besides loading Numba, which a solve of that size does anyway
 GROWTH = 3  # a search that is still finding states is taken to last so many times as long as it has run
 TRANSLATING_SECONDS = 0.02  # what it takes to use functions that were compiled before
 QUIET_SECONDS = 1.0  # a shorter search shows no progress, and does not say why it was not compiled
@@ -55,10 +57,11 @@ class Recipe:
     start: Any = None  # one that was given later
     program: Program | None = None  # the compiled functions, with what they refer to as it was then
     has_dropped_outcomes: bool = False
+    has_declined: bool = False  # to store its rows, as it is then likely to with other parameters
 
     def build(self) -> Model:
         try:
-            keeper, program = self._explore(stores=self.store is not False)
+            keeper, program = self._explore(stores=self.store is not False and not self.has_declined)
         except Declined:
             keeper = None  # and its rows are let go before the search starts again
         if keeper is None:
@@ -69,6 +72,7 @@ class Recipe:
         start = distribution_over(model.states, weights if self.start is None else self.start)
         sets = {name: self._members(name, model.states, program) for name in self.sets}
         source = replace(self, program=program, has_dropped_outcomes=keeper.has_dropped_outcomes)
+        source = replace(source, has_declined=program is not None and not isinstance(keeper, Store))
         model = replace(model, start=start, sets=sets).made_by(source)
         if isinstance(keeper, Store) and not self.functions.exogenous:
             return model
@@ -146,13 +150,14 @@ class Recipe:
 
     def _compiled(self, search: InterpretedSearch, stores: bool) -> tuple[Store | Survey, Program]:
         """Start again in compiled code, which is made for the kinds of state and action that the search has met."""
-        with HeldSignals():  # it loads Numba
+        with HeldSignals(), _no_collection():  # it loads Numba
             from bellwright.sources.function.compiled.program import Program, Sample, Unforeseen
 
         sample = Sample.of(search.interpreter, search.rewards)
         while True:
             try:
-                program = Program(self.functions, sample)
+                with _no_collection():
+                    program = Program(self.functions, sample)
             except (Obstacle, MemoryError):
                 raise
             except Exception as error:  # whatever the translation trips over, the interpreter can still build the model
@@ -203,6 +208,18 @@ class Recipe:
         except Exception as error:
             error.add_note(f"This happened in sets[{name!r}].")
             raise
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Numba makes so many lasting objects that looking among them for garbage takes a quarter of its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def snapshot(parameters: Any) -> Any:

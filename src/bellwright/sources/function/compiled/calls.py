@@ -148,6 +148,8 @@ class Calls(Expressions):
             logs = [self._numerical(math.log, [one], {}) for one in arguments]
             return self.apply(operations.arithmetic(operator.truediv), *logs)
         given = list(map(_as_array, arguments))
+        if function is np.searchsorted and len(given) == 2 and not keywords:
+            return self.apply(operations.searchsorted, *given)
         text = f"{self.translation.name(function)}({', '.join(map(self.text, given))}{self._keywords(keywords)})"
         return self.apply(operations.within(sys.float_info.max), text)
 

@@ -147,6 +147,32 @@ def extreme(function: Any) -> Any:
     return intrinsic(choose)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def searchsorted(typing: Any, levels: Any, x: Any) -> Any:
+    """`np.searchsorted(levels, x)`, which for one number takes Numba longer to compile than most models do."""
+    if not (isinstance(levels, types.Array) and levels.ndim == 1 and _is_number(levels.dtype) and _is_number(x)):
+        return _numbas_own(typing, np.searchsorted, levels, x)
+
+    def write(writer: Writer, levels: Value, x: Value) -> Any:
+        builder, array = writer.builder, writer.context.make_array(levels.type)(writer.context, writer.builder, levels.code)
+        writer.words(x, FLOAT)  # which gives up on NaN
+        low, high = (cgutils.alloca_once_value(builder, one) for one in (I64(0), array.nitems))
+        test, halve, end = map(builder.append_basic_block, ["test", "halve", "end"])
+        builder.branch(test)
+        builder.position_at_end(test)
+        builder.cbranch(builder.icmp_signed("<", builder.load(low), builder.load(high)), halve, end)
+        builder.position_at_end(halve)
+        middle = builder.lshr(builder.add(builder.load(low), builder.load(high)), I64(1))
+        is_past = writer.call(operator.lt, writer.call(operator.getitem, levels, Value(middle, types.int64)), x).code
+        builder.store(builder.select(is_past, builder.add(middle, I64(1)), builder.load(low)), low)
+        builder.store(builder.select(is_past, builder.load(high), middle), high)
+        builder.branch(test)
+        builder.position_at_end(end)
+        return builder.load(low)
+
+    return typed(types.int64, [levels, x], write)
+
+
 @cache
 def within(size: float) -> Any:
     """`within(x)`: `x`, unless it is a number that is larger than this or not a number."""

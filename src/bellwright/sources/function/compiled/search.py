@@ -29,7 +29,7 @@ R = TypeVar("R")
 BLOCK = 2**18  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
 NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
 CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
-CHECKING_SECONDS = 0.02  # and this much besides
+CHECKING_SECONDS = 0.005  # and this much besides
 MOST_HANDOVERS = 50  # after so many blocks, the interpreter does the whole search if it does half of them anyway
 
 
@@ -156,17 +156,17 @@ class CompiledSearch:
     def _decided_words(self, start: int, stop: int) -> Vector:
         return self.decided.keys.words[start:stop]
 
-    def _pairs_of(self, start: int, stop: int) -> list[_Looked] | None:
+    def _pairs_of(self, start: int, stop: int) -> tuple[_Offered, _Looked] | None:
         count = stop - start
         found = self.program.pairs(
             self._state_words(start, stop), int(count * self._pairs), int(count * self._outcomes)
         )
         return found and self._looked_up(*found)
 
-    def _looked_up(self, offered: Outcomes, outcomes: Outcomes) -> list[_Looked]:
-        program = self.program
-        actions = _Looked.of_actions(offered, self.actions if program.actions else None, REWARDS + program.state.width)
-        return [actions, self._arrivals(outcomes)]
+    def _looked_up(self, offered: Outcomes, outcomes: Outcomes) -> tuple[_Offered, _Looked]:
+        numbers, column = np.full(len(offered.records), NO_ACTION, np.int32), REWARDS + self.program.state.width
+        lacking = _look_up_actions(self.actions.keys, offered.records, column, numbers) if self.program.actions else 0
+        return _Offered(offered, numbers, lacking), self._arrivals(outcomes)
 
     def _arrivals(self, outcomes: Outcomes) -> _Looked:
         """Where pairs lead: to states, or to states after a decision."""
@@ -176,12 +176,15 @@ class CompiledSearch:
     def _successors(self, outcomes: Outcomes) -> _Looked:
         return _Looked.of(outcomes, None if self.program.functions.grid else self._found, self.program.step.first_word)
 
-    def _block(self, start: int, stop: int, found: list[_Looked] | None) -> Block:
+    def _block(self, start: int, stop: int, found: tuple[_Offered, _Looked] | None) -> Block:
         is_compiled = found is not None
         found = found or self._looked_up(*self.program.interpreted_pairs(self._state_words(start, stop)))
-        offered, outcomes = (one.numbered() for one in found)
-        actions = found[0].numbers if self.program.actions else np.full(len(offered.records), NO_ACTION, np.int32)
-        return Block(np.diff(offered.offsets), actions, outcomes, Outcomes.none(), is_compiled)
+        (offered, actions, lacking), outcomes = found
+        if lacking:
+            places = np.flatnonzero(actions < 0)
+            self.actions.add(new := offered.records[places], REWARDS + self.program.state.width, lacking)
+            actions[places] = new[:, SUCCESSOR]
+        return Block(np.diff(offered.offsets), actions, outcomes.numbered(), Outcomes.none(), is_compiled)
 
     def _rows_to(self, stop: int) -> list[Outcomes]:
         """The rows of the states after a decision that have come up."""
@@ -231,6 +234,14 @@ class CompiledSearch:
         self._found.check_limit()
 
 
+class _Offered(NamedTuple):
+    """The records of some states' actions, and the number of each, or -1 for those that are lacking."""
+
+    records: Outcomes
+    numbers: Index
+    lacking: int
+
+
 class _Looked(NamedTuple):
     """Records whose words have been looked up."""
 
@@ -238,18 +249,6 @@ class _Looked(NamedTuple):
     numbering: WordNumbering | None
     column: int
     lacking: int
-    known: Index | None = None  # the number of each, if they were looked up as actions and none was lacking
-
-    @classmethod
-    def of_actions(cls, offered: Outcomes, numbering: WordNumbering | None, column: int) -> _Looked:
-        numbers = np.empty(len(offered.records), np.int32)
-        if numbering is not None and _look_up_actions(numbering.keys, offered.records, column, numbers):
-            return cls(offered, numbering, column, 0, numbers)
-        return cls.of(offered, numbering, column)
-
-    @property
-    def numbers(self) -> Index:
-        return self.outcomes.records[:, SUCCESSOR].astype(np.int32) if self.known is None else self.known
 
     @classmethod
     def of(cls, outcomes: Outcomes, numbering: WordNumbering | None, column: int) -> _Looked:
@@ -301,10 +300,10 @@ def _look_up(keys: Keys, records: Vector, column: int) -> int:
 
 
 @kernel
-def _look_up_actions(keys: Keys, records: Vector, column: int, numbers: Index) -> bool:
-    """Return whether all are known. Most have the number after that of the one before, which takes no hashing."""
+def _look_up_actions(keys: Keys, records: Vector, column: int, numbers: Index) -> int:
+    """Return how many are lacking. Most have the number after that of the one before, which takes no hashing."""
     words, known, first = keys.words, np.uint64(keys.size[0]), np.uint64(column)
-    number, width = np.uint64(0), np.uint64(words.shape[1])
+    number, width, lacking = np.uint64(0), np.uint64(words.shape[1]), 0
     for row in range(np.uint64(len(records))):
         same = np.uint64(0)
         while number < known and same < width and words[number, same] == records[row, first + same]:
@@ -312,11 +311,12 @@ def _look_up_actions(keys: Keys, records: Vector, column: int, numbers: Index) -
         if same < width or number >= known:
             found = keys.slots[_slot(keys, records, row, column)]
             if found < 0:
-                return False
+                lacking += 1
+                continue
             number = np.uint64(found)
         numbers[row] = number
         number += np.uint64(1)
-    return True
+    return lacking
 
 
 @kernel

@@ -51,7 +51,10 @@ class Facts(NamedTuple):
 def facts_of(outcomes: Outcomes, *, normalize: bool) -> Facts | None:
     """None if a row is at fault."""
     extents = np.empty((len(outcomes.rewards), 3))
-    entries, longest, least, most, are_finite = _facts(outcomes.offsets, outcomes.records, extents)
+    if len(outcomes.offsets) == len(outcomes.records) + 1 and _are_certain(outcomes.records, extents):
+        entries, longest, least, most, are_finite = len(outcomes.records), 1, 1.0, 1.0, True
+    else:
+        entries, longest, least, most, are_finite = _facts(outcomes.offsets, outcomes.records, extents)
     rescaled, is_sound = 0, are_finite
     if max(1 - least, most - 1) > NOTED_MISS:
         merged = merging.by_successor(outcomes, normalize=normalize)
@@ -65,6 +68,22 @@ def facts_of(outcomes: Outcomes, *, normalize: bool) -> Facts | None:
 def digests_of(counts: Index, outcomes: Outcomes) -> Index:
     """A hash of each state's outcomes. Further rewards that are all 0 change none."""
     return _digests(counts, outcomes.offsets, outcomes.records.view(np.uint64), len(outcomes.rewards))
+
+
+@kernel
+def _are_certain(records: Vector, extents: Vector) -> bool:
+    """Whether all have the probability 1 and finite rewards. Fill in the extents, as of a row for each."""
+    are_certain = len(extents) > 0
+    for reward in range(len(extents)):
+        column, gain, loss, smallest = np.uint64(REWARDS + reward), 0.0, 0.0, np.inf
+        for k in range(np.uint64(len(records))):
+            earned = records[k, column]
+            are_certain &= (records[k, PROBABILITY] == 1) & (abs(earned) < np.inf)
+            gain, loss = _higher(gain, earned), _higher(loss, -earned)
+            if abs(earned) < smallest and earned:
+                smallest = abs(earned)
+        extents[reward, 0], extents[reward, 1], extents[reward, 2] = gain, loss, smallest
+    return are_certain
 
 
 @kernel

@@ -12,7 +12,7 @@ from bellwright.model import Dynamics, ModelError, Reward, Rows
 from bellwright.model.assemble import rescaled
 from bellwright.model.validate import survey_rows
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, spans
-from bellwright.runtime.jit import kernel
+from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, OutOfTime
 from bellwright.runtime.memory import Growing
 from bellwright.runtime.threads import in_parallel, thread_count
@@ -226,6 +226,18 @@ class Table:
         )
 
 
+@helper
+def _worth(start: int, stop: int, records: Vector, columns: Index, weights: Vector, ahead: Vector) -> float:
+    total, q, column, weight = 0.0, 0.0, np.uint64(columns[0]), weights[0]
+    for k in range(np.uint64(start), np.uint64(stop)):
+        q += records[k, PROBABILITY] * (weight * records[k, column] + ahead[np.uint32(records[k, SUCCESSOR])])
+        total += records[k, PROBABILITY]
+    for other in range(1, len(columns)):
+        for k in range(np.uint64(start), np.uint64(stop)):
+            q += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
+    return q if total == 1 else q / total
+
+
 @kernel
 def _best(
     counts: Index,
@@ -239,19 +251,15 @@ def _best(
     second: Vector,
 ) -> None:
     pair, column, weight = 0, np.uint64(columns[0]), weights[0]
+    is_certain = len(records) == len(calls) - 1 and len(columns) == 1  # no call is without an outcome
     for state in range(len(counts)):
         most, next_most, chosen = -np.inf, -np.inf, 0
         for place in range(counts[state]):
-            start, stop = np.uint64(calls[np.uint64(pair)]), np.uint64(calls[np.uint64(pair + 1)])
-            total, q, at, pair = 0.0, 0.0, start, pair + 1
-            while at < stop:
-                successor = np.uint64(np.int64(records[at, SUCCESSOR]))
-                q += records[at, PROBABILITY] * (weight * records[at, column] + ahead[successor])
-                total, at = total + records[at, PROBABILITY], at + np.uint64(1)
-            for other in range(1, len(columns)):
-                for k in range(start, stop):
-                    q += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
-            q = q if total == 1 else q / total
+            if is_certain:
+                q = weight * records[np.uint64(pair), column] + ahead[np.uint32(records[np.uint64(pair), SUCCESSOR])]
+            else:
+                q = _worth(calls[np.uint64(pair)], calls[np.uint64(pair + 1)], records, columns, weights, ahead)
+            pair += 1
             if q > most:
                 most, next_most, chosen = q, most, place
             elif q > next_most:
