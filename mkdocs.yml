@@ -81,6 +81,7 @@ nav:
   - Methods and proofs:
       - architecture.md
       - elimination.md
+      - function-methods.md
       - undiscounted-proofs.md
       - chain-methods.md
       - continuous-methods.md

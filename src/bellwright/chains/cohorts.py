@@ -202,8 +202,11 @@ def cohort(  # type: ignore[misc]
     first, discounts = start_of(model, start).values, discounts_by_reward(model, steps, discount)
     size = _size(model, start, size)
 
-    walk = _Walk(model, first, steps, with_earlier=counting != "start")
-    for stretch in _stretches(model, schedule_for(model, policy, steps, at_end=True)):
+    walked, policy = model, schedule_for(model, policy, steps, at_end=True)
+    if not model.is_stored:
+        walked, policy = model.following(policy)
+    walk = _Walk(walked, first, steps, with_earlier=counting != "start")
+    for stretch in _stretches(walked, schedule_for(walked, policy, steps, at_end=True)):
         walk.follow(stretch)
     drift, weights, rewards, totals = walk.drift(), counting_weights(counting, steps), {}, {}
     for name in model.rewards:

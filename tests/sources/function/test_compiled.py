@@ -135,6 +135,7 @@ class Crossing:
 class Road:
     def __init__(self):
         self.cuts, self.flow = [1, 2, 4], np.arange(12, dtype=np.int32).reshape(6, 2)
+        self.levels = np.array([0.5, 0.5, 1.25, 2, np.nan])
 
     def step(self, scale, state, light):
         match light:
@@ -143,6 +144,7 @@ class Road:
             case _:
                 cars = max(state.cars - 2, 0)
         pay = bisect.bisect(self.cuts, cars) + self.flow[cars, 1] * scale + math.sqrt(cars) + np.clip(cars, 1, 3)
+        pay += 10 * np.searchsorted(self.cuts, cars) + 100 * np.searchsorted(self.levels, cars / 2)
         for first, second in itertools.product(range(2), repeat=2):
             share = round(min(state.share + 0.1 * first, 0.3), 1)
             later = dataclasses.replace(state, cars=min(cars + second, 5), light=light, share=share)

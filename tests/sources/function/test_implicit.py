@@ -311,7 +311,11 @@ def test_solving_needs_no_rows_but_a_policys_and_the_rest_says_what_it_needs(no_
         assert len(bw.simulate(model, solution.policy, steps=3, seed=0).table()) == 4
         assert len(solution.table()) == 200
         assert "200" in str(solution)
-        bw.write_solution(solution, tmp_path / "solution.csv")
+        bw.write_solution(solution, tmp_path / "solution.json")
+        saved = bw.read_solution(tmp_path / "solution.json", model)
+        assert (saved.values == solution.values).all()
+    counted, expected = (bw.cohort(one, 3, lambda state: 1, counting="trapezoid") for one in (model, stored))
+    assert counted.totals["reward"] == pytest.approx(expected.totals["reward"])
     for use in model.to_arrays, lambda: bw.solve(model, bw.Reach([5])), lambda: bw.write(model, tmp_path / "model.csv"):
         with pytest.raises(bw.ModelError, match=r"needs the model's rows, but stored, they would take about 0\.000"):
             use()

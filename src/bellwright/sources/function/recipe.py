@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import copy
-import gc
 import logging
 import math
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from types import CodeType, MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -150,14 +148,13 @@ class Recipe:
 
     def _compiled(self, search: InterpretedSearch, stores: bool) -> tuple[Store | Survey, Program]:
         """Start again in compiled code, which is made for the kinds of state and action that the search has met."""
-        with HeldSignals(), _no_collection():  # it loads Numba
+        with HeldSignals():  # it loads Numba
             from bellwright.sources.function.compiled.program import Program, Sample, Unforeseen
 
         sample = Sample.of(search.interpreter, search.rewards)
         while True:
             try:
-                with _no_collection():
-                    program = Program(self.functions, sample)
+                program = Program(self.functions, sample)
             except (Obstacle, MemoryError):
                 raise
             except Exception as error:  # whatever the translation trips over, the interpreter can still build the model
@@ -208,18 +205,6 @@ class Recipe:
         except Exception as error:
             error.add_note(f"This happened in sets[{name!r}].")
             raise
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Numba makes so many lasting objects that looking among them for garbage takes a quarter of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def snapshot(parameters: Any) -> Any:

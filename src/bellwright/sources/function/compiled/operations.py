@@ -154,9 +154,9 @@ def searchsorted(typing: Any, levels: Any, x: Any) -> Any:
         return _numbas_own(typing, np.searchsorted, levels, x)
 
     def write(writer: Writer, levels: Value, x: Value) -> Any:
-        builder, array = writer.builder, writer.context.make_array(levels.type)(writer.context, writer.builder, levels.code)
+        builder = writer.builder
         writer.words(x, FLOAT)  # which gives up on NaN
-        low, high = (cgutils.alloca_once_value(builder, one) for one in (I64(0), array.nitems))
+        low, high = (cgutils.alloca_once_value(builder, one) for one in (I64(0), writer.call(len, levels).code))
         test, halve, end = map(builder.append_basic_block, ["test", "halve", "end"])
         builder.branch(test)
         builder.position_at_end(test)

@@ -94,7 +94,7 @@ class UnstoredOperator(Operator):
         """
         table, exogenous = self._factors.table, self._factors.exogenous
         outcomes = table.facts.longest + table.row_facts.longest
-        terms = outcomes * (len(self._earning.weights) + 1) + 2 * exogenous.terms + 16
+        terms = (outcomes + 1) * (max(len(self._earning.weights), 1) + 1) + 2 * exogenous.terms + 16
         growth, share = max(self.discount, 1.0), roundings(terms) + exogenous.row_error
         least_sum = min(table.facts.least_sum, table.row_facts.least_sum)
         underflow = growth * 2 * terms * SMALLEST_FLOAT / least_sum
@@ -130,7 +130,7 @@ class UnstoredOperator(Operator):
         backup = backup_of(values, image, self._first + offsets)
         with np.errstate(invalid="ignore"):
             lead[unsure] = (image[unsure] - second) * (1 - 4 * self.rounding.relative) - 4 * self.rounding.of(backup)
-        self._lead, self._offsets, self._latest = lead, offsets, values
+        self._lead, self._offsets, self._latest = lead, offsets, values.copy()
         return backup
 
     def linearize(self, values: Vector, choice: Index) -> Bellman:
