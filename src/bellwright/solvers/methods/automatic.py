@@ -168,7 +168,7 @@ PUSHES: tuple[Push, ...] = (
         "Gauss-Seidel between policies",
         ConvergenceMonitor.has_steady_changes,
         lambda ordered, backup, monitor, goal: ordered.advance(backup, goal),
-        setup=25,
+        setup=40,
     ),
     Accelerator(
         "sweeps both ways",
