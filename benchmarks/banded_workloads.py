@@ -87,6 +87,17 @@ def seasons(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(rows, np.sqrt(used) * (2 - 0.3 * weather + 0.01 * rng.random()), state, action, 0.985)
 
 
+def warehouse(scale: float = 1, seed: int = 0) -> Workload:
+    """Order with a fixed cost and backlogs, where a fuller shelf draws more demand."""
+    n, width = max(100, int(2500 * scale)), 45
+    state, action = _all_pairs(n, 60)
+    demand = 14 + 8 * state / n + np.random.default_rng(seed).random()
+    weights = stats.nbinom.pmf(np.arange(width)[::-1], 12, 12 / (12 + demand[:, None]))
+    stock = state - n // 10
+    rewards = 3 * demand - action - 25 * (action > 0) - 0.02 * np.maximum(stock, 0) - 0.4 * np.maximum(-stock, 0)
+    return Workload(_banded(state + action - (width - 1), weights, n), rewards, state, action, 0.99)
+
+
 def battery(scale: float = 1, seed: int = 0) -> Workload:
     """Buy or sell charge under an uncertain load, with losses that grow with the level and the flow."""
     n, width = max(100, int(3000 * scale)), 50
@@ -99,17 +110,6 @@ def battery(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(first, weights, n), rewards, state, action, 0.985)
 
 
-def warehouse(scale: float = 1, seed: int = 0) -> Workload:
-    """Order with a fixed cost and backlogs, where a fuller shelf draws more demand."""
-    n, width = max(100, int(2500 * scale)), 45
-    state, action = _all_pairs(n, 60)
-    demand = 14 + 8 * state / n + np.random.default_rng(seed).random()
-    weights = stats.nbinom.pmf(np.arange(width)[::-1], 12, 12 / (12 + demand[:, None]))
-    stock = state - n // 10
-    rewards = 3 * demand - action - 25 * (action > 0) - 0.02 * np.maximum(stock, 0) - 0.4 * np.maximum(-stock, 0)
-    return Workload(_banded(state + action - (width - 1), weights, n), rewards, state, action, 0.99)
-
-
 def aquifer(scale: float = 1, seed: int = 0) -> Workload:
     """Pump from a deep store whose recharge is skewed, and differs at random from level to level."""
     rng, n, width = np.random.default_rng(seed), max(100, int(12_000 * scale)), 64
@@ -119,7 +119,41 @@ def aquifer(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.975)
 
 
+def clinic(scale: float = 1, seed: int = 0) -> Workload:
+    """Open so many theatres for a waiting list, which fewer people join as it grows."""
+    n, width = max(100, int(6000 * scale)), 64
+    state, action = _all_pairs(n, 15)
+    arriving = 30 - 12 * state / n + np.random.default_rng(seed).random()
+    weights = stats.poisson.pmf(np.arange(width), arriving[:, None])
+    rewards = -0.01 * state - 0.8 * action - 0.1 * np.maximum(action - 8, 0) ** 2
+    return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.98)
+
+
+def fund(scale: float = 1, seed: int = 0) -> Workload:
+    """Choose a payout and a share of risky assets, so that the actions have two dimensions."""
+    n, width = max(100, int(4000 * scale)), 36
+    state, action = _all_pairs(n, 48)
+    payout, risk = np.divmod(action, 6)
+    payout = np.minimum(3 * payout, state)
+    mean = state - payout + 2 + (0.4 * risk + 1 + 0.1 * np.random.default_rng(seed).random()) * np.log1p(state / 50)
+    first = np.floor(mean).astype(int) - width // 2
+    weights = stats.logistic.pdf(first[:, None] + np.arange(width), mean[:, None], 0.6 + 0.7 * risk[:, None])
+    return Workload(_banded(first, weights, n), np.log(1 + payout) - 0.01 * risk**2, state, action, 0.97)
+
+
+def cracks(scale: float = 1, seed: int = 0) -> Workload:
+    """Repair a share of the damage, which grows faster the more there is. Rows lie far from the diagonal."""
+    n, width = max(100, int(5000 * scale)), 50
+    state, action = _all_pairs(n, 20)
+    left = state * (19 - action) // 19
+    weights = stats.gamma.pdf(np.arange(1, width + 1), 2 + 6 * left[:, None] / n + action[:, None] / 50, scale=4)
+    rewards = -30 * (state / n) ** 2 - (action > 0) * (8 + np.random.default_rng(seed).random() + 0.2 * action**2)
+    return Workload(_banded(left, weights, n), rewards, state, action, 0.99)
+
+
 BANDED: dict[str, Callable[..., Workload]] = {
-    one.__name__: one for one in (dam, fishery, pricing, workforce, menus, orbit, seasons)
+    one.__name__: one for one in (dam, fishery, pricing, workforce, menus, orbit, seasons, warehouse)
 }
-BANDED_HELD_OUT: dict[str, Callable[..., Workload]] = {one.__name__: one for one in (battery, warehouse, aquifer)}
+BANDED_HELD_OUT: dict[str, Callable[..., Workload]] = {
+    one.__name__: one for one in (battery, aquifer, clinic, fund, cracks)
+}

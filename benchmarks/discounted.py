@@ -1,7 +1,8 @@
 """Race the peers from the same arrays to values within 1e-6: python benchmarks/discounted.py [FAMILY ...]
 
 Everyone is timed warm. Bellwright runs at its defaults, and its time includes validating the model and proving the
-bounds. QuantEcon runs at the setting found fastest for each family. It needs: pip install quantecon
+bounds. QuantEcon runs at the setting found fastest for each family, or else at the best of four. The
+families of banded_workloads.py and held_out.py run when they are named. It needs: pip install quantecon
 With --all-peers, mdpsolver and pymdptoolbox run too, at their defaults and with their input already converted.
 """
 
@@ -16,6 +17,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from banded_workloads import BANDED, BANDED_HELD_OUT
+from held_out import HELD_OUT
 from more_workloads import MORE_FAMILIES, shuffled
 from quantecon.markov import DiscreteDP
 from timing import fastest
@@ -107,7 +110,8 @@ def guarded(prepare: Callable[[], Callable[[], np.ndarray]], truth: np.ndarray, 
 
 def race(name: str, w: Workload, options: argparse.Namespace) -> float:
     ours(w)
-    settings = {SWEEPS[name], 5, 20, 60} if options.discount else {SWEEPS[name]}
+    is_tuned = name in SWEEPS and not options.discount
+    settings = {SWEEPS[name]} if is_tuned else {SWEEPS.get(name), 5, 20, 60}
     for sweeps in settings:
         quantecon(garnet(0.001), sweeps)
     runs = [fastest(partial(quantecon, w, sweeps)) for sweeps in settings]
@@ -124,9 +128,9 @@ def race(name: str, w: Workload, options: argparse.Namespace) -> float:
 
 
 if __name__ == "__main__":
-    families = FAMILIES | MORE_FAMILIES
+    families = FAMILIES | MORE_FAMILIES | BANDED | HELD_OUT | BANDED_HELD_OUT
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("families", nargs="*", default=list(families))
+    parser.add_argument("families", nargs="*", default=list(SWEEPS))
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--discount", type=float, help="for every family; QuantEcon gets the best of four settings")
     parser.add_argument("--seed", type=int, default=0)

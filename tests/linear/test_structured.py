@@ -53,6 +53,13 @@ def test_sweeps_by_diagonals_are_those_of_the_matrix_to_single_precision(offsets
     np.testing.assert_allclose(Diagonals.of(chain, 0.99).neumann(40, b), expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("size", [1e-300, 1.0, 1e300])
+def test_sweeps_by_diagonals_take_residuals_beyond_the_range_of_single_precision(size):
+    rng = np.random.default_rng(0)
+    (chain, matrix), b = moving_by(np.tile([-1, 2], (100, 1)), rng), -size * (1 + rng.random(100))
+    np.testing.assert_allclose(Diagonals.of(chain, 0.5).neumann(2, b), b + 0.5 * (matrix @ b), rtol=1e-6)
+
+
 def test_a_long_row_that_only_begins_and_ends_like_a_run_is_read_as_it_is():
     rng, size = np.random.default_rng(0), 40
     successors = np.tile(np.arange(size), (size, 1))

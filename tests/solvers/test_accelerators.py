@@ -10,7 +10,7 @@ from banded_workloads import BANDED
 from more_workloads import MORE_FAMILIES, shuffled
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
-from workloads import FAMILIES
+from workloads import FAMILIES, Workload, _all_pairs, _rows
 
 import bellwright as bw
 from bellwright.linear import diagonals, krylov, preconditioners, solver
@@ -208,6 +208,31 @@ def test_plain_sweeps_finish_the_job_when(fault, monkeypatch):
         for name in STAGES[1:]:
             method = method.changing(name, run=lambda *args: None)
     assert_optimal(bw.solve(model_of(w), bw.Discounted(w.discount), method=method, max_rounds=2000), w)
+
+
+def test_a_search_finds_both_peaks_of_a_fixed_cost():
+    w = BANDED["warehouse"](0.3)
+    solution = bw.solve(model_of(w), bw.Discounted(w.discount), tol=1e-6)
+    assert_optimal(solution, w)
+    assert solution.rounds <= 3
+
+
+def ring_with_a_prize(size=4000):
+    state, action = _all_pairs(size, 2)
+    moves = _rows((state[:, None] + np.outer(2 * action - 1, [1, -1])) % size, np.array([0.9, 0.1]), size)
+    return Workload(moves, (state == 5) - 0.001 * action, state, action, 0.9999)
+
+
+@pytest.mark.parametrize(
+    ("name", "family"),
+    [("sweeps both ways", partial(BANDED["workforce"], 0.3)), ("Gauss-Seidel between policies", ring_with_a_prize)],
+)
+def test_a_slow_front_of_changes_takes_twice_the_rounds_without(name, family):
+    w = family()
+    solve = partial(bw.solve, model_of(w), bw.Discounted(w.discount), tol=1e-6)
+    assert_optimal(pushed := solve(), w)
+    with pytest.raises(bw.ConvergenceError):
+        solve(method=AutoSettings().without(name), max_rounds=2 * pushed.rounds)
 
 
 def test_a_search_among_nearby_actions_saves_backups_and_leaves_unordered_actions_alone():
