@@ -9,6 +9,7 @@ from exact import assert_between, backed_up, chain_of, however_far, pairs_of
 import bellwright as bw
 from bellwright.explain import worst_case
 from bellwright.solvers.lookahead import Lookahead, QValues
+from bellwright.solvers.solution import bounds_under
 
 
 def assert_q_values_hold(q, truth):
@@ -74,3 +75,8 @@ def test_a_target_whose_own_bounds_are_still_open_has_a_number_as_its_q_value():
     model = bw.from_pairs([[1, 0], [0, 1], [1, 0]], [0, 1, 1], [0, 1, 1], [0, 0, 1])
     ahead = Lookahead(None, 1.0, np.full(2, -np.inf), np.full(2, np.inf), True, np.array([True, False]))
     assert_q_values_hold(QValues.of(model, ahead), [0, 2, 1])
+
+
+def test_a_lower_bound_on_the_start_is_rounded_down_although_the_upper_ones_are_open():
+    lower, upper = bounds_under(np.full(2, 0.5), np.array([0.1, 0.2]), np.full(2, np.inf))
+    assert float(lower) <= (Fraction(0.1) + Fraction(0.2)) / 2 < float(upper)

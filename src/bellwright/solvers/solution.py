@@ -181,6 +181,6 @@ def total_under(start: Vector, numbers: Vector) -> Vector:
 def bounds_under(start: Vector, lower: Vector, upper: Vector) -> tuple[Vector, Vector]:
     """Proven bounds on such a sum."""
     terms = np.count_nonzero(start, axis=-1)
-    size = total_under(start, np.nan_to_num(np.maximum(-lower, upper), posinf=0, neginf=0))
+    size = total_under(start, np.maximum(*(np.nan_to_num(np.abs(bound), posinf=0) for bound in (lower, upper))))
     error = np.where(terms == 1, 0.0, (2 * terms + 4) * (UNIT_ROUNDOFF * size + SMALLEST_FLOAT))
     return total_under(start, lower) - error, total_under(start, upper) + error
