@@ -80,9 +80,10 @@ nav:
       - clusters.md
   - Methods and proofs:
       - architecture.md
-      - elimination.md
-      - function-methods.md
+      - trusted.md
+      - discounted-proofs.md
       - undiscounted-proofs.md
+      - elimination.md
       - chain-methods.md
       - continuous-methods.md
       - what-if-methods.md

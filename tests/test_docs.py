@@ -29,3 +29,12 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
 def test_the_links_of_a_page_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_list_of_trusted_code_names_files_that_exist_and_every_certifier():
+    source, named = ROOT / "src/bellwright", set()
+    text = (ROOT / "docs/trusted.md").read_text(encoding="utf-8")
+    for folder, names in re.findall(r"`([\w/]+/)(?:\{?([\w,]+)\}?\.py)?`", text):
+        named |= {source / folder / f"{name}.py" for name in names.split(",")} if names else {source / folder}
+    assert [path for path in named if not path.exists()] == []
+    assert set(source.glob("certify/[a-z]*.py")) <= named
