@@ -53,7 +53,8 @@ class Interval(NamedTuple):
         """The `middle`, but where a bound is still open, the other one or 0: an infinity would pass for a value."""
         is_open_below, is_open_above = (np.isinf(bound) & (self.lower < self.upper) for bound in self)
         lower = np.where(is_open_below, np.where(is_open_above, 0.0, self.upper), self.lower)
-        return (lower + np.where(is_open_above, lower, self.upper)) / 2
+        estimates: Vector = (lower + np.where(is_open_above, lower, self.upper)) / 2
+        return estimates
 
     @property
     def magnitudes(self) -> Vector:

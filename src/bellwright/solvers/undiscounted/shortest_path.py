@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 
@@ -85,8 +85,12 @@ def solve_acyclic(
     problem.techniques.add("backward induction")
     verdict = Verdict(gap, 0.0, is_accurate=True, is_at_floor=True, may_stall=False, certificate=lambda: found)
     describe = None if problem.is_subproblem else lambda *_: problem.round(found.interval.middle, found)
-    problem.run.drive((only for only in [found]), lambda _: verdict, describe)
+    problem.run.drive(_only(found), lambda _: verdict, describe)
     return found
+
+
+def _only(found: Certificate) -> Generator[Certificate, float, None]:
+    yield found
 
 
 def solve_with_cancelling_cycles(problem: Problem, path: ShortestPath) -> tuple[Certificate, bool, Mask]:
