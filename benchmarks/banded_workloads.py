@@ -98,6 +98,26 @@ def warehouse(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(state + action - (width - 1), weights, n), rewards, state, action, 0.99)
 
 
+def clinic(scale: float = 1, seed: int = 0) -> Workload:
+    """Open so many theatres for a waiting list, which fewer people join as it grows."""
+    n, width = max(100, int(6000 * scale)), 64
+    state, action = _all_pairs(n, 15)
+    arriving = 30 - 12 * state / n + np.random.default_rng(seed).random()
+    weights = stats.poisson.pmf(np.arange(width), arriving[:, None])
+    rewards = -0.01 * state - 0.8 * action - 0.1 * np.maximum(action - 8, 0) ** 2
+    return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.98)
+
+
+def cracks(scale: float = 1, seed: int = 0) -> Workload:
+    """Repair a share of the damage, which grows faster the more there is. Rows lie far from the diagonal."""
+    n, width = max(100, int(5000 * scale)), 50
+    state, action = _all_pairs(n, 20)
+    left = state * (19 - action) // 19
+    weights = stats.gamma.pdf(np.arange(1, width + 1), 2 + 6 * left[:, None] / n + action[:, None] / 50, scale=4)
+    rewards = -30 * (state / n) ** 2 - (action > 0) * (8 + np.random.default_rng(seed).random() + 0.2 * action**2)
+    return Workload(_banded(left, weights, n), rewards, state, action, 0.99)
+
+
 def battery(scale: float = 1, seed: int = 0) -> Workload:
     """Buy or sell charge under an uncertain load, with losses that grow with the level and the flow."""
     n, width = max(100, int(3000 * scale)), 50
@@ -119,16 +139,6 @@ def aquifer(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.975)
 
 
-def clinic(scale: float = 1, seed: int = 0) -> Workload:
-    """Open so many theatres for a waiting list, which fewer people join as it grows."""
-    n, width = max(100, int(6000 * scale)), 64
-    state, action = _all_pairs(n, 15)
-    arriving = 30 - 12 * state / n + np.random.default_rng(seed).random()
-    weights = stats.poisson.pmf(np.arange(width), arriving[:, None])
-    rewards = -0.01 * state - 0.8 * action - 0.1 * np.maximum(action - 8, 0) ** 2
-    return Workload(_banded(state - 3 * action, weights, n), rewards, state, action, 0.98)
-
-
 def fund(scale: float = 1, seed: int = 0) -> Workload:
     """Choose a payout and a share of risky assets, so that the actions have two dimensions."""
     n, width = max(100, int(4000 * scale)), 36
@@ -141,19 +151,31 @@ def fund(scale: float = 1, seed: int = 0) -> Workload:
     return Workload(_banded(first, weights, n), np.log(1 + payout) - 0.01 * risk**2, state, action, 0.97)
 
 
-def cracks(scale: float = 1, seed: int = 0) -> Workload:
-    """Repair a share of the damage, which grows faster the more there is. Rows lie far from the diagonal."""
-    n, width = max(100, int(5000 * scale)), 50
-    state, action = _all_pairs(n, 20)
-    left = state * (19 - action) // 19
-    weights = stats.gamma.pdf(np.arange(1, width + 1), 2 + 6 * left[:, None] / n + action[:, None] / 50, scale=4)
-    rewards = -30 * (state / n) ** 2 - (action > 0) * (8 + np.random.default_rng(seed).random() + 0.2 * action**2)
-    return Workload(_banded(left, weights, n), rewards, state, action, 0.99)
+def herd(scale: float = 1, seed: int = 0) -> Workload:
+    """Sell or buy animals at a spread, while births fall off with crowding."""
+    n, width = max(100, int(3500 * scale)), 70
+    state, action = _all_pairs(n, 31)
+    traded = np.maximum(2 * (action - 20), -state)
+    births = 3 + (120 + np.random.default_rng(seed).random()) * (state / n) * (1 - state / n)
+    weights = stats.poisson.pmf(np.arange(width), births[:, None])
+    rewards = np.where(traded < 0, 1.0, 1.3) * -traded - 0.004 * traded**2 + 0.2 * np.sqrt(state) - 0.003 * state
+    return Workload(_banded(state + traded - 8, weights, n), rewards, state, action, 0.98)
+
+
+def adverts(scale: float = 1, seed: int = 0) -> Workload:
+    """Spend on goodwill, which wears off, for sales that rise in the shape of an S."""
+    n, width = max(100, int(12_000 * scale)), 32
+    state, action = _all_pairs(n, 14)
+    mean = state * 0.997 + 11 * np.sqrt(action)
+    first = np.floor(mean).astype(int) - width // 2
+    weights = stats.laplace.pdf(first[:, None] + np.arange(width), mean[:, None], 4)
+    sales = 400 / (1 + np.exp((0.4 + 0.02 * np.random.default_rng(seed).random() - state / n) * 10))
+    return Workload(_banded(first, weights, n), sales - 3 * action, state, action, 0.99)
 
 
 BANDED: dict[str, Callable[..., Workload]] = {
-    one.__name__: one for one in (dam, fishery, pricing, workforce, menus, orbit, seasons, warehouse)
+    one.__name__: one for one in (dam, fishery, pricing, workforce, menus, orbit, seasons, warehouse, clinic, cracks)
 }
 BANDED_HELD_OUT: dict[str, Callable[..., Workload]] = {
-    one.__name__: one for one in (battery, aquifer, clinic, fund, cracks)
+    one.__name__: one for one in (battery, aquifer, fund, herd, adverts)
 }

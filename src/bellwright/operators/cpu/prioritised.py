@@ -1,4 +1,7 @@
-"""Backing up only the predecessors of states whose value rose, for a change that creeps through a large model."""
+"""Backing up only near states whose value rose, for a change that creeps through a large model.
+
+Near means their predecessors, which have to be found first, or else the states with the next numbers.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +9,14 @@ import numpy as np
 
 from bellwright.graph.reachability import Graph
 from bellwright.model import Rows
+from bellwright.operators.cpu.policy_sweeps import Equation
 from bellwright.operators.cpu.sweeps import best_pair
-from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.jit import kernel
 
 UPDATED_SHARE = 0.02  # of the states: a change that spreads further is left to whole sweeps
 HUB_PREDECESSORS = 100  # and so is the rise of a state with more predecessors than this
+WINDOW = 32  # states that a sweep goes on for after the last rise
 
 
 def prioritised_backups(
@@ -24,6 +29,20 @@ def prioritised_backups(
     problem = dynamics.first_pair, dynamics.rows, rewards, gain, discount
     _pass_on(*problem, back.row_offsets, back.rows, back.pair_state, queue, len(seeds), least, values)
     return values
+
+
+@kernel
+def sweep_both_ways(equation: Equation, values: Vector, changed: Mask, gain: float, least: float) -> None:
+    """In place, up the states and then down, wherever one has `changed` or one just before rose by over `least`."""
+    first_pair, rows, rewards, discount = equation
+    size, left = len(values), 0
+    for step in range(2 * size):
+        state = step if step < size else 2 * size - 1 - step
+        left = WINDOW if changed[state] else left - 1
+        if left > 0:
+            value = best_pair(np.uint64(state), first_pair, None, rows, rewards, discount, values, None)[0] - gain
+            if value > values[state] + least:
+                values[state], left = value, WINDOW
 
 
 @kernel

@@ -173,8 +173,7 @@ PUSHES: tuple[Push, ...] = (
     Accelerator(
         "sweeps both ways",
         ConvergenceMonitor.has_slow_front,
-        lambda ordered, backup, monitor, goal: ordered.both_ways(backup),
-        setup=2,
+        lambda ordered, backup, monitor, goal: ordered.both_ways(backup, monitor.changed, goal),
     ),
 )
 BYPASSES: tuple[Bypass, ...] = (

@@ -9,13 +9,12 @@ import numpy as np
 from bellwright.graph.components import Components, strong_components
 from bellwright.graph.reachability import Graph
 from bellwright.linear.accelerator import Techniques
-from bellwright.linear.systems import less_common_part
 from bellwright.model import Dynamics
 from bellwright.operators import Backup, Operator
 from bellwright.operators.cpu import CpuBellman
 from bellwright.operators.cpu.gauss_seidel import SWEEPS, topological_gauss_seidel
 from bellwright.operators.cpu.ordering import flow_order
-from bellwright.operators.cpu.prioritised import prioritised_backups
+from bellwright.operators.cpu.prioritised import prioritised_backups, sweep_both_ways
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
 from bellwright.runtime.limits import UNLIMITED, Limits, most_sweeps
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
@@ -63,12 +62,12 @@ class OrderedSweeps:
         """A few such sweeps, to move a whole front of changes a long way."""
         return self.to_goal(backup, goal, FRONT_SWEEPS)
 
-    def both_ways(self, backup: Backup) -> Vector:
-        """One sweep up the states' own numbers and one down, which needs no set-up and suits a stock."""
-        bellman, up = self._bellman, np.arange(len(backup.image), dtype=np.int32)
-        lower = backup.image + self._gain(backup) / (1 - bellman.discount)
-        values = bellman.in_place(lower, np.concatenate([up, up[::-1]]))
-        return less_common_part(bellman, values, bellman.space.range(values))
+    def both_ways(self, backup: Backup, changed: Mask, goal: float) -> Vector:
+        """Follow up changes of action along the states' own numbers, which needs no set-up and suits a stock."""
+        bellman, values = self._bellman, backup.image.copy()
+        equation = bellman.dynamics.first_pair, bellman.dynamics.rows, bellman.rewards, bellman.discount
+        sweep_both_ways(equation, values, changed, self._gain(backup), max(goal, backup.residual.span * LEAST_RISE))
+        return values
 
     def follow(self, backup: Backup, changed: Mask, goal: float) -> Vector:
         """Follow up a few changes of action through their predecessors only."""
