@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.sparse.linalg import spsolve
 
 import bellwright as bw
 
@@ -71,3 +72,20 @@ def test_sweeps_alone_find_the_length_of_a_fair_walk_that_takes_thousands_of_ste
     solution = bw.solve(queue(np.tile(ups, (n + 1, 1)), 1.0), bw.Until([0, n]))
     assert solution.values == pytest.approx(np.arange(n + 1) * np.arange(n, -1, -1), rel=1e-6)
     assert solution.method == "auto (ordered sweeps)"
+
+
+def test_the_best_of_many_metastable_sets_on_a_ring_is_found_without_elimination():
+    n, rng = 20_000, np.random.default_rng(3)
+    state, action = np.divmod(np.arange(2 * n), 2)
+    ends = state[:, None] + np.array([6, -6])[action, None] + rng.integers(-12, 13, (2 * n, 3))
+    ends[:, 0] = state + 1
+    chances = rng.dirichlet([2, 2, 2], 2 * n).ravel()
+    rows, rewards = sparse.csr_array((chances, ends.ravel() % n, 3 * np.arange(2 * n + 1))), rng.random(2 * n)
+    solution = bw.solve(bw.from_pairs(rows, rewards, state, action), bw.Average())
+    assert solution.method == "auto (value iteration, ordered sweeps)"
+    # With the gain in place of the first state's bias, `g + h = r + P h` has one solution.
+    taken = solution.policy.choice
+    matrix = sparse.hstack([sparse.csc_array(np.ones((n, 1))), (sparse.eye_array(n) - rows[taken])[:, 1:]], "csc")
+    gain = spsolve(matrix, rewards[taken])[0]
+    assert solution.lower.max() - 1e-10 <= gain <= solution.upper.min() + 1e-10
+    assert solution.gap < 1e-6

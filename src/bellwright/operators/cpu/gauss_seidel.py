@@ -40,6 +40,7 @@ LONG_COMPONENT = 64  # times its longest step backwards, or the narrowest window
 NARROWEST = 256  # states in a sliding window
 STRIDES = 8  # a window takes this many rounds to move by its own width, or more
 WINDOW_SWEEPS = 8  # of the best pairs, in each of those rounds
+STUCK = 4  # rounds in which it has not moved, after which their policy is solved for
 WINDOW_ROUNDS = 200  # for each state that it has covered: a window that takes more is given up
 
 
@@ -151,12 +152,15 @@ def _slide(
     Where paths drift towards the first states, values settle a few steps further out with each sweep, so whole sweeps
     would be as many as the longest path has steps.
     """
-    front, end, width, spent = start, start, NARROWEST, 0
-    while front < stop and spent <= WINDOW_ROUNDS * (end - start) and not halt[0]:
+    front, end, width, spent, stuck = start, start, NARROWEST, 0, 0
+    while front < stop and spent <= WINDOW_ROUNDS * (end - start) and 2 * width < stop - start and not halt[0]:
         stride = width // STRIDES
         back, end = max(front - 2 * stride, start), min(max(end, front + width), stop)
         first_moving = _sweep(equation, back, end, values, share, allowed, changes, choice)[1]
-        sweep_roots(chain, contract(chain, equation, choice, values, back, end), WINDOW_SWEEPS)
+        n_roots, stuck = contract(chain, equation, choice, values, back, end), stuck + 1 if first_moving <= front else 0
+        if stuck % STUCK == STUCK - 1:
+            spent += (end - back) * solve_roots(chain, n_roots, share, REDUCTION)[1] // WINDOW_SWEEPS
+        sweep_roots(chain, n_roots, WINDOW_SWEEPS)
         expand(chain, values, back, end)
         spent += end - back
         if first_moving < front - stride:  # they had settled too soon, for want of the states beyond the window

@@ -36,7 +36,9 @@ from bellwright.solvers.undiscounted.methods import (
     BIAS_METHODS,
     REGULARISATIONS,
     BiasMethod,
+    bias_towards_top,
     damped_sweeps,
+    is_rugged,
     towards_best_metastable_set,
     until_creeping,
 )
@@ -44,6 +46,8 @@ from bellwright.solvers.undiscounted.methods import (
 GOOD_PASS = 100  # a pass that narrows the bounds by less than this calls for a discount closer to 1
 LOCAL_SWEEPS = 256  # in the first pass of value iteration: about what the elimination after it costs
 LOCAL_PASS = 8  # twice as many sweeps have to narrow the bounds by this, or the metastable sets mix too slowly for them
+SETTLING_SWEEPS = 24, 64, *[128] * 12  # in the passes of value iteration on a rugged model
+MIXING = 16  # one that narrows the bounds by this shows that policy iteration will need no elimination
 NOISE = 1000  # times the rounding of a sweep: a residual below this may never get smaller
 
 
@@ -121,12 +125,34 @@ class _Passes:
     def run(self) -> None:
         name, is_chain = self.problem.method, self.part.sets.equation.is_chain
         if name == "auto" and not is_chain:
+            if self.problem.is_plain and self.part.sets.size == 1 and is_rugged(self.part.sets.equation):
+                self._from_the_top()
             self._repeat(REGULARISATIONS[0], until_creeping, GOOD_PASS)
             self._look_locally()
         for regularisation in REGULARISATIONS:
             self._repeat(regularisation, BIAS_METHODS[name], 2 if regularisation == REGULARISATIONS[-1] else GOOD_PASS)
         if is_chain and self._may_go_on():
             self._use_renewal()
+
+    def _from_the_top(self) -> None:
+        """Value iteration finds the gain once the best metastable set has mixed. Every other state then heads there."""
+        gains, (number,), states = self.gains, self.part.numbers, self.part.states
+        self.problem.techniques.add("value iteration")
+        for count, sweeps in enumerate(SETTLING_SWEEPS):
+            before, upper = gains.upper - gains.lower, gains.upper[number]
+            _Pass(self.problem, gains, self.part, self.goal, 1.0).run(partial(damped_sweeps, sweeps=sweeps))
+            if not self._may_go_on() or self._has_narrowed(before, MIXING):
+                return
+            gain, wanted = gains.upper[number], np.broadcast_to(self.goal(gains.interval), before.shape)[number]
+            if count and upper - gain <= wanted:
+                break
+        else:
+            return
+        bias = bias_towards_top(self.part.sets.equation, gains.bias[states], gain, wanted, self.problem.run)
+        if bias is not None:
+            self.problem.techniques.add("ordered sweeps")
+            gains.bias[states] = bias
+            self._repeat(0.0, partial(damped_sweeps, sweeps=LOCAL_SWEEPS), 2)
 
     def _repeat(self, regularisation: float, method: BiasMethod, factor: float) -> None:
         """Make passes for as long as each narrows some bounds by this factor."""

@@ -8,11 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bellwright.certify import Certificate, Equation, Verdict
+from bellwright.certify import EXACT, Certificate, Equation, Verdict
 from bellwright.certify.gain import ClosedSets
 from bellwright.certify.residuals import Residuals
 from bellwright.certify.tolerance import LARGEST_VALUE, RELATIVE_WIDTH
 from bellwright.graph.components import Components, strong_components
+from bellwright.graph.end_components import EndComponents
 from bellwright.graph.quotient import SINK
 from bellwright.graph.reachability import Graph
 from bellwright.linear.elimination import Factors, PolicyEliminator
@@ -22,11 +23,13 @@ from bellwright.linear.stagnation import Stagnation
 from bellwright.operators import Backup, Bellman
 from bellwright.operators.cpu.gauss_seidel import topological_gauss_seidel
 from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.limits import Limits
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 from bellwright.solvers import methods
 from bellwright.solvers.driver import Proposal, Proposals
 from bellwright.solvers.methods import Start
 from bellwright.solvers.problem import Problem
+from bellwright.solvers.undiscounted.reduction import SAMPLED_PAIRS, Reduction, ShortestPath
 
 SWEEPING = ("value_iteration", "modified_policy_iteration", "gauss_seidel", "iteration")
 METHODS = ("auto", "policy_iteration", "direct", *SWEEPING)  # for a shortest path
@@ -43,6 +46,8 @@ REGULARISATIONS = (2.0**-24, 2.0**-36, 2.0**-48)
 CREEPING_ROUNDS = 8  # without halving the residual: then the best policy is being found one metastable set at a time
 STALLED_ROUNDS = 20  # without halving the residual: then only exact evaluation is sure to make progress
 SWEEPS_PER_ROUND = 8  # of relative value iteration, between two of its half steps
+RUGGED_STATES = 20_000  # with fewer, no elimination is worth avoiding
+HEADING_SWEEPS, SETTLED = 32, 0.9  # towards the best metastable set, and the share of the states that they must settle
 METASTABLE = 0.01  # of the range of the residual: states this close to its top are where the best gain is to be had
 
 
@@ -318,6 +323,47 @@ def towards_best_metastable_set(sets: ClosedSets, bias: Vector, proven: Vector) 
     depth = np.minimum(METASTABLE * (high - low), np.maximum(high - proven, 0) / 4)
     is_good = residual[choice] >= sets.per_state(high - depth)
     return np.where(is_good, choice, graph.attractor_policy(graph.reaching(is_good), np.ones(len(residual), np.bool_)))
+
+
+def is_rugged(equation: Equation) -> bool:
+    """Whether neighbours earn as differently as any two states, in a large model that is cheap to sweep.
+
+    If that mixes slowly, it has a metastable set wherever rewards happen to be high, and policy iteration takes an
+    elimination for each on its way to the best.
+    """
+    dynamics, rows, size = equation.dynamics, equation.dynamics.rows, equation.dynamics.n_states
+    if size < RUGGED_STATES or dynamics.shared_row is not None or dynamics.n_transitions > HEAVY_STATE * size:
+        return False
+    best = np.maximum.reduceat(equation.rewards, dynamics.first_pair[:-1])
+    pairs = np.random.default_rng(0).integers(dynamics.n_pairs, size=SAMPLED_PAIRS)
+    own, ahead = best[dynamics.pair_state[pairs]], best[rows.successors[rows.offsets[pairs + 1] - 1]]
+    return bool(np.percentile(np.abs(own - ahead), 25) > np.percentile(np.abs(np.diff(own)), 25) / 2)
+
+
+def bias_towards_top(equation: Equation, bias: Vector, gain: float, wanted: float, limits: Limits) -> Vector | None:
+    """This bias where its residual is the `gain`, and elsewhere the most reward above the gain on the way there.
+
+    It is None unless ordered sweeps find that, as closely as is `wanted`, for nearly all states.
+    """
+    graph, (residual, _, _, choice, _) = Graph(equation.dynamics), equation.residuals(bias)
+    is_top = residual[choice] >= residual[choice].max() - wanted / 4
+    path = ShortestPath(
+        graph=graph,
+        rewards=equation.rewards - gain,
+        error=EXACT,
+        is_open=~is_top,
+        kept=np.ones(len(residual), np.bool_),
+        merged=EndComponents.none(graph),
+        known=bias,
+        choice=choice,
+    )
+    reduction = Reduction(path)
+    dynamics, rewards = reduction.equation.dynamics, reduction.equation.rewards
+    allowed = np.full(dynamics.n_states, wanted / 16)
+    values, _ = topological_gauss_seidel(dynamics, rewards, None, FLOOR, allowed, 1.0, HEADING_SWEEPS, limits)
+    bias = reduction.per_state(values)
+    residual, _, _, choice, _ = equation.residuals(bias)
+    return bias if np.mean(np.abs(residual[choice] - gain) <= wanted) >= SETTLED else None
 
 
 def _while_quick(bellman: Bellman, start: Start, patience: int) -> Generator[Proposal, float, Backup]:
