@@ -21,6 +21,8 @@ from bellwright.runtime.arrays import Index, Mask, Vector, mask_of, offsets_of, 
 from bellwright.runtime.rounding import SMALLEST_FLOAT, roundings
 
 DENSE_SHARE = 0.05  # of a matrix's entries: with more that are not 0, a dense product is the faster
+# BLAS gives a larger product to threads of its own, which then spin while ours need the cores.
+SMALL_PRODUCT, FEW_LEVELS = 2**18, 180  # with more levels, so small a product has too few columns to be quick
 
 
 class Component(NamedTuple):
@@ -36,14 +38,17 @@ class Component(NamedTuple):
         return levels
 
     def expect(self, values: Vector) -> Vector:
-        count = self.rows.n_rows
+        count, moved = self.rows.n_rows, np.empty(len(values))
+        given, found = (one.reshape(-1, count, self.stride) for one in (values, moved))
+        if not isinstance(self.matrix, np.ndarray):
+            product = self.matrix @ given.swapaxes(0, 1).reshape(count, -1)
+            return np.ravel(product.reshape(count, -1, self.stride).swapaxes(0, 1))
         if self.stride == 1:
-            return np.ravel(values.reshape(-1, count) @ self.matrix.T)
-        blocks = values.reshape(-1, count, self.stride)
-        if isinstance(self.matrix, np.ndarray):
-            return np.ravel(self.matrix @ blocks)
-        moved = self.matrix @ blocks.swapaxes(0, 1).reshape(count, -1)
-        return np.ravel(moved.reshape(count, -1, self.stride).swapaxes(0, 1))
+            given, found = given.T, found.T
+        width = SMALL_PRODUCT // count**2 if count <= FEW_LEVELS else given.shape[2]
+        for start in range(0, given.shape[2], width):
+            np.matmul(self.matrix, given[:, :, start : start + width], out=found[:, :, start : start + width])
+        return moved
 
 
 @dataclass(frozen=True, eq=False)
