@@ -31,6 +31,11 @@ def available_bytes() -> float:
     return free
 
 
+def keep_freed_memory() -> None:
+    """Spare blocks of a few megabytes their page faults: glibc keeps twice the largest that it has freed, to 32 MiB."""
+    np.empty(2**25 - 2**16, np.uint8)
+
+
 def _entry(file: Path, name: str) -> int:
     return int(re.findall(rf"^{name} +(\d+)", file.read_text(), re.MULTILINE)[0])
 

@@ -162,6 +162,30 @@ def test_a_local_search_that_misses_the_best_action_is_put_right(seed):
     exact.assert_between(solution.lower, best_values(exact_pairs(tables), 0.9), solution.upper)
 
 
+def test_a_local_search_climbs_through_each_part_of_an_action():
+    def aim(target, shot):
+        yield 1.0, target, -((shot[0] - target % 9) ** 2) - (shot[1] - target // 9) ** 2
+
+    model = bw.from_function(range(81), list(np.ndindex(9, 9)), aim, store=False, compile=True)
+    solution = bw.solve(model, DISCOUNTED)
+    assert list(solution.policy.values()) == [(target % 9, target // 9) for target in range(81)]
+    assert solution.rounds == 1
+
+
+def test_other_parameters_give_the_model_that_a_fresh_build_does():
+    model = bw.from_function(GRID, offered, step, parameters=tables_of(0), store=False, compile=True)
+    assert exact.pairs_of(model.with_parameters(tables_of(1))) == exact_pairs(tables_of(1))
+
+
+def test_a_solution_saved_with_rows_is_read_without_them_and_the_reverse_names_the_cause(tmp_path):
+    solution = bw.solve(shop(store=True), PROFIT)
+    bw.write_solution(solution, path := tmp_path / "best.json")
+    assert (bw.read_solution(path, shop(store=False)).values == solution.values).all()
+    bw.write_solution(bw.solve(shop(store=False), PROFIT), path)
+    with pytest.raises(bw.ModelError, match="store=False"):
+        bw.read_solution(path, shop(store=True))
+
+
 def order(stock):
     return ["wait", "order"][: 0 if stock == 9 else 1 if stock > 5 else 2]
 

@@ -17,6 +17,7 @@ import numpy as np
 from bellwright.model import NO_ACTION, Labels
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.memory import keep_freed_memory
 from bellwright.runtime.threads import in_parallel, thread_count
 from bellwright.sources.function.compiled.forms import WORD, CodedNames, Form
 from bellwright.sources.function.compiled.frame import Workspace, run
@@ -83,6 +84,7 @@ class CompiledSearch:
     """Explores one block of states for each thread at a time."""
 
     def __init__(self, program: Program, start: Sequence[Any], max_states: int, *, is_checked: bool = True) -> None:
+        keep_freed_memory()
         self.program, grid = program, program.functions.grid
         self._found = WordNumbering(program, program.state, max_states)
         self.states = GridNumbering(grid) if grid else self._found
@@ -166,7 +168,8 @@ class CompiledSearch:
     def _looked_up(self, offered: Outcomes, outcomes: Outcomes) -> tuple[_Offered, _Looked]:
         numbers, column = np.full(len(offered.records), NO_ACTION, np.int32), REWARDS + self.program.state.width
         lacking = _look_up_actions(self.actions.keys, offered.records, column, numbers) if self.program.actions else 0
-        return _Offered(offered, numbers, lacking), self._arrivals(outcomes)
+        new = offered.records[np.flatnonzero(numbers < 0) if lacking else []]
+        return _Offered(np.diff(offered.offsets), numbers, new), self._arrivals(outcomes)
 
     def _arrivals(self, outcomes: Outcomes) -> _Looked:
         """Where pairs lead: to states, or to states after a decision."""
@@ -179,12 +182,11 @@ class CompiledSearch:
     def _block(self, start: int, stop: int, found: tuple[_Offered, _Looked] | None) -> Block:
         is_compiled = found is not None
         found = found or self._looked_up(*self.program.interpreted_pairs(self._state_words(start, stop)))
-        (offered, actions, lacking), outcomes = found
-        if lacking:
-            places = np.flatnonzero(actions < 0)
-            self.actions.add(new := offered.records[places], REWARDS + self.program.state.width, lacking)
-            actions[places] = new[:, SUCCESSOR]
-        return Block(np.diff(offered.offsets), actions, outcomes.numbered(), Outcomes.none(), is_compiled)
+        (counts, actions, new), outcomes = found
+        if len(new):
+            self.actions.add(new, REWARDS + self.program.state.width, len(new))
+            actions[actions < 0] = new[:, SUCCESSOR]
+        return Block(counts, actions, outcomes.numbered(), Outcomes.none(), is_compiled)
 
     def _rows_to(self, stop: int) -> list[Outcomes]:
         """The rows of the states after a decision that have come up."""
@@ -235,11 +237,11 @@ class CompiledSearch:
 
 
 class _Offered(NamedTuple):
-    """The records of some states' actions, and the number of each, or -1 for those that are lacking."""
+    """Some states' actions."""
 
-    records: Outcomes
-    numbers: Index
-    lacking: int
+    counts: Index
+    numbers: Index  # -1 for one that has none yet
+    new: Vector  # the records of those
 
 
 class _Looked(NamedTuple):

@@ -210,7 +210,7 @@ class _LocalSearch(UnstoredOperator):
 
     def _search(self, states: Index, image: Vector, ahead: Vector, limits: Limits) -> tuple[Vector, Index, Vector]:
         best, offsets, last = image[states], self._offsets[states].astype(np.int64), self._counts[states] - 1
-        second, reach = np.full(len(states), -np.inf), np.ones(len(states), np.int64)
+        second = np.full(len(states), -np.inf)
 
         def tried(places: Index, first: Index, count: Index, stride: Index) -> Index:
             """Move these states to the best of those pairs if it is better, and say which moved."""
@@ -226,15 +226,18 @@ class _LocalSearch(UnstoredOperator):
             return np.maximum(offsets[places] - distance, 0), np.minimum(offsets[places] + distance, last[places])
 
         window = np.minimum(WINDOW_SHARE * last, WIDEST_WINDOW).astype(np.int64)
-        climbing = np.flatnonzero(last)
-        while len(climbing):
-            low, high = within(climbing, reach[climbing])
-            moves = tried(climbing, low, np.full(len(climbing), 2), high - low)
-            reach[climbing] = np.where(moves, np.minimum(2 * reach[climbing], last[climbing]), reach[climbing] // 2)
-            climbing = climbing[reach[climbing] > 0]
-        # Values on a grid are seldom quite concave, so a small dip must not end the search.
+        for stride in self._factors.table.strides():
+            climbing = np.flatnonzero(last)
+            reach = np.ones(len(climbing), np.int64)
+            while len(climbing):
+                low, high = within(climbing, stride * reach)
+                moves = tried(climbing, low, np.full(len(climbing), 2), high - low)
+                reach = np.where(moves, np.minimum(2 * reach, last[climbing]), reach // 2)
+                climbing, reach = climbing[reach > 0], reach[reach > 0]
+        # Values on a grid are seldom quite concave, so a small dip must not end the search, once most have settled.
         climbing = np.flatnonzero(window > 1)
-        while len(climbing):
+        has_settled = 2 * np.count_nonzero(offsets != self._offsets[states]) <= self.space.size
+        while has_settled and len(climbing):
             low, high = within(climbing, window[climbing])
             climbing = climbing[tried(climbing, low, high - low + 1, np.ones(len(climbing), np.int64))]
         return best, offsets, second

@@ -142,6 +142,12 @@ class Table:
         first_pair = frozen(first_pair.astype(np.int32, copy=False))
         return Dynamics(first_pair, rows, None if self.decided is None else shared_row, longest, miss), rewards
 
+    def strides(self) -> list[int]:
+        """How far apart actions lie that differ in one part, as they would in a product of ranges."""
+        assert self.recall is not None
+        words = self.recall.action_words[:-1]
+        return sorted({1, *(words != words[0]).argmax(axis=0).tolist()} - {0}, reverse=True)
+
     def work_of(self, selection: Selection) -> Vector:
         """About how many outcomes each listed state has."""
         work: Vector = selection.counts * (self._row_lengths[selection.states] + 1.0)
