@@ -77,7 +77,7 @@ def by_entered_states(
 def by_band(solver: ChainSolver, chain: CpuBellman, values: Vector, goal: float) -> Sweep | None:
     """Solve for a correction by elimination, if states only move to nearby numbers."""
     sweeps = min(BAND_SWEEPS, 2 * sweeps_per_digit(chain.discount))
-    if (envelope := Envelope.of(chain.dynamics, sweeps * chain.dynamics.n_transitions / ENTRIES_PER_UPDATE)) is None:
+    if (envelope := Envelope.of(chain.dynamics, sweeps * chain.entries / ENTRIES_PER_UPDATE)) is None:
         return None
     sweep = chain.sweep(values)
     residual = combine(-1.0, sweep.values, sweep.image, -sweep.residual.middle)

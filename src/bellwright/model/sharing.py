@@ -9,7 +9,7 @@ import numpy as np
 from bellwright.model.dynamics import ENTRIES_AHEAD, Rows, fetch_entries
 from bellwright.runtime.arrays import Index, Vector, frozen
 from bellwright.runtime.jit import are_same, helper, kernel
-from bellwright.runtime.threads import balanced_blocks, in_parallel
+from bellwright.runtime.threads import balanced_blocks, gather, in_parallel
 
 SHARED_ENTRIES = 20_000  # a smaller model is solved before sharing could pay
 SHARED_ROW_LENGTH = 6  # shorter rows are as quick to read as to look up
@@ -32,7 +32,7 @@ def share_rows(rows: Rows) -> tuple[Rows, Index] | None:
     if len(distinct) > rows.n_rows // 2:
         return None
     for (start, stop), numbers in zip(blocks, np.split(merged, np.cumsum([len(f) for f in found])), strict=False):
-        twin[start:stop] = numbers.take(twin[start:stop])
+        twin[start:stop] = gather(numbers, twin[start:stop])
     return rows.take(distinct), frozen(twin)
 
 

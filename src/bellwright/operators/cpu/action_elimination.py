@@ -57,13 +57,15 @@ class ActionElimination:
         margin = 4 * (dynamics.row_error + (dynamics.longest_row + 8) * UNIT_ROUNDOFF) * max(travel, 1e-300)
         margin *= max(self._discount, 1.0)
         rise = self._rise + self._discount * rise + margin
-        q_upper = self._rewards.copy() if self._q_upper is None else self._q_upper
+        q_upper = np.empty(len(self._rewards)) if self._q_upper is None else self._q_upper
         # If Ctrl-C leaves the bounds half written, the next sweep is a full one.
         incumbent, self._are_whole = self._incumbent if self._are_whole else None, False
 
         problem = dynamics.rows, self._rewards, self._discount
         arguments = dynamics.first_pair, *problem, rise, q_upper, incumbent, values, image, choice
-        if incumbent is not None and self._would_pay(arguments):
+        if incumbent is not None and self._would_pay(q_upper, arguments):
+            if self._q_upper is None:
+                q_upper[:] = self._rewards
             parts = [ranges for ranges, _ in in_parallel(_sweep, blocks, *arguments)]
         else:
             full = dynamics.first_pair, None, *problem, values, values, image, choice, q_upper
@@ -72,13 +74,16 @@ class ActionElimination:
         self._incumbent, self._are_whole = choice.copy(), True
         return parts
 
-    def _would_pay(self, arguments: tuple[Any, ...]) -> bool:
+    def _would_pay(self, q_upper: Vector, arguments: tuple[Any, ...]) -> bool:
         dynamics = self._dynamics
         start = dynamics.n_states // 2
         stop = start + 1 + dynamics.n_states // SAMPLED_SHARE
+        pairs = slice(dynamics.first_pair[start], dynamics.first_pair[stop])
+        if self._q_upper is None:  # a full sweep would have no use for the rest
+            q_upper[pairs] = self._rewards[pairs]
         read = _sweep(start, stop, *arguments)[1] + stop - start
         length = len(dynamics.rows.successors) / dynamics.n_pairs
-        return bool(read * (length + SCATTER_COST) < (dynamics.first_pair[stop] - dynamics.first_pair[start]) * length)
+        return bool(read * (length + SCATTER_COST) < (pairs.stop - pairs.start) * length)
 
 
 @kernel
