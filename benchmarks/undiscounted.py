@@ -22,6 +22,7 @@ from workloads import FAMILIES
 import bellwright as bw
 
 WALK_STATES = 1_000_000
+GRID_SIDES = 316, 1000
 # The file, its constants, the target, the reward (1 counts steps, None asks for a probability), and what is optimised.
 QUERIES = [
     ("consensus.2.prism", "K=64", '"finished"', "steps", "max"),
@@ -64,6 +65,16 @@ def time_walk() -> None:
         print(f"fair walk of {last:,} states, {what} to the end: {seconds:.2f} s", flush=True)
 
 
+def time_grids() -> None:
+    for slip in (0.2, 0.5):
+        seconds = []
+        for side in GRID_SIDES:
+            model = bw.examples.gridworld("\n".join(["." * side] * (side - 1) + ["." * (side - 1) + "G"]), slip)
+            seconds.append(fastest(partial(bw.solve, model, bw.Until("G", reward=1, minimize=True)), 2)[0])
+        small, large = seconds
+        print(f"steps to a grid's corner, slip {slip}: {small:.2f} s, and {large:.2f} s with ten times the states")
+
+
 def race_storm(folder: Path, file: str, constants: str, target: str, reward: str | int | None, sense: str) -> float:
     import stormpy
 
@@ -99,6 +110,7 @@ if __name__ == "__main__":
     if (folder := parser.parse_args().qvbs) is None:
         time_average()
         time_walk()
+        time_grids()
     else:
         print(f"{'query':26} {'states':>9} {'Storm':>10} {'Bellwright':>10}")
         print(f"geometric mean {statistics.geometric_mean(race_storm(folder, *query) for query in QUERIES):.1f}x")
