@@ -27,7 +27,7 @@ from bellwright.sources.function.numbering import GridNumbering, too_many_states
 
 R = TypeVar("R")
 
-BLOCK = 2**18  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
+BLOCK = 2**17  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
 NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
 CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
 CHECKING_SECONDS = 0.005  # and this much besides
