@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, overload
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from bellwright.certify.cohorts import Amounts, Drift, running_totals
 from bellwright.chains.cohorts import Cohort, check_shares, discounts_by_reward
 from bellwright.display.text import TextTable, counted, html_paragraph
 from bellwright.model import Horizon, Labels, Model, ModelError, PolicyLike
-from bellwright.model.batch import Batch, as_draws, chunks, draw_among
+from bellwright.model.batch import Batch, ByDraw, as_draws, chunks
 from bellwright.model.counting import counting_weights
 from bellwright.model.errors import placed
 from bellwright.model.labels import unused_label
@@ -33,7 +33,7 @@ SUMMED_AT_ONCE = 30_000  # draws times steps: more would fall out of the cache, 
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BatchCohort(Sequence[Cohort]):
+class BatchCohort(ByDraw[Cohort]):
     """A cohort in every draw of a batch. It has what a `Cohort` has, with the draw as the first axis of each array.
 
     So it has `shares[draw, step, state]`, with `lower`, `upper` and `counts`, and `rewards[name][draw, step]` and
@@ -102,17 +102,10 @@ class BatchCohort(Sequence[Cohort]):
     def __len__(self) -> int:
         return len(self.shares)
 
-    @overload
-    def __getitem__(self, draw: int) -> Cohort: ...
-    @overload
-    def __getitem__(self, draw: slice) -> list[Cohort]: ...
-    def __getitem__(self, draw: int | slice) -> Cohort | list[Cohort]:
-        if isinstance(draw, slice):
-            return [*map(self.__getitem__, range(len(self))[draw])]
+    def _draw(self, draw: int) -> Cohort:
         if self._models is None:
             raise ModelError("the models of a generator are not kept. Pass a list, or read shares[draw].")
-        draw, every = draw_among(draw, len(self)), self._all
-        model = self._models.model(draw)
+        model, every = self._models.model(draw), self._all
         states = model.states if every.states is every.model.states else every.states
         rewards, totals = (
             {name: Amounts(values[draw], errors[draw]) for name, (values, errors) in named.items()}

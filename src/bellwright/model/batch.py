@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence, ValuesView
 from itertools import count, islice
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 import numpy as np
 
@@ -28,8 +28,29 @@ CHUNK_WORK = 1_000_000_000  # products: more would delay a limit or Ctrl-C, and 
 CHUNK_VALUES = 1_000_000  # over all its draws and states, which bounds the working memory
 HELD_MODELS, HELD_ENTRIES = 512, 4_000_000  # the most that a chunk takes from a lazy sequence or a generator
 
+T = TypeVar("T")
 
-class Batch(Sequence[Model]):
+
+class ByDraw(Sequence[T]):
+    """A sequence with an item for each draw, which is made when it is asked for."""
+
+    @abstractmethod
+    def _draw(self, draw: int) -> T: ...
+
+    @overload
+    def __getitem__(self, draw: int) -> T: ...
+    @overload
+    def __getitem__(self, draw: slice) -> list[T]: ...
+    def __getitem__(self, draw: int | slice) -> T | list[T]:
+        draws = range(len(self))
+        if isinstance(draw, slice):
+            return [*map(self._draw, draws[draw])]
+        if not -len(draws) <= draw < len(draws):
+            raise IndexError(f"there are draws 0 to {len(draws) - 1}, not draw {draw}.")
+        return self._draw(draws[draw])
+
+
+class Batch(ByDraw[Model]):
     """Models on the same states, one for each draw. `from_arrays` makes one from arrays with a `draw` axis.
 
     `solve`, `evaluate` and `cohort` take it whole. `len(batch)` counts the draws, and `batch[draw]` is a `Model`.
@@ -73,14 +94,8 @@ class Batch(Sequence[Model]):
         """The steps among the first `steps` at which some draw changes."""
         return range(min(steps, 1))
 
-    @overload
-    def __getitem__(self, draw: int) -> Model: ...
-    @overload
-    def __getitem__(self, draw: slice) -> list[Model]: ...
-    def __getitem__(self, draw: int | slice) -> Model | list[Model]:
-        if isinstance(draw, slice):
-            return [*map(self.model, range(len(self))[draw])]
-        return self.model(draw_among(draw, len(self)))
+    def _draw(self, draw: int) -> Model:
+        return self.model(draw)
 
     def __repr__(self) -> str:
         return f"<Batch: {counted(len(self), 'draw')} of {repr(self.outline).removeprefix('<Model: ')}"
@@ -168,13 +183,6 @@ def as_draws(models: Any) -> Batch | Iterator[Model]:
 
 def is_indexed(given: object) -> bool:
     return hasattr(given, "__len__") and hasattr(given, "__getitem__")
-
-
-def draw_among(draw: int, count: int) -> int:
-    """A draw's number, which may be given from the end."""
-    if not -count <= draw < count:
-        raise IndexError(f"there are draws 0 to {count - 1}, not draw {draw}.")
-    return range(count)[draw]
 
 
 def tiled_entries(model: Model) -> int | None:

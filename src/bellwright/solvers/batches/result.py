@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bellwright.certify import Interval, widths
 from bellwright.display.digits import at_most
 from bellwright.display.text import TextTable, counted, html_paragraph
 from bellwright.model import Discounted, Labels, ModelError, Objective, Policy
-from bellwright.model.batch import draw_among
+from bellwright.model.batch import ByDraw
 from bellwright.model.by_step import recoded
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.solvers.solution import Solution, bounds_under, total_under
@@ -25,7 +25,7 @@ REPR_ROWS = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class BatchSolution(Sequence[Solution]):
+class BatchSolution(ByDraw[Solution]):
     """The values of every draw of a batch, each with its own proven bounds and its own policy.
 
     - `values`, `lower` and `upper` are arrays by draw and state, in the order of `states`.
@@ -86,16 +86,7 @@ class BatchSolution(Sequence[Solution]):
     def __len__(self) -> int:
         return len(self.values)
 
-    @overload
-    def __getitem__(self, draw: int) -> Solution: ...
-    @overload
-    def __getitem__(self, draw: slice) -> list[Solution]: ...
-    def __getitem__(self, draw: int | slice) -> Solution | list[Solution]:
-        if isinstance(draw, slice):
-            return [*map(self._solution, range(len(self))[draw])]
-        return self._solution(draw_among(draw, len(self)))
-
-    def _solution(self, draw: int) -> Solution:
+    def _draw(self, draw: int) -> Solution:
         """Solved again, since to keep every policy and model would take memory without bound. It agrees with this."""
         if self.alone is None:
             raise ModelError("the models of a generator are not kept. Pass a list, or solve that draw's model alone.")
