@@ -80,7 +80,7 @@ def test_the_state_where_a_policy_idles_for_ever_gets_the_blame(objective, gap):
 
 def test_a_long_horizon_gives_the_same_shares_with_few_values_kept(plant, monkeypatch):
     stored = compare(plant, bw.Horizon(37), RUN_TO_FAILURE).differences()
-    monkeypatch.setattr("bellwright.solvers.equations.STORED_VALUES", 10)
+    monkeypatch.setattr("bellwright.runtime.trail.KEPT_NUMBERS", 10)
     assert compare(plant, bw.Horizon(37), RUN_TO_FAILURE).differences().equals(stored)
 
 

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from bellwright.certify import Equation
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.limits import Limits
+from bellwright.runtime.trail import Trail
 from bellwright.solvers.process import Process, turn_before
-
-STORED_VALUES = 20_000_000  # a longer horizon's values are worked out again in halves instead of being kept
 
 
 class Equations:
@@ -26,19 +25,15 @@ class Equations:
         return self._kept[1]
 
     def values_ahead(self, last: Vector, steps: range, limits: Limits) -> Iterator[Vector]:
-        """The best values after each of these steps, from the first step on. It ends early if the time is up.
+        """The best values after each of these steps, from the first step on. There are none if the time is up."""
 
-        Induction goes the other way. So if they are too many to keep, each half is worked out again from its end.
-        """
-        is_kept = len(steps) * len(last) <= STORED_VALUES or len(steps) == 1
-        half = 1 if is_kept else len(steps) // 2
-        values = [last]
-        for step in reversed(steps[half:]):
+        def backed_up(left: int, values: Vector) -> Vector:
+            return self.at(steps[-left]).operator.backup(values).image
+
+        trail, values = Trail(backed_up, len(last)), last
+        for left in range(len(steps)):
             if not limits.seconds_left():
-                return
-            values.append(self.at(step).operator.backup(values[-1] if is_kept else values.pop()).image)
-        if is_kept:
-            yield from reversed(values[: len(steps)])
-        else:
-            yield from self.values_ahead(values.pop(), steps[:half], limits)
-            yield from self.values_ahead(last, steps[half:], limits)
+                return iter(())
+            values = backed_up(left, values) if left else last
+            trail.append(values)
+        return map(trail.__getitem__, reversed(range(len(trail))))
