@@ -1,7 +1,7 @@
 """Where a policy can stay for ever, and from where it can be sure to arrive.
 
 Both are found by splitting the states into blocks and dropping the pairs that cross between blocks, round after round.
-A ladder of small closed sets would lose one rung a round, so each round also searches a little way forward from every
+A sequence of small closed sets would lose only one a round, so each round also searches a little way forward from every
 state that lost a pair, further in later rounds (after Chatterjee and Henzinger).
 """
 

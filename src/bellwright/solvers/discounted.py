@@ -116,7 +116,7 @@ def _narrowed_state_by_state(problem: Problem, equation: Equation, interval: Int
         start = methods.Start(None, None, methods.Techniques(), run)
         return _solved(problem, exact, problem.tolerance.share(0.25), methods.auto, start).certificate().interval
 
-    with run.aside():
+    with run.unrecorded():
         lower = np.maximum(lower, bounds_of(bracket[0]).lower)
         if not run.is_over():
             upper = np.minimum(upper, bounds_of(bracket[1]).upper)

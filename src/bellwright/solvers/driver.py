@@ -38,7 +38,7 @@ class Proposal(NamedTuple):
 Proposals: TypeAlias = Generator[Proposal, float, None]
 
 
-class Judged(Protocol):
+class AnyVerdict(Protocol):
     """What the driver reads of a `Verdict`."""
 
     @property
@@ -54,7 +54,7 @@ class Judged(Protocol):
 
 
 P = TypeVar("P", bound=tuple[Any, ...])  # its first part is what is certified: a backup, or the prices of budgets
-V = TypeVar("V", bound=Judged)
+V = TypeVar("V", bound=AnyVerdict)
 
 
 class Progress(NamedTuple):
@@ -134,7 +134,7 @@ class Run:
         return best
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
+    def unrecorded(self) -> Iterator[None]:
         """For work on other equations, which neither the trace nor a checkpoint may take for the answer.
 
         Ctrl-C ends the block and the run, so that the caller goes on with the bounds that it has.

@@ -99,7 +99,7 @@ def test_a_large_model_whose_values_cancel_needs_no_fractions():
 
 
 def test_a_chain_of_near_end_components_needs_no_margin(monkeypatch):
-    monkeypatch.setattr("bellwright.solvers.undiscounted.shortest_path._Judge._try_margins", None)
+    monkeypatch.setattr("bellwright.solvers.undiscounted.shortest_path._Certifier._try_margins", None)
     rng, size, n = np.random.default_rng(0), 300, 3000
     state = np.repeat(np.arange(n), 2)
     first = state // size * size

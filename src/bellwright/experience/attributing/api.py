@@ -184,7 +184,7 @@ def _credit(removal: Removal, outcome: Vector, last: Index, rank: Index, confide
 def _wilson(share: Vector, variance: Vector, size: float, confidence: float) -> Vector:
     """Wilson's interval for a sample in which the share would have this variance.
 
-    The noise of one more conversion is added, so a channel that none of them touched is not sure to be worthless.
+    The noise of one more conversion is added, so a channel that none of them touched is not sure to have no effect.
     """
     spread = NormalDist().inv_cdf((1 + confidence) / 2) ** 2 * (variance + size**-2) / (share * (1 - share) + 1 / size)
     half = np.sqrt(spread * share * (1 - share) + spread**2 / 4)

@@ -207,7 +207,7 @@ class MarginSearch:
         bellman, goal = self.search.operator(equation), float(allowed[SINK + 1 :].min())
         margin, holds = np.zeros(0), False
 
-        def judge(backup: Backup) -> Verdict:
+        def certify(backup: Backup) -> Verdict:
             nonlocal margin, holds
             margin, residual = values_of(bellman, backup), backup.residual.magnitude
             holds = self.holds(margin, equation.base)
@@ -221,7 +221,7 @@ class MarginSearch:
             )
 
         proposals = self.search.auto(equation, bellman, None, self.residuals.choice, allowed)
-        self.search.problem.run.child(MARGIN_ROUNDS).drive(proposals, judge)
+        self.search.problem.run.child(MARGIN_ROUNDS).drive(proposals, certify)
         return margin, holds
 
 

@@ -34,18 +34,18 @@ def solve_for_one_gain(objective: Average, problem: Problem) -> Answer | None:
     values, gap = None, np.inf
     for regularisation in REGULARISATIONS:
         equation = problem.process.equation(1 - regularisation)
-        operator, judge = equation.operator, _Judge(problem, equation)
+        operator, certifier = equation.operator, _Certifier(problem, equation)
         start = methods.Start.on(operator.space, values, problem.start_choice, problem.techniques, problem.run)
-        verdict = problem.run.drive(methods.auto(operator, start), judge, judge.round)
+        verdict = problem.run.drive(methods.auto(operator, start), certifier, certifier.round)
         if verdict.is_accurate or problem.run.is_over():
             return _answer(objective, problem, verdict)
         if not verdict.gap < gap / 2:
             break
-        values, gap = judge.latest.values, verdict.gap
+        values, gap = certifier.latest.values, verdict.gap
     return None
 
 
-class _Judge:
+class _Certifier:
     latest: Backup
 
     def __init__(self, problem: Problem, equation: Equation) -> None:

@@ -213,27 +213,28 @@ class _Solver:
 
     def _drive(self, equation: Equation, method: str, values: Vector | None, choice: Index | None) -> Vector:
         """Run a method on the equation, or on a remainder of it, and return its last values."""
-        judge = _Judge(equation, self.search, self.best)
-        proposals = self._noting_policies(judge, self.search.named(method, equation, judge.bellman, values, choice))
-        self.problem.run.drive(proposals, judge, None if self.problem.is_subproblem else partial(self._round, judge))
-        judge.certificate()
-        self.values = judge.values()
+        certifier = _Certifier(equation, self.search, self.best)
+        proposals = self.search.named(method, equation, certifier.bellman, values, choice)
+        describe = None if self.problem.is_subproblem else partial(self._round, certifier)
+        self.problem.run.drive(self._noting_policies(certifier, proposals), certifier, describe)
+        certifier.certificate()
+        self.values = certifier.values()
         return self.values
 
-    def _noting_policies(self, judge: _Judge, proposals: Proposals) -> Proposals:
+    def _noting_policies(self, certifier: _Certifier, proposals: Proposals) -> Proposals:
         with suppress(StopIteration):
             proposal = next(proposals)
             while True:
-                self.choice = None if proposal.policy is None else judge.bellman.space.get(proposal.policy)
+                self.choice = None if proposal.policy is None else certifier.bellman.space.get(proposal.policy)
                 proposal = proposals.send((yield proposal))
 
-    def _round(self, judge: _Judge, proposal: Proposal, verdict: Verdict) -> Round:
-        choice = judge.bellman.space.get(proposal.backup.choice if proposal.policy is None else proposal.policy)
+    def _round(self, certifier: _Certifier, proposal: Proposal, verdict: Verdict) -> Round:
+        choice = certifier.bellman.space.get(proposal.backup.choice if proposal.policy is None else proposal.policy)
         certificate = self.reduction.lift(Certificate(verdict.certificate().interval, choice))
-        return self.problem.round(self.reduction.per_state(judge.values()), certificate)
+        return self.problem.round(self.reduction.per_state(certifier.values()), certificate)
 
 
-class _Judge:
+class _Certifier:
     """Decides which proposals are worth a proof, and tries the cheapest proof first."""
 
     _latest: Backup
