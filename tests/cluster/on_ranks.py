@@ -99,6 +99,11 @@ def test_ranks_share_the_calls_of_a_model_without_stored_rows(objective):
     assert_overlap(bw.evaluate(unstored, objective, solution.policy, comm=COMM), expected)
 
 
+def test_a_model_without_stored_rows_may_have_several_gains():
+    model = bw.from_function(0, [1, 2], lambda state, move: [(1, state or move, state)], store=False)
+    assert bw.solve(model, bw.Average(), comm=COMM).values == pytest.approx([2, 1, 2])
+
+
 def test_a_schedule_has_every_step():
     model, objective = ring(40), bw.Horizon(25, terminal_values=np.arange(40.0))
     expected, found = bw.solve(model, objective), bw.solve(model, objective, comm=COMM)

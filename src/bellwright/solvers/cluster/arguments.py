@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.model import Discounted, Horizon, Model, ModelError, Objective, Policy, Schedule
+from bellwright.model import Average, Discounted, Horizon, Model, ModelError, Objective, Policy, Schedule
 from bellwright.model.per_state import numbers_over
 from bellwright.operators.mpi import Team
 from bellwright.runtime.arrays import frozen
@@ -25,7 +25,8 @@ _ROUNDED_APART = "\nIf unlike processors round a formula differently, build the 
 
 def check_alike(team: Team, model: Model, objective: Objective, options: dict[str, Any]) -> None:
     """Refuse an objective that ranks cannot solve, and ranks that would not solve the same problem in the same way."""
-    if not isinstance(objective, Discounted | Horizon):
+    solvable = Discounted | Horizon if model.is_stored else Discounted | Horizon | Average
+    if not isinstance(objective, solvable):
         raise ModelError(
             f"{type(objective).__name__} needs the whole graph in one process, so it cannot be solved "
             "on several ranks. Discounted and Horizon can."
