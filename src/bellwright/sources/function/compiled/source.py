@@ -27,13 +27,17 @@ def place_of(filename: str, line: int) -> str:
 def definition_of(function: FunctionType) -> ast.FunctionDef:
     code = function.__code__
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
-    if not text and code.co_filename == "<string>" and "-c" in sys.orig_argv[:-1]:
-        text = sys.orig_argv[sys.orig_argv.index("-c") + 1]
-    if not text:
+    if text:
+        if (node := _find(text, code)) is None:
+            raise Obstacle(f"{Path(code.co_filename).name} has changed since {code.co_name} was defined")
+    elif (node := _find(_command(), code)) is None:
         raise Obstacle(f"Python kept no source for {code.co_name}. Define it in a file or a notebook")
-    if (node := _find(text, code)) is None:
-        raise Obstacle(f"{Path(code.co_filename).name} has changed since {code.co_name} was defined")
     return as_definition(node)
+
+
+def _command() -> str:
+    """The program that was given to `python -c`, if any."""
+    return sys.orig_argv[sys.orig_argv.index("-c") + 1] if "-c" in sys.orig_argv[:-1] else ""
 
 
 @lru_cache(256)
