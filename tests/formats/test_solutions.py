@@ -66,7 +66,7 @@ def test_a_solution_is_refused_where_its_reward_means_something_else(plant, tmp_
 
 
 @pytest.mark.parametrize("suffix", [".npz", ".umb"])
-@pytest.mark.parametrize("state", [(np.int64(1), "a"), frozenset("abcdef"), 7], ids=str)
+@pytest.mark.parametrize("state", [(np.int64(1), "a"), frozenset("abcdef"), 7], ids=["tuple", "set", "number"])
 def test_a_solution_fits_its_model_after_both_have_been_saved(tmp_path, suffix, state):
     bw.write(model := shop("sell", "hold", state=state), path := tmp_path / f"shop{suffix}")
     solution = bw.evaluate(model, bw.Discounted(0.9), bw.Policy(model, np.array([0], np.int32)))
