@@ -15,7 +15,7 @@ import numpy as np
 
 from bellwright.certify.interval import Interval
 from bellwright.runtime.arrays import Vector
-from bellwright.runtime.rounding import padded, roundings
+from bellwright.runtime.rounding import UNIT_ROUNDOFF, padded, roundings
 
 DEVIATIONS, SKEW = 38, 480  # a Poisson number is outside such a window with a chance below 1e-300
 LOST = 1e-280  # more than one entry can lose in one step to underflow, and to what lies outside that window
@@ -137,8 +137,8 @@ class Decay(NamedTuple):
 def _survival(mean: float, step: int, hazard: float, side: float) -> tuple[float, float]:
     """The mean of `s = (1 - hazard)^(N - step)`, and that of `(1 - s) / hazard`: both upper bounds, or both lower."""
     outward = 1 + side * roundings(12)
-    if hazard == 0:
-        return 1.0, (mean - step) * outward
+    if abs(mean * hazard) < UNIT_ROUNDOFF:  # it changes no digit, and the products below could underflow
+        return outward, (mean - step) * outward
     spent, gained = mean * hazard, -step * math.log1p(-hazard)
     exponent, error = gained - spent, roundings(12) * (abs(spent) + abs(gained))
     if exponent + error > 1:  # which only a lower bound can meet

@@ -33,6 +33,17 @@ def test_a_long_time_does_not_magnify_a_rate_that_underflows_when_it_is_mixed(mo
     assert_first_is_near(found, SMALL**2 * Fraction(1e100))
 
 
+@pytest.mark.parametrize("weight", [1e-295, 1e-300, 1e-303])
+def test_a_chain_that_settles_at_a_subnormal_hazard_keeps_its_digits(weight, monkeypatch):
+    monkeypatch.setattr(flow, "ALWAYS_SQUARED", 0)
+    monkeypatch.setattr(flow, "MOST_SQUARED", 0)
+    rates = {"swap": [[0, 1, 0], [1, 0, 0], [0] * 3], "end": [[0, 0, 1e-20], [0, 0, 1e-20], [0] * 3]}
+    model = bw.from_rates(rates, [[1, 1], [1, 1], [0, 0]])
+    found = bw.evaluate(model, bw.Horizon(2000.3), np.tile([1, weight], (3, 1)))
+    assert "settled" in found.method
+    assert_first_is_near(found, Fraction(2000.3))
+
+
 def test_a_large_reward_does_not_magnify_a_time_that_underflows():
     found = however_far(bw.evaluate, bw.from_rates([[0, 1e100], [1, 0]], [1e280, 0]), bw.Horizon(3e-323))
     assert_first_is_near(found, Fraction(1e280) * Fraction(3e-323))
