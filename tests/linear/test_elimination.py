@@ -216,8 +216,8 @@ def test_a_fault_of_one_percent_is_caught(fault, up, transposed, monkeypatch):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
-def test_a_chain_that_has_to_leak_passes_the_check(transposed):
-    factors = eliminate(rows_of(path(2000, up=0.75)), only(2000, 0), may_leak=True)
+def test_a_chain_that_has_to_be_killed_passes_the_check(transposed):
+    factors = eliminate(rows_of(path(2000, up=0.75)), only(2000, 0), may_kill=True)
     assert factors.bounded(~only(2000, 0), transposed=transposed).values.max() > 1e200
 
 

@@ -182,7 +182,7 @@ def by_renewal(sets: ClosedSets, limits: Limits) -> tuple[Interval, Vector] | No
 
 def likeliest_states(rows: Rows, label: Index, limits: Limits) -> Index | None:
     """The most visited state of each closed class: any would do as a reference, but this one loses fewest digits."""
-    if (factors := eliminate(rows, may_leak=True, limits=limits)) is None:
+    if (factors := eliminate(rows, may_kill=True, limits=limits)) is None:
         return None
     return greatest_by(label, int(label.max()) + 1, factors.solve_transposed(np.ones(len(label))))
 

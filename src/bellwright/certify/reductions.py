@@ -32,7 +32,7 @@ class Stepped(NamedTuple):
     discount: float = 1.0
 
 
-class Pace(NamedTuple):
+class EquivalentRates(NamedTuple):
     """A timed model, discounted at a `rate`, as the rates `rows * scales` that give it the same values.
 
     Those of durations are `probability / mean duration`, both discounted, which is Schweitzer's transformation.
@@ -46,7 +46,7 @@ class Pace(NamedTuple):
     share: float  # of itself, by which each of these may be off
 
     @classmethod
-    def of(cls, model: TimedModel, rate: float = 0.0) -> Pace:
+    def of(cls, model: TimedModel, rate: float = 0.0) -> EquivalentRates:
         rows, share = model.jumps.rows, _share(model)
         if model.durations is None:
             return cls(model, rate, model.rate_rows(), np.ones(model.n_pairs), model.exit_rates, share)

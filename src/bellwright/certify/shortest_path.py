@@ -151,8 +151,8 @@ def by_elimination(equation: Equation, extent: Range, choice: Index, factors: Fa
     if errors is not None:
         abs_error += most_gathered(errors[choice])
     below = above = abs_error
-    if factors.leak:  # the true values solve the killed chain's equation, if being killed earns them
-        killed = factors.leak * most_gathered(np.ones(len(values)))
+    if factors.killing:  # the true values solve the killed chain's equation, if being killed earns them
+        killed = factors.killing * most_gathered(np.ones(len(values)))
         with np.errstate(over="ignore"):
             below, above = abs_error + killed * abs(extent.low), abs_error + killed * abs(extent.high)
     return values, Certificate(Interval.within(values, below, above if equation.is_chain else math.inf), choice)

@@ -25,13 +25,13 @@ def by_elimination(factors: Factors, b: Vector, *, transposed: bool = False) -> 
 def until_absorbed(factors: Factors, paid: Mask, known: Interval) -> tuple[Vector, Interval]:
     """The expected visits to the `paid` states, which are `known` to lie in an interval, and closer bounds.
 
-    The exact values solve a system that leaks if each state earns its own value on leaking.
+    The exact values solve the system of a killed chain, if each state earns its own value on being killed.
     """
-    values, (lower, upper) = by_elimination(factors, paid + factors.leak * known.lower)
-    if factors.leak and known.upper.max() == np.inf:
+    values, (lower, upper) = by_elimination(factors, paid + factors.killing * known.lower)
+    if factors.killing and known.upper.max() == np.inf:
         upper = known.upper
-    elif factors.leak:
-        upper = by_elimination(factors, paid + factors.leak * known.upper)[1].upper
+    elif factors.killing:
+        upper = by_elimination(factors, paid + factors.killing * known.upper)[1].upper
     return values, known.intersection(Interval(lower, upper))
 
 

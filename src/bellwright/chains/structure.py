@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, overload
 import numpy as np
 
 from bellwright.certify import Interval
-from bellwright.certify.reductions import Pace, uniformized_roundings
+from bellwright.certify.reductions import EquivalentRates, uniformized_roundings
 from bellwright.chains.results import Estimate, Listed
 from bellwright.display.text import SHOWN_ROWS, TextTable
 from bellwright.graph.components import strong_components
@@ -190,7 +190,7 @@ def classes(model: Model) -> Classes:
     check_chain(model)
     dynamics, step, rounding = model.dynamics, 1.0, 0.0
     if isinstance(model, TimedModel):
-        dynamics, times, *_ = Pace.of(model).uniformized()
+        dynamics, times, *_ = EquivalentRates.of(model).uniformized()
         step, rounding = float(times[0]), uniformized_roundings(model)
         if dynamics.rows.probabilities.min() < SMALLEST_NORMAL:
             raise ModelError(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bellwright.certify import Interval
-from bellwright.certify.reductions import Pace
+from bellwright.certify.reductions import EquivalentRates
 from bellwright.certify.tolerance import RELATIVE_WIDTH
 from bellwright.certify.transient import until_absorbed
 from bellwright.chains.passage import TOO_SLOW, TransientAnalysis, visits_until
@@ -107,7 +107,7 @@ class Absorption(Listed):
     def _factorized(self, run: Run) -> Factors | None:
         if not self._factors:
             found, sweeps = self.classes, ELIMINATION_SWEEPS * len(self.ends)
-            factors = eliminate(found.rows, found.recurrent_states, sweeps=sweeps, may_leak=True, limits=run)
+            factors = eliminate(found.rows, found.recurrent_states, sweeps=sweeps, may_kill=True, limits=run)
             if factors is None and run.is_over():
                 return None
             self._factors.append(factors)
@@ -123,9 +123,9 @@ class Absorption(Listed):
         with run.interruptible():
             if not run.is_over() and (factors := self._factorized(run)):
                 values, bounds = until_absorbed(factors, paid, known)
-                best = Estimate(np.where(bounds.lower > ENDLESS, np.inf, values) if factors.leak else values, bounds)
+                best = Estimate(np.where(bounds.lower > ENDLESS, np.inf, values) if factors.killing else values, bounds)
                 best = self.classes.in_time(best, are_steps=name == self.unit)
-                if factors.leak:
+                if factors.killing:
                     return checked(result(best), ENDLESS_PART, run)
                 if best.bounds.relative_width(NEGLIGIBLE) <= RELATIVE_WIDTH:
                     return result(best)
@@ -209,7 +209,7 @@ def visits(
 
 def _discounted_times(model: TimedModel, start: Estimate, rate: float, run: Run) -> Estimate:
     """The arrivals before discounting ends the run, times the discounted length of a stay."""
-    (dynamics, times, share, _), size = Pace.of(model, rate).jumps(), model.n_states
+    (dynamics, times, share, _), size = EquivalentRates.of(model, rate).jumps(), model.n_states
     padded_start = Estimate.exact(np.append(start.values, 0.0))
     arrivals = visits_until(dynamics.rows, np.arange(size + 1) == size, padded_start, 1.0, run).take(np.arange(size))
     # By the lemma of docs/elimination.md, the error of a row counts about four times for each state.

@@ -51,21 +51,22 @@ class Panel:
         moves = np.zeros((n, n))
         moves[self.sources, self.targets] = rates
         leaving = moves.sum(1)
-        pace = max(leaving.max(), 1 / self.gaps.max())
-        mean = pace * self.gaps.max()
-        powers = _powers(moves / pace + np.diag(1 - leaving / pace), int(mean + 10 * math.sqrt(mean)) + n + 25)
+        uniform_rate = max(leaving.max(), 1 / self.gaps.max())
+        mean = uniform_rate * self.gaps.max()
+        step = moves / uniform_rate + np.diag(1 - leaving / uniform_rate)
+        powers = _powers(step, int(mean + 10 * math.sqrt(mean)) + n + 25)
         # To enter an exact state at a time is to be elsewhere then, and to jump.
-        last = np.where(self.is_exact, moves / pace, np.eye(n))
+        last = np.where(self.is_exact, moves / uniform_rate, np.eye(n))
         terms = np.ascontiguousarray((powers @ last).reshape(-1, n * n).T)
-        work = int(len(self.gaps) * (20 + pace * self.gaps.mean()))
-        arguments = self.cells, pace * self.gaps, self.weights, terms
+        work = int(len(self.gaps) * (20 + uniform_rate * self.gaps.mean()))
+        arguments = self.cells, uniform_rate * self.gaps, self.weights, terms
         parts = in_parallel(_mix.for_work(50 * work), even_blocks(len(self.gaps), work), *arguments)
         by_term = np.sum([part[1] for part in parts], axis=0).T.reshape(-1, n, n)
         by_last = np.tensordot(powers, by_term, ([0, 1], [0, 1])) * self.is_exact
         by_step = _slope_of_powers(powers, by_term @ last.T)
-        gradient = (by_step - by_step.diagonal()[:, None] + by_last)[self.sources, self.targets] / pace
+        gradient = (by_step - by_step.diagonal()[:, None] + by_last)[self.sources, self.targets] / uniform_rate
         exact = self.weights[self.is_exact[self.cells % n]].sum()
-        return float(sum(part[0] for part in parts) + exact * math.log(pace)), gradient
+        return float(sum(part[0] for part in parts) + exact * math.log(uniform_rate)), gradient
 
     def maximum(self) -> Maximum:
         """Climb in `2 sqrt(rate x exposure)`, in which every standard error is near 1 and a rate of 0 is no edge."""

@@ -22,7 +22,7 @@ from bellwright.runtime.rounding import SMALLEST_NORMAL, UNIT_ROUNDOFF, rounding
 
 SWEEPS = 2000  # enough for a grid of a million states; a larger default would take longer to give up
 FREE_WORK = 2e6  # entries of a sweep that pass unnoticed
-LEAK = 1e-250  # a chance of giving up in each step that keeps every count of steps within floating point
+KILLING_RATE = 1e-250  # a chance of giving up in each step that keeps every count of steps within floating point
 LONG_WORK = 2_000_000  # with less, the factors are done before anyone could want to stop them
 SHARED_PLANS = 4  # more would serve more policies, and hold more memory
 
@@ -48,7 +48,7 @@ class Factors:
     pivots: Vector
     rows: Rows
     discount: float
-    leak: float  # the killing rate, which was added to the diagonal
+    killing: float  # the rate that was added to the diagonal
 
     def bounded(self, b: Vector, *, transposed: bool = False) -> Solved:
         """A solve for a bound to rest on. Its error comes from the count of roundings, and it is checked for faults.
@@ -105,7 +105,7 @@ class Factors:
 
     @property
     def _stopping(self) -> Vector:
-        return np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.leak
+        return np.where(self.plan.absorbing, 1.0, 1 - self.discount) + self.killing
 
     @cached_property
     def _always_stops(self) -> bool:
@@ -125,17 +125,17 @@ def eliminate(
     discount: float = 1.0,
     *,
     sweeps: float = SWEEPS,
-    may_leak: bool = False,
+    may_kill: bool = False,
     limits: Limits = UNLIMITED,
 ) -> Factors | None:
     """Factorise the chain that has one of `rows` for each state, and that stops in the `absorbing` states.
 
     The result is None if that would take longer than about `sweeps` passes over the rows, or more than 2 GB, or if time
     runs out. It is also None if some state never stops, or takes so many steps (about 1e280) that underflow could
-    matter, unless the chain `may_leak`: then the factors are those of a chain that is killed at the rate `LEAK`.
+    matter, unless it `may_kill` the chain: then the factors are those of one that is killed at the `KILLING_RATE`.
     """
     plan = plan_elimination(rows, absorbing, sweeps, limits=limits)
-    return None if plan is None else factorize(plan, rows, discount, may_leak=may_leak, limits=limits)
+    return None if plan is None else factorize(plan, rows, discount, may_kill=may_kill, limits=limits)
 
 
 def plan_elimination(
@@ -164,20 +164,20 @@ def sharing_plans() -> Iterator[None]:
 
 
 def factorize(
-    plan: Plan, rows: Rows, discount: float = 1.0, *, may_leak: bool = False, limits: Limits = UNLIMITED
+    plan: Plan, rows: Rows, discount: float = 1.0, *, may_kill: bool = False, limits: Limits = UNLIMITED
 ) -> Factors | None:
     """The other half, for rows with some or all of the planned transitions."""
     factors = _factorize(plan, rows, float(discount), 0.0, limits)
-    return _factorize(plan, rows, float(discount), LEAK, limits) if factors is None and may_leak else factors
+    return _factorize(plan, rows, float(discount), KILLING_RATE, limits) if factors is None and may_kill else factors
 
 
-def _factorize(plan: Plan, rows: Rows, discount: float, leak: float, limits: Limits) -> Factors | None:
+def _factorize(plan: Plan, rows: Rows, discount: float, killing: float, limits: Limits) -> Factors | None:
     within, across, exits = split_transitions(rows, plan.absorbing, discount, plan.component, plan.place)
-    exits += leak
+    exits += killing
     lower, upper, pivots = np.empty(plan.entries), np.empty(plan.entries), np.empty(rows.n_rows)
     work = rows.n_rows + plan.entries * plan.widest // 5
     fill = partial(fill_factors.for_work(work), plan, within, exits, lower, upper, pivots)
     if not stoppably(fill, limits, is_long=work > LONG_WORK):
         return None
-    factors = Factors(plan, across, lower, upper, pivots, rows, discount, leak)
+    factors = Factors(plan, across, lower, upper, pivots, rows, discount, killing)
     return factors if factors.underflow_error < UNIT_ROUNDOFF else None

@@ -21,7 +21,7 @@ class PolicyEliminator:
         self._common: Plan | None = None
         self._planned = 0
 
-    def eliminate(self, choice: Index, discount: float = 1.0, *, may_leak: bool = False) -> Factors | None:
+    def eliminate(self, choice: Index, discount: float = 1.0, *, may_kill: bool = False) -> Factors | None:
         """As the function `eliminate`, for the chain that takes these pairs."""
         dynamics = self._dynamics
         rows = (dynamics if dynamics.n_pairs == dynamics.n_states else dynamics.select(choice)).pair_rows()
@@ -31,7 +31,7 @@ class PolicyEliminator:
             self._planned += 1
             if self._planned == OWN_PLANS and dynamics.shared_row is None:
                 self._common = self._plan_for_all(COMMON_FILL * (plan.entries + rows.n_rows))
-        return factorize(plan, rows, discount, may_leak=may_leak, limits=self._limits)
+        return factorize(plan, rows, discount, may_kill=may_kill, limits=self._limits)
 
     def _plan_for_all(self, most_entries: int) -> Plan | None:
         offsets, successors, probabilities = self._dynamics.rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from bellwright.certify import Interval, Tolerance
 from bellwright.certify.poisson import Enclosure
-from bellwright.certify.reductions import Pace
+from bellwright.certify.reductions import EquivalentRates
 from bellwright.certify.tolerance import check_size
 from bellwright.graph.predecessors import transpose
 from bellwright.graph.search import breadth_first
@@ -48,7 +48,7 @@ class RateChain:
 
     def reward_rates(self, reward: Reward) -> list[Vector]:
         """What each state gains per unit of time, and what it loses."""
-        sides = (side[self._pairs] for side in Pace.of(self.model).reward_rates(reward))
+        sides = (side[self._pairs] for side in EquivalentRates.of(self.model).reward_rates(reward))
         terms = (np.where(side > 0, np.maximum(side * self._weights, SMALLEST_FLOAT), 0.0) for side in sides)
         return [sums_by(self._states, side) for side in terms]
 
@@ -64,14 +64,14 @@ class RateChain:
         return breadth_first(backwards, positions(states))[1] >= 0
 
     def flow(self, states: Mask, rate: float, *, forward: bool, negligible: float) -> Flow:
-        """Among these states alone. Leaving them leaks, as does discounting at this `rate`."""
-        moves, leak = self.rows, np.full(int(states.sum()), rate)
+        """Among these states alone. The chain is killed on leaving them, and at this `rate` of discounting."""
+        moves, killing = self.rows, np.full(int(states.sum()), rate)
         if not states.all():
             number, kept = np.cumsum(states) - 1, states[self.sources] & states[self.successors]
             lengths = np.bincount(self.sources[kept], minlength=len(states))[states]
             moves = Rows.of(offsets_of(lengths), number[self.successors[kept]], self.rates[kept])
-            leak += self.rates_into(~states)[states]
-        return Flow(moves, leak, self.rounding, forward=forward, negligible=negligible)
+            killing += self.rates_into(~states)[states]
+        return Flow(moves, killing, self.rounding, forward=forward, negligible=negligible)
 
 
 def solve_up_to_time(problem: Problem, model: TimedModel, given: Policy | None) -> Answer:

@@ -48,23 +48,23 @@ class Goal(NamedTuple):
 class Flow:
     """`x' = Q x` for values by state, or `x' = x Q` for a distribution, which moves `forward`.
 
-    `moves` has the rates between distinct states, and `leak` each state's rate of leaving them all, for nothing. Each
-    may be off by the share `rounding`. Errors up to `negligible`, in a vector of norm 1, do not count.
+    `moves` has the rates between distinct states, and `killing` each state's rate of leaving them all, for nothing.
+    Each may be off by the share `rounding`. Errors up to `negligible`, in a vector of norm 1, do not count.
     """
 
-    def __init__(self, moves: Rows, leak: Vector, rounding: float, *, forward: bool, negligible: float) -> None:
-        self.moves, self.leak, self.forward, self.negligible = moves, leak, forward, negligible
+    def __init__(self, moves: Rows, killing: Vector, rounding: float, *, forward: bool, negligible: float) -> None:
+        self.moves, self.killing, self.forward, self.negligible = moves, killing, forward, negligible
         self.norm: Norm = (lambda x: float(x.sum())) if forward else (lambda x: float(x.max()))
         self.limit: Callable[[], Interval] | None = None  # a distribution that stays as it is, and that it tends to
         self.techniques: dict[str, None] = {}
-        self._leaving = moves.sums(moves.probabilities) + leak
+        self._leaving = moves.sums(moves.probabilities) + killing
         fastest = float(self._leaving.max())
         self._rate = (1 + HEADROOM) * max(fastest, LOST) if fastest else 0.0  # or its reciprocal could overflow
         self._longest = int(np.diff(moves.offsets).max())
         # Of an entry of `P`: the rate, its scaling, and the length of the time. The diagonal magnifies a sum of those.
         self._entry_error = rounding + roundings(4)
         self._diagonal_error = (self._entry_error + roundings(self._longest + 2)) / HEADROOM
-        self._squaring = Squaring(moves, leak, rounding, forward=forward, truncation=TRUNCATION * negligible)
+        self._squaring = Squaring(moves, killing, rounding, forward=forward, truncation=TRUNCATION * negligible)
         self._kept: dict[float, Exponential] = {}
 
     def after(self, start: Enclosure, time: float, goal: Goal, run: Run, repeats: int = 1) -> Passed | None:
@@ -163,8 +163,8 @@ class Flow:
         floor = TRUNCATION * self.negligible / (size * mean) / (size * mean)
         earlier = Decay.of_step(before, x, self._step_error, floor, self.norm)
         decays = [earlier.advanced()]
-        if not self.forward:  # a value is a mean of those before it, less what leaks
-            hazards = self.leak / self._rate
+        if not self.forward:  # a value is a mean of those before it, less what is killed
+            hazards = self.killing / self._rate
             flat = Interval(np.full(size, x.min()), np.full(size, x.max()))
             decays.append(Decay(flat, hazards.min() * (1 - self._entry_error), hazards.max() * (1 + self._entry_error)))
         is_at_floor = earlier.most - earlier.least <= 4 * self._step_error

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from bellwright.certify import EXACT, Equation, InputError, Interval
-from bellwright.certify.reductions import Pace, Stepped
+from bellwright.certify.reductions import EquivalentRates, Stepped
 from bellwright.certify.tolerance import check_size
 from bellwright.model import (
     NO_ACTION,
@@ -71,26 +71,26 @@ class TimedProcess(Process):
     def answer(self, problem: Problem, in_steps: InSteps) -> Answer:
         if problem.objective.time_bound is not None:
             return solve_up_to_time(problem, self.model, self.given)
-        pace = Pace.of(self.model, problem.objective.discount_rate(self.model))
-        return (self._per_time if problem.objective.is_per_step else self._summed)(problem, in_steps, pace)
+        equivalent = EquivalentRates.of(self.model, problem.objective.discount_rate(self.model))
+        return (self._per_time if problem.objective.is_per_step else self._summed)(problem, in_steps, equivalent)
 
-    def _summed(self, problem: Problem, in_steps: InSteps, pace: Pace) -> Answer:
+    def _summed(self, problem: Problem, in_steps: InSteps, equivalent: EquivalentRates) -> Answer:
         objective, reward = problem.objective, problem.objective.reward_in(self.model)
-        if pace.rate > LARGEST_RATE:  # it stands for a discount of 0, under which nothing accrues
+        if equivalent.rate > LARGEST_RATE:  # it stands for a discount of 0, under which nothing accrues
             reward = replace(reward, per_time=None)
-        posed = _uniformly(pace, reward, objective) if _is_mild(pace) else _by_jumps(pace, reward, objective)
+        posed = (_uniformly if _is_mild(equivalent) else _by_jumps)(equivalent, reward, objective)
         found = self._answer(problem, in_steps, posed)
 
         def lookahead() -> Lookahead:
-            (rewards, errors), (lower, upper) = pace.jump_rewards(reward), found.interval.signed(problem.sign)
+            (rewards, errors), (lower, upper) = equivalent.jump_rewards(reward), found.interval.signed(problem.sign)
             ended = objective.ends(self.model)[1]
-            return Lookahead(rewards, 1.0, lower, upper, problem.sign < 0, ended, pace.rate, errors)
+            return Lookahead(rewards, 1.0, lower, upper, problem.sign < 0, ended, equivalent.rate, errors)
 
         return found._replace(lookahead=lookahead)
 
-    def _per_time(self, problem: Problem, in_steps: InSteps, pace: Pace) -> Answer:
+    def _per_time(self, problem: Problem, in_steps: InSteps, equivalent: EquivalentRates) -> Answer:
         """Each uniformised step earns what a unit of time does, so the gain is the same, and the bias is scaled."""
-        model, posed = self.model, _uniformly(pace, problem.objective.reward_in(self.model), problem.objective)
+        model, posed = self.model, _uniformly(equivalent, problem.objective.reward_in(self.model), problem.objective)
         found, (_, steps, rewards, error, _) = self._answer(problem, in_steps, posed), posed
         extras, step = found.extras or {}, float(steps.times[0])
 
@@ -103,7 +103,7 @@ class TimedProcess(Process):
             return np.where(Interval(*bias_bounds()).magnitudes < np.inf, extras["bias"](), np.nan) * step
 
         def lookahead() -> Lookahead:
-            times, gain = pace.times, found.interval.signed(problem.sign).take(model.jumps.pair_state)
+            times, gain = equivalent.times, found.interval.signed(problem.sign).take(model.jumps.pair_state)
             excess = rewards - gain.middle
             off = gain.abs_error + steps.share * np.abs(excess) + (0.0 if error.per_pair is None else error.per_pair)
             # What is never left earns its excess for ever.
@@ -176,27 +176,29 @@ class _Posed(NamedTuple):
         return process.under(Policy(model, _with_added(given.choice, timed, added), weights))
 
 
-def _is_mild(pace: Pace) -> bool:
+def _is_mild(equivalent: EquivalentRates) -> bool:
     """Whether it is discounted, and so evenly that uniformising loses neither time nor digits."""
-    fastest, usual = float(pace.exits.max()) + pace.rate, float(pace.exits.mean()) + pace.rate
-    return fastest <= min(MOST_STEPS * pace.rate, MOST_WAITING * usual) and pace.rate > 0
+    fastest, usual = float(equivalent.exits.max()) + equivalent.rate, float(equivalent.exits.mean()) + equivalent.rate
+    return fastest <= min(MOST_STEPS * equivalent.rate, MOST_WAITING * usual) and equivalent.rate > 0
 
 
-def _uniformly(pace: Pace, reward: Reward, objective: Objective) -> _Posed:
-    steps = pace.uniformized()
-    rewards, errors = pace.rewards(reward, steps.times if pace.rate else None)
+def _uniformly(equivalent: EquivalentRates, reward: Reward, objective: Objective) -> _Posed:
+    steps = equivalent.uniformized()
+    rewards, errors = equivalent.rewards(reward, steps.times if equivalent.rate else None)
     # With durations, a policy's shares of the transitions are other shares of the time.
-    scales = pace.times if pace.model.rates is None else None
-    objective = Discounted(steps.discount) if pace.rate else objective
+    scales = equivalent.times if equivalent.model.rates is None else None
+    objective = Discounted(steps.discount) if equivalent.rate else objective
     return _Posed(objective, steps, rewards, InputError.of_pairs(steps.share, errors), scales)
 
 
-def _by_jumps(pace: Pace, reward: Reward, objective: Objective) -> _Posed:
+def _by_jumps(equivalent: EquivalentRates, reward: Reward, objective: Objective) -> _Posed:
     """A sum over all time is one over the transitions, so no rate's size costs anything."""
-    steps, (rewards, errors), has_rates = pace.jumps(), pace.jump_rewards(reward), pace.model.rates is not None
-    error = InputError.of_pairs(steps.share if has_rates or pace.rate else 0.0, errors)
+    steps, (rewards, errors) = equivalent.jumps(), equivalent.jump_rewards(reward)
+    has_rates = equivalent.model.rates is not None
+    error = InputError.of_pairs(steps.share if has_rates or equivalent.rate else 0.0, errors)
     # With rates, a policy's shares of the time are other shares of the transitions.
-    return _Posed(Total() if pace.rate else objective, steps, rewards, error, 1 / steps.times if has_rates else None)
+    scales = 1 / steps.times if has_rates else None
+    return _Posed(Total() if equivalent.rate else objective, steps, rewards, error, scales)
 
 
 def _reweighted(weights: Vector, scales: Vector, jumps: Dynamics) -> Vector:
@@ -216,7 +218,7 @@ def uniformized_under(policy: Policy, objective: Objective) -> tuple[Model, Obje
     """The reward process in equal steps that a policy leaves, an objective with the same values, and a step's time."""
     model = policy.model
     assert isinstance(model, TimedModel)
-    posed = _uniformly(Pace.of(model, objective.discount_rate(model)), objective.reward_in(model), objective)
+    posed = _uniformly(EquivalentRates.of(model, objective.discount_rate(model)), objective.reward_in(model), objective)
     process = posed.process(model, objective.sign(model), operator_for("cpu"), policy)
     return process.model, process.objective, float(posed.steps.times[0])
 
@@ -225,7 +227,7 @@ def looked_ahead_in_time(model: Model, ahead: Lookahead) -> tuple[Vector, Vector
     """What each pair is worth if it is kept until its next transition, and a bound on how far that may be off."""
     assert isinstance(model, TimedModel)
     assert isinstance(ahead.reward, np.ndarray)
-    steps = Pace.of(model, ahead.rate or 0.0).jumps()
+    steps = EquivalentRates.of(model, ahead.rate or 0.0).jumps()
     added = steps.dynamics.n_states - model.n_states
     rewards, lower, upper = (np.pad(numbers, (0, added)) for numbers in (ahead.reward, ahead.lower, ahead.upper))
     # An error in a probability is one in the value that it multiplies.

@@ -1,6 +1,6 @@
 """The matrix exponential of a small chain's rates, by scaling and squaring with no subtraction.
 
-One added state takes what leaks, so that each row can be scaled to sum to 1 after each product. Rounding then grows
+One added state takes what is killed, so that each row can be scaled to sum to 1 after each product. Rounding then grows
 only as the root of the time: see `reweighting`.
 """
 
@@ -44,9 +44,9 @@ class Exponential(NamedTuple):
 class Squaring:
     """The arguments are those of a `Flow`. Paths with a chance below `truncation` may be left out."""
 
-    def __init__(self, moves: Rows, leak: Vector, rounding: float, *, forward: bool, truncation: float) -> None:
-        self._moves, self._leak, self._forward, self._truncation = moves, leak, forward, truncation
-        self._leaving, self.size = moves.sums(moves.probabilities) + leak, moves.n_rows + 1
+    def __init__(self, moves: Rows, killing: Vector, rounding: float, *, forward: bool, truncation: float) -> None:
+        self._moves, self._killing, self._forward, self._truncation = moves, killing, forward, truncation
+        self._leaving, self.size = moves.sums(moves.probabilities) + killing, moves.n_rows + 1
         self._rate = 2 * float(self._leaving.max())  # so staying has a chance of a half or more, and all its digits
         self._entry_error = rounding + roundings(int(np.diff(moves.offsets).max()) + 6)
 
@@ -108,7 +108,7 @@ class Squaring:
         (offsets, successors, rates), last = self._moves, self.size - 1
         cells = owners(offsets).astype(np.int64) * self.size + successors
         step = sums_by(cells, rates / self._rate, self.size**2).reshape(self.size, self.size)
-        step[:last, last] = self._leak / self._rate
+        step[:last, last] = self._killing / self._rate
         np.fill_diagonal(step, np.append(1 - self._leaving / self._rate, 1.0))
         return step.T if self._forward else step
 

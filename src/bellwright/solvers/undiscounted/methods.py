@@ -143,7 +143,7 @@ class PathSearch:
         """The factors of a proper policy, unless they would fill in."""
         if not self._is_factored(choice):
             self.factors, self._factored = None, choice  # two at once could exhaust the memory
-            self.factors = self._eliminator.eliminate(choice, may_leak=True)
+            self.factors = self._eliminator.eliminate(choice, may_kill=True)
         if self.factors is not None:
             self.problem.techniques.add("elimination")
         return self.factors
