@@ -34,6 +34,9 @@ STATES_AT_ONCE = 2**16
 LAST_DIGITS = 1e-12  # NumPy's `exp`, `sum` and the like may round otherwise than Numba's, but by far less than this
 _FILENAME = "<translation>"
 _OPTIONS = {"error_model": "python", "boundscheck": True}
+_ONLY_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+# A function of its own, since from Python 3.12 on Numba loses a `try` after the first round of a loop within it.
+_GUARD = "def guarded(frame):\n    try: f1(frame)\n    except Exception: pass"
 
 
 class Sample(NamedTuple):
@@ -127,13 +130,12 @@ class Program:
             loop.apply(machine.argument(form, firsts[i]), "frame") for i, form in enumerate(inputs)
         ]
         arguments += map(Known, self.functions.last_arguments)
-        with loop.block("try:"), loop.block(f"while {loop.apply(machine.has_input, 'frame')}:"):
+        with loop.block(f"while {loop.apply(machine.has_input, 'frame')}:"):
             if statement is None:
                 loop.produce(loop.invoke(function, arguments, {}, sink))
             else:
                 loop.write(statement.format(loop.text(loop.invoke(function, arguments, {}, None)), emit=emit))
             loop.write(loop.apply(machine.finish_input, "frame"))
-        loop.write("except Exception: pass")
         loop.finish()
         code = _machine_code("\n".join(line.text for line in translation.lines), tuple(translation.names))
         if isinstance(code, str):
@@ -295,11 +297,10 @@ def _machine_code(source: str, called: tuple[Any, ...]) -> Any:
     try:
         with HeldSignals(), warnings.catch_warnings(action="ignore"):
             exec(compile(source, _FILENAME, "exec"), namespace)
+            exec(_GUARD, namespace)
             for name in re.findall(r"^def (\w+)", source, re.MULTILINE):
-                if name != "f1":
-                    only_inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-                    namespace[name] = compile_function(namespace[name], **_OPTIONS, **only_inner)
-            return numba.cfunc("void(int64)", **_OPTIONS)(namespace["f1"])
+                namespace[name] = compile_function(namespace[name], **_OPTIONS, **_ONLY_INNER)
+            return numba.cfunc("void(int64)", **_OPTIONS)(namespace["guarded"])
     except Exception as error:  # whatever goes wrong in the compiler, the interpreter can still build the model
         logging.getLogger("bellwright.compiler").debug("This did not compile:\n%s", source, exc_info=True)
         return str(error) or type(error).__name__
