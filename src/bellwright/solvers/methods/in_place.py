@@ -16,7 +16,7 @@ from bellwright.operators.cpu.gauss_seidel import SWEEPS, topological_gauss_seid
 from bellwright.operators.cpu.ordering import flow_order
 from bellwright.operators.cpu.prioritised import prioritised_backups, sweep_both_ways
 from bellwright.runtime.arrays import Index, Mask, Vector, positions
-from bellwright.runtime.limits import UNLIMITED, Limits, most_sweeps
+from bellwright.runtime.limits import UNLIMITED, Limits
 from bellwright.runtime.rounding import UNIT_ROUNDOFF
 
 GAUSS_SEIDEL = "topological Gauss-Seidel"
@@ -91,7 +91,7 @@ class OrderedSweeps:
             share,
             np.full(len(order), allowed),
             discount=bellman.discount,
-            sweeps=min(sweeps, 20 * most_sweeps(bellman.entries)),
+            sweeps=sweeps,
             limits=self._limits,
         )
         return values
