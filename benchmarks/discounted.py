@@ -112,6 +112,8 @@ def race(name: str, w: Workload, options: argparse.Namespace) -> float:
     ours(w)
     is_tuned = name in SWEEPS and not options.discount
     settings = {SWEEPS[name]} if is_tuned else {SWEEPS.get(name), 5, 20, 60}
+    if name == "auctions":
+        settings.remove(None)  # exact policy iteration takes minutes there
     for sweeps in settings:
         quantecon(garnet(0.001), sweeps)
     runs = [fastest(partial(quantecon, w, sweeps)) for sweeps in settings]

@@ -59,7 +59,7 @@ def bandwidth() -> None:
         values = np.random.default_rng(0).random(dynamics.n_states)
         arrays = [array.view(np.int32) for array in (*dynamics.rows, dynamics.first_pair, w.rewards, values)]
         bellman = CpuBellman(dynamics, w.rewards, w.discount)
-        bellman._screen = None  # every row is to be read
+        bellman._elimination = None  # every row is to be read
 
         def read(arrays: list[np.ndarray] = arrays) -> None:
             for array in arrays:
