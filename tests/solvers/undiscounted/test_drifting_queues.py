@@ -89,3 +89,19 @@ def test_the_best_of_many_metastable_sets_on_a_ring_is_found_without_elimination
     gain = spsolve(matrix, rewards[taken])[0]
     assert solution.lower.max() - 1e-10 <= gain <= solution.upper.min() + 1e-10
     assert solution.gap < 1e-6
+
+
+def test_sweeps_alone_find_the_chance_of_a_goal_on_a_ring_with_near_end_components():
+    """Somewhere on so long a ring a policy can linger all but for ever, which keeps any value that overshoots."""
+    n = 300_000
+    state, action = np.divmod(np.arange(3 * n), 3)
+    steps = np.array([0, 9, -14])[action, None] + np.random.default_rng(2).integers(-25, 26, (3 * n, 4))
+    steps[:, 0] = 1
+    chances = np.random.default_rng(3).dirichlet(np.full(4, 2.0), 3 * n).ravel()
+    rows = sparse.csr_array((chances, (state[:, None] + steps).ravel() % n, 4 * np.arange(3 * n + 1)))
+    rows.sum_duplicates()
+    goal, trap = np.arange(n) % 97 == 11, np.arange(n) % 131 == 5
+    solution = bw.solve(bw.from_pairs(rows, np.zeros(3 * n), state, action), bw.Reach(goal, trap), max_rounds=1)
+    backed_up = np.where(goal, 1, np.where(trap, 0, (rows @ solution.values).reshape(n, 3).max(axis=1)))
+    assert np.abs(solution.values - backed_up).max() < 2e-6
+    assert solution.method == "auto (ordered sweeps)"

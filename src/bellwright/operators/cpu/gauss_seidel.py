@@ -35,6 +35,7 @@ POLICY_SWEEPS = 5  # that many at first: they cost less, but are wasted on a pol
 DOUBLING = 3  # rounds, after which they are twice as many
 POLICY_WORK = 8  # until they read this many times the entries of a sweep of all pairs
 KRYLOV_ROUND = 4  # from which a policy is solved for instead. Where that fails, it waits 8 times as long
+SLOW_ROUND = 0.8  # where steps are free, it also waits for a round that leaves this share of the squared change
 REDUCTION = 1e-4  # of its residual, after which it is worth improving
 LONG_COMPONENT = 64  # times its longest step backwards, or the narrowest window: a shorter one is swept whole
 NARROWEST = 256  # states in a sliding window
@@ -90,8 +91,10 @@ def _by_components(
                 values[state] = worst_exit
         if may_slide and stop - start > LONG_COMPONENT * max(setback, NARROWEST):
             _slide(equation, start, stop, values, share, allowed, changes, choice, chain, halt)
-        before = milestone = np.inf
+        before = milestone = last_square = np.inf
         krylov_round = KRYLOV_ROUND if has_choices else PLAIN_SWEEPS
+        # BiCGStab can overshoot, and a near end component keeps a value that is too high: lingering then looks best.
+        may_solve = discount < 1 or not has_choices or not _are_mostly_free(start, stop, first_pair, rewards)
         sweeps, were_moving, between, forecast = 0, 0, 0, budget - SWEEPS_PER_FORECAST * entries
         while True:
             moving, _, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
@@ -99,6 +102,8 @@ def _by_components(
             if not moving or stop == start + 1:
                 break
             were_moving = max(were_moving, moving)
+            may_solve |= sweeps >= krylov_round and SLOW_ROUND * last_square < square < last_square
+            last_square = square
             if budget <= forecast:
                 # Give up once what is left of the budget will not gain a few more digits, unless a wave is on its way.
                 rounds, forecast = budget / entries / SWEEPS_PER_FORECAST, budget - SWEEPS_PER_FORECAST * entries
@@ -120,7 +125,7 @@ def _by_components(
             if (discount == 1 or may_slide) and sweeps >= (PLAIN_SWEEPS if has_choices else krylov_round):
                 n_roots = contract(chain, equation, choice, values, start, stop)
                 cost, is_solved = int(chain.offsets[n_roots]) + n_roots, False
-                if sweeps >= krylov_round:
+                if may_solve and sweeps >= krylov_round:
                     is_solved, count = solve_roots(chain, n_roots, share, REDUCTION if has_choices else 0.0)
                     krylov_round, budget = krylov_round if is_solved else 8 * sweeps, budget - count * cost // 2
                 count = min(POLICY_SWEEPS << min(sweeps // DOUBLING, 6), max(POLICY_WORK * entries // cost, 1))
@@ -198,6 +203,14 @@ def _worst_step(start: int, stop: int, first_pair: Index, rewards: Vector) -> fl
             best = max(best, rewards[np.uint32(pair)])
         worst = min(worst, best)
     return worst
+
+
+@helper
+def _are_mostly_free(start: int, stop: int, first_pair: Index, rewards: Vector) -> bool:
+    balance = 0
+    for pair in range(np.uint64(first_pair[start]), np.uint64(first_pair[stop])):
+        balance += 1 if rewards[pair] == 0 else -1
+    return balance > 0
 
 
 @helper

@@ -303,6 +303,7 @@ class _Certifier:
         may_sweep, self._may_sweep, extent = self._may_sweep, False, self.best.extent
         if not may_sweep or self.search.factors is not None:
             return
+        values = np.minimum(values, extent.high)  # a near end component keeps whatever a method overshot by
         for distance in (0.0, NEAR_CERTAINTY) if 0 < extent.high < math.inf else (0.0,):
             guess = Guess(values, distance, GUESS_GROWTH * self.search.converged)
             if self.best.offer(by_interval_iteration(self.equation, extent, guess)):
