@@ -73,6 +73,8 @@ def test_life_tables_are_read_as_they_are_published(tmp_path, text, options):
         (LIFE, {"hazard_ratios": {"il": 2}}, "'il'"),
         (LIFE, {"hazard_ratios": {"ill": -2}}, "negative"),
         (LIFE, {"on_death": {"price": 2}}, "no reward 'price'"),
+        ({"age": [60], "men": [0.1]}, {}, r"Name one of \['men'\] with"),
+        ({"age": [60]}, {}, "has only ages"),
     ],
 )
 def test_what_is_unclear_is_refused(table, options, cause):

@@ -154,7 +154,9 @@ def _mortality_column(table: Sheet, probability: str | None, rate: str | None, i
             f"{table.place()}the ages are in bands, so {of_probabilities!r} may be the probability of dying within a "
             "year or within the band. List every age, or give yearly rates in a column 'mx'."
         )
-    raise ModelError(f"{table.place()}no column is 'qx' or 'mx'. Name one of {table.columns} with " + choice + ".")
+    others = [column for column in table.columns if column != table.find(AGES)]
+    remedy = f"Name one of {others} with " + choice + "." if others else "The table has only ages."
+    raise ModelError(f"{table.place()}no column is 'qx' or 'mx'. " + remedy)
 
 
 def _column_among(table: Sheet, names: Sequence[str], given: str | None) -> str | None:
