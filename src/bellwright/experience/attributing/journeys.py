@@ -212,7 +212,7 @@ def _from_touches(table: _Table, channel: str, goal: Any) -> Journeys:
         sold &= ~goes_on
         revenue = revenue if revenue is None else _of_each_user(sheet, revenue, user)
     touches, last = touches[rows], positions(sold | ~goes_on)
-    if time is not None and (ties := int((goes_on[:-1] & ~sold[1:] & (np.diff(time[rows]) == 0)).sum())):
+    if time is not None and (ties := int((goes_on[:-1] & ~sold[1:] & (time[rows[1:]] == time[rows[:-1]])).sum())):
         notes.append(f"In {counted(ties, 'case')}, two touches have the same time. They keep the table's order.")
     won = sold[last].astype(np.float64)
     revenue = revenue if revenue is None else revenue[rows[last]]
