@@ -13,7 +13,7 @@ import bellwright
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(bellwright.__file__).parents[1]), "TERM": "xterm", "COLUMNS": "100"}
 # Each round waits, on a terminal, until the bar has been given a gap to show.
 SLOW_SOLVE = """
-import logging, sys, threading
+import logging, os, threading
 from rich.progress import Progress
 from bellwright.cli import main, progress
 from bellwright.solvers.driver import Run
@@ -27,7 +27,7 @@ def noted(bar, task, **fields):
 
 def slowly(run):
     logging.getLogger("bellwright.compiler").info("compiling sweep")
-    has_gap.wait(600 * sys.stderr.isatty())
+    has_gap.wait(600 * os.isatty(2))
 
 Run.is_over, Progress.update, progress.QUIET_SECONDS, progress.REFRESH_SECONDS = slowly, noted, 0, 0.01
 main(["solve", "maintenance", "--discount", "0.99", "--method", "value_iteration"])
