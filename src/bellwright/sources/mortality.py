@@ -93,7 +93,8 @@ class LifeTable(NamedTuple):
         is_remark = table.has_one_cell() & [_first_age(cell) is None for cell in table.values(age)]
         table.leave_rows(positions(is_remark))
         ages = _ages(table := table.take(positions(~is_remark)), age)
-        column, are_rates = _mortality_column(table, probability, rate, is_abridged=bool((np.diff(ages) > 1).any()))
+        is_abridged = bool((np.diff(ages) > 1).any())
+        column, are_rates = _mortality_column(table, age, probability, rate, is_abridged)
         numbers = table.numbers(column) / (int(re.sub(r"\D", "", per[1])) if (per := PER.search(column)) else 1)
         if "%" in column or "\u2030" in column:
             raise ModelError(f"{table.place()}give {column!r} as plain shares, or head it as in 'qx per 100'.")
@@ -138,7 +139,9 @@ def _ages(table: Sheet, column: str) -> Vector:
     return ages
 
 
-def _mortality_column(table: Sheet, probability: str | None, rate: str | None, is_abridged: bool) -> tuple[str, bool]:
+def _mortality_column(
+    table: Sheet, age: str, probability: str | None, rate: str | None, is_abridged: bool
+) -> tuple[str, bool]:
     """Its name, and whether it holds rates."""
     choice = Option("death_probability") + " or " + Option("death_rate")
     if probability is not None and rate is not None:
@@ -154,7 +157,7 @@ def _mortality_column(table: Sheet, probability: str | None, rate: str | None, i
             f"{table.place()}the ages are in bands, so {of_probabilities!r} may be the probability of dying within a "
             "year or within the band. List every age, or give yearly rates in a column 'mx'."
         )
-    others = [column for column in table.columns if column != table.find(AGES)]
+    others = [column for column in table.columns if column != age]
     remedy = f"Name one of {others} with " + choice + "." if others else "The table has only ages."
     raise ModelError(f"{table.place()}no column is 'qx' or 'mx'. " + remedy)
 
