@@ -94,7 +94,8 @@ def _by_components(
         before = milestone = last_square = np.inf
         krylov_round = KRYLOV_ROUND if has_choices else PLAIN_SWEEPS
         # BiCGStab can overshoot, and a near end component keeps a value that is too high: lingering then looks best.
-        may_solve = discount < 1 or not has_choices or not _are_mostly_free(start, stop, first_pair, rewards)
+        may_linger = discount == 1 and has_choices and stop > start + 1
+        may_solve = not (may_linger and _are_mostly_free(start, stop, first_pair, rewards))
         sweeps, were_moving, between, forecast = 0, 0, 0, budget - SWEEPS_PER_FORECAST * entries
         while True:
             moving, _, square, overlap, least = _sweep(equation, start, stop, values, share, allowed, changes, choice)
