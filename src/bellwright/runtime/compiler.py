@@ -39,6 +39,13 @@ def machine_code(function: Callable[..., Any], options: dict[str, Any], *, on_di
     return (CachedDispatcher if on_disk else Dispatcher)(function, options)
 
 
+def compiled_for(function: Any, kinds: tuple[Any, ...]) -> Any:
+    """Numba's result of compiling a function from `machine_code` for these types, which other code can be linked with."""
+    dispatcher = getattr(function, "dispatcher", function)
+    dispatcher.compile(kinds)
+    return dispatcher.overloads[kinds]
+
+
 def with_numbas_cache(jit: Callable[..., Any], function: Any, signature: Any, facts: object) -> Any:
     """`jit(signature, cache=True)(function)`, made safe for processes that share the cache. It serves the GPU.
 

@@ -5,11 +5,9 @@ This file and `kernel_cache.py` use Numba's private names, so only a tested rele
 
 from __future__ import annotations
 
-import gc
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from numba import types
@@ -22,6 +20,7 @@ from numba.core.registry import CPUDispatcher
 from bellwright.runtime import intrinsics
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.kernel_cache import CacheEntry
+from bellwright.runtime.memory import without_collecting
 
 log = logging.getLogger("bellwright.compiler")
 
@@ -41,7 +40,7 @@ class Dispatcher(CPUDispatcher):  # type: ignore[misc]
             return super().typeof_pyval(value)
 
     def _compile_for_args(self, *args: Any) -> Any:
-        with HeldSignals(), global_compiler_lock, _without_collecting():
+        with HeldSignals(), global_compiler_lock, without_collecting():
             return super()._compile_for_args(*args)
 
 
@@ -110,18 +109,6 @@ class _Pipeline(Compiler):  # type: ignore[misc]
 
 
 _GENERATORS = *intrinsics.DEFINITIONS, _Boxer.serialize_object, _Boxer.unserialize, _Boxer.from_native_value
-
-
-@contextmanager
-def _without_collecting() -> Iterator[None]:
-    """The compiler makes millions of objects, which the garbage collector would go through again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 if hasattr(os, "register_at_fork"):

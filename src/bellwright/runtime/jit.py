@@ -85,13 +85,13 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function)
 
 
-def compile_function(function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def compile_function(function: Callable[P, R], *, on_disk: bool = False, **options: Any) -> Callable[P, R]:
     """`numba.njit(**options)` for a function that is known only at run time, such as a user's.
 
     Python and other compiled functions may call the result. Like a kernel it is safe from signal handlers, may call
-    helpers, and defaults to `nogil=True` and `error_model="numpy"`. It is never interpreted, nor kept on disk.
+    helpers, and defaults to `nogil=True` and `error_model="numpy"`. It is never interpreted.
     """
-    return _machine_code(function, options, on_disk=False) or function
+    return _machine_code(function, options, on_disk=on_disk) or function
 
 
 def helper(function: F) -> F:

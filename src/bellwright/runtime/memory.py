@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import math
 import mmap
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,18 @@ def available_bytes() -> float:
 def keep_freed_memory() -> None:
     """Spare blocks of a few megabytes their page faults: glibc keeps twice the largest that it has freed, to 32 MiB."""
     np.empty(2**25 - 2**16, np.uint8)
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, which the garbage collector would go through again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _entry(file: Path, name: str) -> int:

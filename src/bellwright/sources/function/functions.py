@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from bellwright.model.exogenous import Exogenous
 from bellwright.model.sums import ROUNDING_MISS
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.rounding import SMALLEST_FLOAT
+
+if TYPE_CHECKING:
+    from bellwright.sources.function.compiled.search import CompiledSearch
 
 PROBABILITY, SUCCESSOR, REWARDS = range(3)  # the columns of an outcome; the last is the first of any rewards
 UNNAMED = ""  # the name of a reward that is given as a plain number
@@ -37,6 +40,17 @@ class Functions:
     @property
     def largest_probability(self) -> float:
         return float(np.finfo(float).max) if self.normalize or self.rates else 1 + ROUNDING_MISS
+
+    @property
+    def exogenous_parts(self) -> tuple[int, ...]:
+        """Their places in a state."""
+        names = {one.name for one in self.exogenous.components}
+        return tuple(i for i, name in enumerate(self.grid.counts if self.grid else ()) if name in names)
+
+    @property
+    def can_fold(self) -> bool:
+        """Whether an outcome's successor and probability are final as they come, once the functions are compiled."""
+        return bool(self.grid and self.actions and not self.after and not self.normalize)
 
     def in_range(self, outcomes: Outcomes) -> Outcomes:
         """With rows of huge or tiny weights scaled exactly, so that their products with rewards stay in range."""
@@ -95,6 +109,14 @@ class Outcomes(NamedTuple):
         return Outcomes(offsets, np.insert(self.records, self.offsets[before], added, axis=0), self.rewards)
 
 
+class Offers(NamedTuple):
+    """The actions of some consecutive states, in pieces of consecutive numbers."""
+
+    pieces: Index  # how many each state has: none where the process ends
+    sizes: Index
+    firsts: Index
+
+
 class Block(NamedTuple):
     """The pairs of some consecutive states."""
 
@@ -103,6 +125,10 @@ class Block(NamedTuple):
     outcomes: Outcomes  # of each pair: what `step` gives, or the one state after the decision with its reward
     rows: Outcomes  # what `step` gives for the next states after a decision, in the order of their numbers
     is_compiled: bool = False  # whether compiled code gave the outcomes
+
+    @property
+    def offers(self) -> Offers:
+        return Offers(self.counts, np.ones(len(self.actions), np.int32), self.actions)
 
     def resting(self, successors: Callable[[Index], Index]) -> Block:
         """With a pair for each state that has none. It leads to `successors` of that state's place in the block."""
@@ -123,19 +149,6 @@ class Numbered(Protocol):
     def labels(self, kind: str) -> Labels: ...
 
 
-class Recall(Protocol):
-    """Compiled code that gives the outcomes of pairs which a search has found."""
-
-    @property
-    def action_words(self) -> Vector:
-        """A row for each action by its number, and a last one for none."""
-
-    def state_words(self, states: Index) -> Vector: ...
-
-    def outcomes(self, pairs: Vector, expected: int) -> Outcomes | None:
-        """For rows of a state's words and an action's. None if they are not what they were."""
-
-
 class Search(Protocol):
     """A breadth-first search through the states."""
 
@@ -149,8 +162,8 @@ class Search(Protocol):
     def decided(self) -> Numbered:
         """The states after a decision."""
 
-    def recall(self) -> Recall | None:
-        """Its compiled code, if it has any, once all states have been explored."""
+    def recall(self) -> CompiledSearch | None:
+        """Itself if it is compiled, and so can give the outcomes of the pairs that it has found."""
 
     def advance(self) -> list[Block]:
         """The next states' pairs, or nothing once all states have been explored."""

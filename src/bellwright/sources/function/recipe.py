@@ -173,6 +173,8 @@ class Recipe:
             while blocks := search.advance():
                 store.add(self._in_range(blocks))
                 progress.show(store)
+                while store.skim():
+                    progress.show(store)
         return store
 
     def _in_range(self, blocks: list[Block]) -> list[Block]:

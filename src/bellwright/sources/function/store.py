@@ -76,8 +76,12 @@ class Store:
         self._decision_rewards, self._row_rewards = Rewards(), Rewards()
         self._is_sound, self._unmoved = True, Unmoved(functions, search)
 
+    def skim(self) -> bool:
+        """Whether it has taken further states without their outcomes, as a `Survey` can."""
+        return False
+
     def add(self, blocks: Sequence[Block]) -> None:
-        self._unmoved.check(blocks)
+        self._unmoved.check(self.explored, blocks)
         blocks = [self._with_resting_pairs(block) for block in blocks]
         self._is_compiled = blocks[0].is_compiled
         self.n_pairs += sum(len(block.actions) for block in blocks)

@@ -9,7 +9,6 @@ import numpy as np
 from bellwright.model import Labels, ModelError
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.threads import in_parallel
 from bellwright.sources.function.functions import PROBABILITY, SUCCESSOR, Block, Functions, Outcomes, Search
 
 UNSEEN = -1
@@ -20,19 +19,19 @@ class Unmoved:
 
     def __init__(self, functions: Functions, search: Search) -> None:
         self._exogenous, self._search, self._has_decisions = functions.exogenous, search, functions.after is not None
-        self._explored = self._stepped = 0
+        self._stepped = 0
         self._decided = np.empty(0, np.int32)
 
-    def check(self, blocks: Sequence[Block]) -> None:
+    def check(self, first: int, blocks: Sequence[Block]) -> None:
+        """Those of the states from the `first` on."""
         if not self._exogenous:
             return
-        firsts = self._explored + offsets_of(np.array([len(block.counts) for block in blocks]))
-        self._explored = int(firsts[-1])
-        if self._has_decisions:
-            for first, block in zip(firsts, blocks, strict=False):
+        for block in blocks:
+            if self._has_decisions:
                 self._check_decisions(first, block)
-        else:
-            in_parallel(lambda i, _: self._check_pairs(firsts[i], blocks[i]), [(i, i + 1) for i in range(len(blocks))])
+            elif not block.is_compiled:  # or it has seen to that itself
+                self._check_pairs(first, block)
+            first += len(block.counts)
 
     def _check_pairs(self, first: int, block: Block) -> None:
         levels = self._exogenous.levels

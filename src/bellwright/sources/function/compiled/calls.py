@@ -26,6 +26,7 @@ _LIBRARIES = {"numpy", "pandas", "scipy", *sys.stdlib_module_names} - {"__main__
 _PRODUCTS = itertools.product, itertools.combinations, itertools.combinations_with_replacement, itertools.permutations
 _ROUNDING = int, round, math.floor, math.ceil, math.trunc, np.int64
 _PLAIN = abs, bool, float, len, range
+_INITIALISED = {np.empty: np.zeros, np.empty_like: np.zeros_like}  # or a second call might give another result
 _VIEWS = "keys", "values", "items"
 
 
@@ -147,7 +148,7 @@ class Calls(Expressions):
         if function is math.log and len(arguments) == 2:
             logs = [self._numerical(math.log, [one], {}) for one in arguments]
             return self.apply(operations.arithmetic(operator.truediv), *logs)
-        given = list(map(_as_array, arguments))
+        given, function = list(map(_as_array, arguments)), _INITIALISED.get(function, function)
         if function is np.searchsorted and len(given) == 2 and not keywords:
             return self.apply(operations.searchsorted, *given)
         text = f"{self.translation.name(function)}({', '.join(map(self.text, given))}{self._keywords(keywords)})"

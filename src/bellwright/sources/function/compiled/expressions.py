@@ -69,6 +69,10 @@ class Spread(str):
     """The text of an argument with a star before it."""
 
 
+class Input(str):
+    """The text that reads the state or the action, which any function can do for itself."""
+
+
 class Nested(NamedTuple):
     """A function, a lambda or a comprehension within a function that is translated."""
 
@@ -113,7 +117,7 @@ class Translation:
         """The text that reads a copy of this value from memory."""
         if not may_share or id(value) not in self._recalled:
             form = form_of([value])
-            self._recalled[id(value)] = value, f"{self.name(machine.recaller(form, len(self.memory)))}(frame)"
+            self._recalled[id(value)] = value, f"{self.name(machine.recaller(form, len(self.memory)))}(call)"
             self.memory += self.codec.encode([value], form)[0].tolist()
         return self._recalled[id(value)][1]
 

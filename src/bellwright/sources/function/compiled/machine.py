@@ -1,4 +1,4 @@
-"""The machine code that reads values from words, and writes what a function yields.
+"""The machine code that reads values from words, and gives what a function yields to a consumer.
 
 Whatever does not fit raises an exception, which hands the call to the interpreter.
 """
@@ -20,12 +20,18 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, register_model
 
+from bellwright.runtime.compiler import compiled_for
 from bellwright.sources.function.compiled import frame as slots
 from bellwright.sources.function.compiled.forms import FLOAT, INT, LARGEST_WHOLE, WORD, Form
 from bellwright.sources.function.functions import CANCELLATION, UNNAMED
 
 I64, F64 = ir.IntType(64), ir.DoubleType()
 Symbol = types.EnumMember(Enum("Symbol", "any"), types.int64)  # Numba lets these be compared, and nothing else
+# What a translation is given: the frame's words, its consumer's `take`, and the addresses of what it reads.
+CALL = types.Tuple(
+    [types.CPointer(types.int64), types.voidptr, types.CPointer(types.float64), types.int64, types.int64]
+)
+_WORDS, _TAKE, _MEMORY, _STATE, _ACTION = range(5)
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, object: Symbol}
 
 
@@ -105,6 +111,17 @@ class Value(NamedTuple):
         return isinstance(self.type, types.Integer | types.Boolean)
 
 
+def record_kinds(*forms: Form) -> tuple[Any, ...]:
+    """The types of a probability, a successor's number and the words of such values. Whole numbers stay so."""
+    return _kinds(Form(tuple, (FLOAT, INT, *forms)))
+
+
+def _kinds(form: Form) -> tuple[Any, ...]:
+    if form.kind is tuple:
+        return tuple(kind for part in form.parts for kind in _kinds(part))
+    return (types.float64 if form.kind is float else types.int64,)
+
+
 class Writer:
     """Writes machine code at one place in a function."""
 
@@ -113,7 +130,7 @@ class Writer:
 
     def require(self, condition: Any) -> None:
         with cgutils.if_unlikely(self.builder, self.builder.not_(condition)):
-            self.context.call_conv.return_user_exc(self.builder, ValueError, ())
+            self.context.call_conv.return_exc(self.builder)
 
     def give_up(self) -> None:
         self.require(cgutils.false_bit)
@@ -138,6 +155,13 @@ class Writer:
         codes = [self.cast(one, wanted) for one, wanted in zip(arguments, signature.args, strict=True)]
         return Value(self.context.get_function(kind, signature)(self.builder, codes), signature.return_type)
 
+    def attempt(self, function: Any, *arguments: Value) -> tuple[Any, Value]:
+        """Whether a function from `compile_function` raises nothing, and its result."""
+        made, codes = compiled_for(function, tuple(one.type for one in arguments)), [one.code for one in arguments]
+        self.context.add_linking_libs([made.library])
+        status, result = self.context.call_internal_no_propagate(self.builder, made.fndesc, made.signature, codes)
+        return status.is_ok, Value(result, made.signature.return_type)
+
     def owned(self, value: Value) -> Any:
         """An argument, or part of one, as a result."""
         self.context.nrt.incref(self.builder, value.type, value.code)
@@ -151,7 +175,8 @@ class Writer:
 
     def pointer(self, address: Any, position: Any, element: Any = F64) -> Any:
         position = I64(position) if isinstance(position, int) else position
-        return self.builder.gep(self.builder.inttoptr(address, element.as_pointer()), [position])
+        convert = self.builder.inttoptr if address.type == I64 else self.builder.bitcast
+        return self.builder.gep(convert(address, element.as_pointer()), [position])
 
     def constant(self, address: Any, position: Any, element: Any = F64) -> Any:
         """A word that does not change during a call, so that reading it can be moved out of loops."""
@@ -186,16 +211,17 @@ class Writer:
             return cgutils.make_anonymous_struct(builder, [*whole, I64(0)][:3])
         return builder.icmp_signed("!=", whole[0], I64(0)) if form.kind is bool else whole[0]
 
-    def scalars(self, value: Value, form: Form) -> list[Any]:
-        """The words of a label, with those that are whole still as integers."""
+    def scalars(self, value: Value, form: Form, *, any_size: bool = False) -> list[Any]:
+        """The words of a label, with those that are whole still as integers. The caller may see to their size."""
         builder = self.builder
         if form.kind is tuple and (parts := self._parts_if(value, len(form.parts))) is not None:
-            return [word for one, part in zip(parts, form.parts, strict=True) for word in self.scalars(one, part)]
+            pairs = zip(parts, form.parts, strict=True)
+            return [word for one, part in pairs for word in self.scalars(one, part, any_size=any_size)]
         if form.kind is object and value.type == Symbol:
             return [value.code]
         if form.kind in (tuple, object) or not (value.is_whole or value.type == types.float64):
             self.give_up()
-            return [I64(0)] * form.width
+            return _zeros(_kinds(form))
         if form.kind is float:
             number = self.cast(value, types.float64)
             self.require(builder.fcmp_ordered("==", number, number))
@@ -204,7 +230,8 @@ class Writer:
             self.require_within(value.code, LARGEST_WHOLE)
             self.require(builder.fcmp_ordered("==", value.code, builder.call(self._llvm("llvm.floor"), [value.code])))
         whole = self.cast(value, types.int64)
-        self.require_between(whole, *((0, 1) if form.kind is bool else ()))
+        if not any_size:
+            self.require_between(whole, *((0, 1) if form.kind is bool else ()))
         return [whole]
 
     def words(self, value: Value, form: Form) -> list[Any]:
@@ -229,19 +256,18 @@ class Writer:
         assert parts is not None
         return self.context.make_tuple(self.builder, kind, [part.code for part in parts])
 
-    def input(self, frame: Any) -> Any:
-        """The address of the present input."""
-        inputs, stride = self.constant(frame, slots.INPUTS, I64), self.constant(frame, slots.STRIDE, I64)
-        return self.moved(inputs, self.builder.load(self.pointer(frame, slots.DONE, I64)), stride)
+    def given(self, call: Value, place: int) -> Any:
+        return self.builder.extract_value(call.code, place)
 
-    def append(self, frame: Any, words: list[Any], width: int) -> None:
-        builder, counter = self.builder, self.pointer(frame, slots.WRITTEN, I64)
-        written = builder.load(counter)
-        builder.store(builder.add(written, I64(1)), counter)
-        self.require(builder.icmp_signed("<", written, self.constant(frame, slots.CAPACITY, I64)))
-        record = self.moved(self.constant(frame, slots.RECORDS, I64), written, width)
-        for column, word in enumerate(words):
-            builder.store(word, self.pointer(record, column))
+    def take(self, call: Value, kinds: tuple[Any, ...], record: list[Any]) -> None:
+        """Give a record to the consumer."""
+        take = self.builder.bitcast(self.given(call, _TAKE), taker_type(kinds).as_pointer())
+        self.require(self.builder.call(take, [self.given(call, _WORDS), *record]))
+
+
+def taker_type(kinds: tuple[Any, ...]) -> Any:
+    """That of `take(frame, *record)`, which says whether there was room."""
+    return ir.FunctionType(cgutils.bool_t, [I64.as_pointer(), *(word.type for word in _zeros(kinds))])
 
 
 def typed(result: Any, arguments: list[Any], write: Callable[..., Any]) -> tuple[Any, Any]:
@@ -292,64 +318,50 @@ def key_words(form: Form) -> Any:
 
 @cache
 def recaller(form: Form, first: int) -> Any:
-    """`recall(frame)`: a value that the function refers to."""
-
-    def write(writer: Writer, frame: Value) -> Any:
-        return writer.read(form, writer.constant(frame.code, slots.MEMORY, I64), first)
-
-    return intrinsic(lambda _, frame: typed(type_of(form), [frame], write))
+    """`recall(call)`: a value that the function refers to."""
+    return _reading(form, _MEMORY, first)
 
 
 @cache
-def argument(form: Form, first: int) -> Any:
-    """`argument(frame)`: the state or the action of the present input."""
-
-    def write(writer: Writer, frame: Value) -> Any:
-        return writer.read(form, writer.input(frame.code), first)
-
-    return intrinsic(lambda _, frame: typed(type_of(form), [frame], write))
+def argument(form: Form, is_state: bool) -> Any:
+    """`argument(call)`: the state, or the action."""
+    return _reading(form, _STATE if is_state else _ACTION, 0)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def has_input(_: Any, frame: Any) -> Any:
-    def write(writer: Writer, frame: Value) -> Any:
-        done = writer.builder.load(writer.pointer(frame.code, slots.DONE, I64))
-        return writer.builder.icmp_signed("<", done, writer.constant(frame.code, slots.COUNT, I64))
+def _reading(form: Form, place: int, first: int) -> Any:
+    def write(writer: Writer, call: Value) -> Any:
+        return writer.read(form, writer.given(call, place), first)
 
-    return typed(types.boolean, [frame], write)
+    return intrinsic(lambda _, call: typed(type_of(form), [call], write))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def finish_input(_: Any, frame: Any) -> Any:
-    def write(writer: Writer, frame: Value) -> None:
-        builder, counter = writer.builder, writer.pointer(frame.code, slots.DONE, I64)
-        done = builder.add(builder.load(counter), I64(1))
-        written = builder.load(writer.pointer(frame.code, slots.WRITTEN, I64))
-        builder.store(written, writer.pointer(writer.constant(frame.code, slots.OFFSETS, I64), done, I64))
-        builder.store(done, counter)
+class Emitter(NamedTuple):
+    """Gives one record for each thing that a function yields."""
 
-    return typed(types.none, [frame], write)
+    emit: Any
+    kinds: tuple[Any, ...]  # of a record's words
 
 
 @cache
-def action_emitter(state_width: int, form: Form) -> Any:
-    """`emit(frame, action)`"""
+def action_emitter(state_width: int, form: Form) -> Emitter:
+    """`emit(call, action)`"""
+    kinds = record_kinds(*[FLOAT] * state_width, form)
 
-    def write(writer: Writer, frame: Value, action: Value) -> None:
-        state = writer.input(frame.code)
-        words = [F64(1), F64(-1), *(writer.constant(state, i) for i in range(state_width)), *writer.words(action, form)]
-        writer.append(frame.code, words, len(words))
+    def write(writer: Writer, call: Value, action: Value) -> None:
+        state = writer.given(call, _STATE)
+        words = [writer.constant(state, i) for i in range(state_width)]
+        writer.take(call, kinds, [F64(1), I64(-1), *words, *writer.scalars(action, form)])
 
-    return intrinsic(lambda _, frame, action: typed(types.none, [frame, action], write))
+    return Emitter(intrinsic(lambda _, call, action: typed(types.none, [call, action], write)), kinds)
 
 
 @cache
-def outcome_emitter(form: Form, rewards: tuple[str, ...], is_on_grid: bool) -> Any:
-    """`emit(frame, outcome)`, where the successor has this form."""
-    width = 2 + len(rewards) + (0 if is_on_grid else form.width)
+def outcome_emitter(form: Form, rewards: tuple[str, ...], is_on_grid: bool, unmoved: tuple[int, ...]) -> Emitter:
+    """`emit(call, outcome)`, where the successor has this form. On a grid, its `unmoved` parts are the state's."""
+    kinds = record_kinds(*[FLOAT] * len(rewards), *[form] * (not is_on_grid))
 
-    def write(writer: Writer, frame: Value, outcome: Value) -> None:
-        builder, memory = writer.builder, writer.constant(frame.code, slots.MEMORY, I64)
+    def write(writer: Writer, call: Value, outcome: Value) -> None:
+        builder, memory = writer.builder, writer.given(call, _MEMORY)
         if not isinstance(outcome.type, types.BaseTuple) or len(outcome.type) not in (2, 3):
             return writer.give_up()
         chance, successor, *reward = writer.parts(outcome)
@@ -359,18 +371,22 @@ def outcome_emitter(form: Form, rewards: tuple[str, ...], is_on_grid: bool) -> A
                 writer.require(
                     builder.fcmp_ordered("<=", probability, writer.constant(memory, slots.LARGEST_PROBABILITY))
                 )
-                earned = _earned(writer, reward, rewards)
-                if is_on_grid:
-                    words = [_position(writer, memory, successor, len(form.parts)), *earned]
-                else:
-                    words = [F64(-1), *earned, *writer.words(successor, form)]
-                writer.append(frame.code, [probability, *words], width)
+                earned, parts = _earned(writer, reward, rewards), writer.scalars(successor, form, any_size=is_on_grid)
+                for i in unmoved:
+                    own = writer.read(INT, writer.given(call, _STATE), i)
+                    writer.require(builder.icmp_signed("==", parts[i], own))
+                words = [_position(writer, memory, parts), *earned] if is_on_grid else [I64(-1), *earned, *parts]
+                writer.take(call, kinds, [probability, *words])
             with impossible:
                 writer.require(builder.fcmp_ordered(">=", probability, F64(-CANCELLATION)))
-                writer.append(frame.code, [F64(0)] * width, width)
+                writer.take(call, kinds, _zeros(kinds))
         return None
 
-    return intrinsic(lambda _, frame, outcome: typed(types.none, [frame, outcome], write))
+    return Emitter(intrinsic(lambda _, call, outcome: typed(types.none, [call, outcome], write)), kinds)
+
+
+def _zeros(kinds: tuple[Any, ...]) -> list[Any]:
+    return [F64(0) if kind == types.float64 else I64(0) for kind in kinds]
 
 
 def _earned(writer: Writer, reward: list[Value], names: tuple[str, ...]) -> list[Any]:
@@ -384,10 +400,10 @@ def _earned(writer: Writer, reward: list[Value], names: tuple[str, ...]) -> list
     return [writer.words(given[name], FLOAT)[0] if name in given else F64(0) for name in names]
 
 
-def _position(writer: Writer, memory: Any, state: Value, parts: int) -> Any:
+def _position(writer: Writer, memory: Any, levels: list[Any]) -> Any:
     builder, position = writer.builder, I64(0)
-    for i, level in enumerate(writer.scalars(state, Form(tuple, (INT,) * parts))):
+    for i, level in enumerate(levels):
         count = writer.read(INT, memory, slots.GRID_COUNTS + i)
         writer.require(builder.icmp_unsigned("<", level, count))
         position = builder.add(builder.mul(position, count), level)
-    return builder.sitofp(position, F64)
+    return position

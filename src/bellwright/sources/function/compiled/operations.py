@@ -245,15 +245,18 @@ def uniform(typing: Any, x: Any) -> Any:
 
 
 def _place(writer: Writer, index: Value, length: Any) -> Value:
-    builder, position = writer.builder, writer.cast(index, types.int64)
-    position = builder.select(builder.icmp_signed("<", position, I64(0)), builder.add(position, length), position)
-    writer.require(builder.icmp_unsigned("<", position, length))
-    return Value(position, types.int64)
+    """An index from the start. Few count from the end, so the others pay for one comparison."""
+    builder, given = writer.builder, writer.cast(index, types.int64)
+    position = cgutils.alloca_once_value(builder, given)
+    with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", given, length)):
+        builder.store(from_end := builder.add(given, length), position)
+        writer.require(builder.icmp_unsigned("<", from_end, length))
+    return Value(builder.load(position), types.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
 def item(typing: Any, x: Any, index: Any) -> Any:
-    """`x[index]`. Numba checks the indices of arrays and tuples, but not those of lists."""
+    """`x[index]`. Numba does not check the indices of lists, and is slow to compile and to check those of arrays."""
 
     def of_tuple(writer: Writer, x: Value, index: Value) -> Any:
         place = _place(writer, index, I64(len(x.type)))
@@ -267,6 +270,20 @@ def item(typing: Any, x: Any, index: Any) -> Any:
         address = writer.moved(table.address, _place(writer, index, table.length).code, x.type.stride)
         return writer.read(x.type.form.parts[0], address)
 
+    def of_array(writer: Writer, x: Value, index: Value) -> Any:
+        context, builder = writer.context, writer.builder
+        array = context.make_array(x.type)(context, builder, x.code)
+        axes = zip(
+            [index] if index.is_whole else writer.parts(index), cgutils.unpack_tuple(builder, array.shape), strict=True
+        )
+        element = cgutils.get_item_pointer(
+            context, builder, x.type, array, [_place(writer, *axis).code for axis in axes]
+        )
+        return context.unpack_value(builder, x.type.dtype, element)
+
+    indices = list(index) if isinstance(index, types.BaseTuple) else [index]
+    if isinstance(x, types.Array) and len(indices) == x.ndim and all(isinstance(one, types.Integer) for one in indices):
+        return typed(x.dtype, [x, index], of_array)
     if isinstance(index, _WHOLE):
         if isinstance(kind := _uniform_type(typing, x), types.UniTuple):
             return typed(kind.dtype, [x, index], of_tuple)

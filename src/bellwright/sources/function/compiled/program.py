@@ -7,7 +7,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numba
@@ -17,9 +17,12 @@ from bellwright.model import Labels
 from bellwright.runtime.arrays import Index, Mask, Vector
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import compile_function
+from bellwright.runtime.memory import without_collecting
 from bellwright.runtime.threads import in_batches
 from bellwright.sources.function.compiled import machine
-from bellwright.sources.function.compiled.expressions import Known, Line, Sink, Term, Translation
+from bellwright.sources.function.compiled.consumers import Consumer, Records
+from bellwright.sources.function.compiled.entry import entry_point
+from bellwright.sources.function.compiled.expressions import Input, Known, Line, Sink, Term, Translation
 from bellwright.sources.function.compiled.forms import FLOAT, INT, Codec, Form, decode, form_of
 from bellwright.sources.function.compiled.frame import Compiled
 from bellwright.sources.function.compiled.source import place_of
@@ -33,10 +36,8 @@ COMPILED_SET = 400_000  # states: testing fewer in Python takes less time than c
 STATES_AT_ONCE = 2**16
 LAST_DIGITS = 1e-12  # NumPy's `exp`, `sum` and the like may round otherwise than Numba's, but by far less than this
 _FILENAME = "<translation>"
-_OPTIONS = {"error_model": "python", "boundscheck": True}
-_ONLY_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-# A function of its own, since from Python 3.12 on Numba loses a `try` after the first round of a loop within it.
-_GUARD = "def guarded(frame):\n    try: f1(frame)\n    except Exception: pass"
+_OPTIONS: dict[str, Any] = {"error_model": "python", "boundscheck": True, "forceinline": True}
+_OPTIONS |= {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 class Sample(NamedTuple):
@@ -103,44 +104,48 @@ class Program:
         self.step = self._giving(functions.step, inputs, self.state, is_certain=False)
 
     def _offering(self, actions: Any) -> Compiled:
-        emit = machine.action_emitter(self.state.width, self.action)
-        code, memory = self._compile(actions, [self.state], emit)
-        return Compiled(code, memory, REWARDS + self.state.width + self.action.width, REWARDS + self.state.width, ())
+        emitter = machine.action_emitter(self.state.width, self.action)
+        return self._compile(actions, [self.state], emitter)._replace(first_word=REWARDS + self.state.width)
 
     def _giving(self, function: Any, inputs: list[Form], successor: Form, *, is_certain: bool) -> Compiled:
         is_on_grid = self.functions.grid is not None and not is_certain
-        emit = machine.outcome_emitter(successor, self.rewards, is_on_grid)
-        statement = "decided, reward = {0}; {emit}(frame, (1.0, decided, reward))" if is_certain else None
-        code, memory = self._compile(function, inputs, emit, statement)
-        first_word = REWARDS + len(self.rewards)
-        return Compiled(code, memory, first_word + (0 if is_on_grid else successor.width), first_word, self.rewards)
+        unmoved = self.functions.exogenous_parts if self.functions.after is None else ()
+        emitter = machine.outcome_emitter(successor, self.rewards, is_on_grid, unmoved)
+        statement = "decided, reward = {0}; {emit}(call, (1.0, decided, reward))" if is_certain else None
+        compiled = self._compile(function, inputs, emitter, statement)
+        return compiled._replace(first_word=REWARDS + len(self.rewards), rewards=self.rewards)
 
     def _compile(
-        self, function: Any, inputs: list[Form], emit: Any, statement: str | None = None
-    ) -> tuple[Any, Vector]:
-        """A loop over the inputs that emits each item that the function gives, or uses its result in a statement."""
+        self, function: Any, inputs: list[Form], emitter: machine.Emitter, statement: str | None = None
+    ) -> Compiled:
+        """Emit each item that the function gives for an input, or use its result in a statement."""
         grid = self.functions.grid
         settings = [self.functions.largest_probability, *(grid.shape if grid else ())]
         translation = Translation(self.codec, settings, self.state)
-        emit = translation.name(emit)
-        sink = Sink("pass", f"{emit}(frame, {{0}})", "return", is_shared=True)
-        loop = Function(translation, None, sink)
-        firsts = np.cumsum([0, *(form.width for form in inputs)]).tolist()
+        emit = translation.name(emitter.emit)
+        sink = Sink("pass", f"{emit}(call, {{0}})", "return", is_shared=True)
+        outer = Function(translation, None, sink)
         arguments: list[Term] = [
-            loop.apply(machine.argument(form, firsts[i]), "frame") for i, form in enumerate(inputs)
+            Input(outer.apply(machine.argument(form, not i), "call")) for i, form in enumerate(inputs)
         ]
         arguments += map(Known, self.functions.last_arguments)
-        with loop.block(f"while {loop.apply(machine.has_input, 'frame')}:"):
-            if statement is None:
-                loop.produce(loop.invoke(function, arguments, {}, sink))
-            else:
-                loop.write(statement.format(loop.text(loop.invoke(function, arguments, {}, None)), emit=emit))
-            loop.write(loop.apply(machine.finish_input, "frame"))
-        loop.finish()
-        code = _machine_code("\n".join(line.text for line in translation.lines), tuple(translation.names))
-        if isinstance(code, str):
-            raise Obstacle(_explained(code, translation.lines))
-        return code, np.array(translation.memory, np.float64)
+        if statement is None:
+            outer.produce(outer.invoke(function, arguments, {}, sink))
+        else:
+            outer.write(statement.format(outer.text(outer.invoke(function, arguments, {}, None)), emit=emit))
+        # A function that only calls another would take as long to compile as a short one of the user's.
+        only = re.fullmatch(r"\s*(f\d+)\(call\)", "".join(line.text for line in outer.lines))
+        outer.finish()
+        text = "\n".join(line.text for line in translation.lines)
+        source = _Source(text, tuple(translation.names), only[1] if only else outer.name, len(translation.memory))
+
+        def entry(consumer: Consumer) -> Any:
+            if isinstance(code := _machine_code(source, consumer), str):
+                raise Obstacle(_explained(code, translation.lines))
+            return code
+
+        records = Records(emitter.kinds, inputs[0].width)
+        return Compiled(cache(entry), records, np.array(translation.memory, np.float64), REWARDS, ()).into(Records)
 
     def encode(self, labels: Sequence[Any], form: Form) -> Vector:
         return self.codec.encode(labels, form) + 0.0  # -0.0 and 0.0 are one label
@@ -231,10 +236,10 @@ class Program:
         if len(states) < COMPILED_SET:
             return None
         try:
-            code, memory = self._compile(test, [self.state], machine.action_emitter(0, INT), "if {0}: {emit}(frame, 0)")
+            compiled = self._compile(test, [self.state], machine.action_emitter(0, INT), "if {0}: {emit}(call, 0)")
         except Exception:  # an obstacle, or anything else that the translation trips over
             return None
-        compiled, names = Compiled(code, memory, REWARDS + 1, REWARDS, ()), states.names
+        names = states.names
 
         def tested(start: int, stop: int) -> Mask | None:
             words = self.grid_words(start, stop) if self.functions.grid else names.words[start:stop]
@@ -255,10 +260,9 @@ class Program:
             return None
         inputs = [self.state] if self.actions is None else [self.state, self.action]
         try:
-            code, memory = self._compile(function, inputs, machine.action_emitter(0, FLOAT), "{emit}(frame, {0})")
+            compiled = self._compile(function, inputs, machine.action_emitter(0, FLOAT), "{emit}(call, {0})")
         except Obstacle:
             return None
-        compiled = Compiled(code, memory, REWARDS + 1, REWARDS, ())
         words = self.grid_words(0, len(states)) if self.functions.grid else states.names.words
         offered = None if self.actions is None else self.encode(list(actions), self.action)
 
@@ -290,19 +294,32 @@ def _are_same(one: Outcomes, other: Outcomes) -> bool:
     return one.agrees_with(other, LAST_DIGITS) and np.array_equal(one.records[:, labels], other.records[:, labels])
 
 
+class _Source(NamedTuple):
+    """All that the machine code of a translation depends on."""
+
+    text: str
+    called: tuple[Any, ...]
+    main: str  # the function to start from
+    memory_words: int
+
+
 @lru_cache(REMEMBERED_FUNCTIONS)
-def _machine_code(source: str, called: tuple[Any, ...]) -> Any:
-    """The first function of a translation as a C function, or else what the compiler had to say."""
-    namespace = {f"g{i}": function for i, function in enumerate(called)}
+def _main_function(source: _Source) -> Any:
+    namespace = {f"g{i}": function for i, function in enumerate(source.called)}
+    exec(compile(source.text, _FILENAME, "exec"), namespace)
+    for name in re.findall(r"^def (\w+)", source.text, re.MULTILINE):
+        namespace[name] = compile_function(namespace[name], **_OPTIONS)
+    return namespace[source.main]
+
+
+@lru_cache(REMEMBERED_FUNCTIONS)
+def _machine_code(source: _Source, consumer: Consumer) -> Any:
+    """A translation as a C function, or else what the compiler had to say."""
     try:
-        with HeldSignals(), warnings.catch_warnings(action="ignore"):
-            exec(compile(source, _FILENAME, "exec"), namespace)
-            exec(_GUARD, namespace)
-            for name in re.findall(r"^def (\w+)", source, re.MULTILINE):
-                namespace[name] = compile_function(namespace[name], **_OPTIONS, **_ONLY_INNER)
-            return numba.cfunc("void(int64)", **_OPTIONS)(namespace["guarded"])
+        with HeldSignals(), without_collecting(), warnings.catch_warnings(action="ignore"):
+            return entry_point(_main_function(source), source.memory_words, consumer)
     except Exception as error:  # whatever goes wrong in the compiler, the interpreter can still build the model
-        logging.getLogger("bellwright.compiler").debug("This did not compile:\n%s", source, exc_info=True)
+        logging.getLogger("bellwright.compiler").debug("This did not compile:\n%s", source.text, exc_info=True)
         return str(error) or type(error).__name__
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -18,16 +17,19 @@ from bellwright.model import NO_ACTION, Labels
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.memory import keep_freed_memory
-from bellwright.runtime.threads import in_parallel, thread_count
+from bellwright.runtime.threads import even_blocks, in_parallel, thread_count
+from bellwright.sources.function.compiled.consumers import Runs
 from bellwright.sources.function.compiled.forms import WORD, CodedNames, Form
-from bellwright.sources.function.compiled.frame import Workspace, run
+from bellwright.sources.function.compiled.frame import TALLY, Workspace, run
 from bellwright.sources.function.compiled.program import Program
-from bellwright.sources.function.functions import REWARDS, SUCCESSOR, Block, Obstacle, Outcomes
+from bellwright.sources.function.functions import PROBABILITY, REWARDS, SUCCESSOR, Block, Obstacle, Offers, Outcomes
 from bellwright.sources.function.numbering import GridNumbering, too_many_states
 
 R = TypeVar("R")
 
 BLOCK = 2**17  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
+SKIMMED = 2**23  # outcomes for one thread at a time, where none is kept: more would keep Ctrl-C waiting
+SKIM_GROWTH = 32  # times the states so far, since later ones may have far more outcomes
 NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
 CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
 CHECKING_SECONDS = 0.005  # and this much besides
@@ -63,6 +65,14 @@ class WordNumbering:
             _add(self.keys, records, column)
             self.check_limit()
 
+    def add_runs(self, listed: Workspace, column: int) -> Offers:
+        """Number the actions that the consumer `Runs` has listed, whose words start at this column."""
+        sizes = np.diff(listed.records[:, PROBABILITY].astype(np.int64), append=listed.frame[TALLY])
+        self.reserve(int(sizes.max(initial=0)))
+        while not (found := _add_runs(self.keys, listed.offsets, listed.records[:, column:], sizes))[0]:
+            self.reserve(len(self.keys.words))
+        return Offers(*found[1:])
+
     def reserve(self, more: int) -> None:
         words, _, count = self.keys
         if (needed := len(self) + more) > len(words):
@@ -94,6 +104,7 @@ class CompiledSearch:
             self._found.add(np.hstack([heads, program.encode(start, program.state)]), REWARDS, len(start))
         self._explored = self._scouted = self._stepped = 0  # the last counts states after a decision
         self._pairs = self._outcomes = self._row_outcomes = BLOCK / 16  # of a state or a row, lately
+        self._pieces = 0.0  # of a state's actions, lately
         self._blocks = self._handovers = 0
         self._is_checked = is_checked
         self._random, self._started, self._checking = np.random.default_rng(0), time.monotonic(), 0.0
@@ -110,6 +121,7 @@ class CompiledSearch:
         blocks = self._on_threads(self._pairs_of, first, self._explored, self._outcomes, self._block)
         count = self._explored - first
         self._pairs = sum(len(block.actions) for block in blocks) / count
+        self._pieces = self._pieces or self._pairs + 1
         outcomes = sum(len(block.outcomes.records) for block in blocks) / count
         self._outcomes = max(outcomes, self._outcomes / 8, 1)  # the next states may have many more
         if self.program.after is None:
@@ -121,10 +133,43 @@ class CompiledSearch:
     def recall(self) -> CompiledSearch:
         return self
 
-    @cached_property
+    def offers(self) -> tuple[int, Offers | None]:
+        """Where a long stretch of the next states ends, and their actions unless the interpreter is needed.
+
+        It takes `skip` to go past them.
+        """
+        assert self.program.actions is not None
+        first, listing = self._explored, self.program.actions.into(Runs)
+        each = min(SKIMMED / self._outcomes, BLOCK / self._pieces, SKIM_GROWTH * first)
+        stop = min(first + thread_count() * max(int(each), 1), len(self.states))
+
+        def listed(start: int, stop: int) -> Workspace | None:
+            return listing.filled(self._state_words(start, stop), int((stop - start) * self._pieces))
+
+        parts = in_parallel(
+            listed, [(first + a, first + b) for a, b in even_blocks(stop - first, int((stop - first) * self._pairs))]
+        )
+        if any(part is None for part in parts):
+            return stop, None
+        found = [self.actions.add_runs(part, listing.first_word) for part in parts if part]
+        self._pieces = max(sum(len(part.records) for part in parts if part) / (stop - first), 1)
+        return stop, Offers(*map(np.concatenate, zip(*found, strict=True)))
+
+    def skip(self, stop: int, pairs: int, outcomes: int) -> None:
+        """Go on from this state. Those that are passed over have so many pairs and outcomes."""
+        first, self._explored = self._explored, stop
+        self._check(self.program.check_state, self._state_words, first, stop)
+        self._pairs, self._outcomes = pairs / (stop - first), max(outcomes / (stop - first), 1)
+
+    @property
+    def row_length(self) -> int:
+        """About how many outcomes a pair has had lately."""
+        return int(self._outcomes / max(self._pairs, 1)) + 1
+
+    @property
     def action_words(self) -> Vector:
-        words = self.actions.keys.words[: len(self.actions)]
-        return np.zeros((1, 0)) if self.program.actions is None else np.pad(words, ((0, 1), (0, 0)))
+        """A row for each action by its number."""
+        return np.zeros((1, 0)) if self.program.actions is None else self.actions.keys.words[: len(self.actions)]
 
     def state_words(self, states: Index) -> Vector:
         grid = self.program.functions.grid
@@ -227,7 +272,7 @@ class CompiledSearch:
         self._found.reserve(wanted - len(self._found) + NARROW)
         self.decided.reserve(2 * wanted - 2 * self._explored + NARROW if program.after else 0)
         self._scouted = _scout(
-            (stages[0].code.ctypes, stages[1].code.ctypes, stages[2].code.ctypes),
+            (stages[0].code, stages[1].code, stages[2].code),
             tuple(stage.workspace(NARROW, NARROW) for stage in stages),
             (program.actions is not None, program.after is not None),
             (self._found.keys, self.decided.keys),
@@ -347,6 +392,47 @@ def _number(keys: Keys, records: Vector, count: int, column: int) -> None:
 @kernel
 def _add(keys: Keys, records: Vector, column: int) -> None:
     _number(keys, records, len(records), column)
+
+
+@helper
+def _follows(words: Vector, number: int) -> bool:
+    """Whether a label is the one before but for 1 more in its last word."""
+    last, follows = words.shape[1] - 1, number > 0 and words.shape[1] > 0
+    for k in range(last + 1 if follows else 0):
+        follows &= words[number, k] == words[number - 1, k] + (k == last)
+    return follows
+
+
+@kernel
+def _add_runs(keys: Keys, offsets: Index, heads: Vector, sizes: Index) -> tuple[bool, Index, Index, Index]:
+    """Whether there was room, and the fields of `Offers`. A run of known actions takes one look into the table."""
+    pieces, lengths, firsts = (
+        np.zeros(len(offsets) - 1, np.int64),
+        np.empty(sizes.sum(), np.int32),
+        np.empty(sizes.sum(), np.int32),
+    )
+    chain = np.empty(len(keys.words), np.int32)  # labels with the same entry count up by 1
+    record, chained, found = np.empty((1, REWARDS + heads.shape[1])), 0, 0
+    for state in range(len(pieces)):
+        for run in range(offsets[state], offsets[state + 1]):
+            left = sizes[run]
+            for k in range(heads.shape[1]):
+                record[0, REWARDS + k] = heads[run, k]
+            while left:
+                if keys.size[0] == len(keys.words):
+                    return False, pieces, lengths, firsts
+                record[0, SUCCESSOR] = -1
+                _number(keys, record, 1, REWARDS)
+                while chained < keys.size[0]:
+                    chain[chained] = chain[chained - 1] if _follows(keys.words, chained) else chained
+                    chained += 1
+                first = int(record[0, SUCCESSOR])
+                length = min(left, chained - first)
+                while chain[first + length - 1] != chain[first]:
+                    length //= 2
+                lengths[found], firsts[found], pieces[state], found = length, first, pieces[state] + 1, found + 1
+                record[0, -1], left = record[0, -1] + length, left - length
+    return True, pieces, lengths[:found], firsts[:found]
 
 
 @kernel

@@ -12,7 +12,7 @@ from __future__ import annotations
 import ast
 import inspect
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from types import FunctionType
 from typing import Any
@@ -21,6 +21,7 @@ from bellwright.sources.function.compiled import operations, source
 from bellwright.sources.function.compiled.calls import Calls, Produced
 from bellwright.sources.function.compiled.expressions import (
     OPERATORS,
+    Input,
     Known,
     Line,
     Nested,
@@ -52,19 +53,21 @@ class Function(Calls):
         given = self._bound(callee, node, arguments, keywords)
         # What compiled code has no type for, or could not take apart, is part of the helper's translation instead.
         known = {name: one for name, one in given.items() if isinstance(one, Known) and not one.is_number}
-        key = (id(callee), sink, *((name, id(one.value)) for name, one in known.items()))
+        inputs = {name: one for name, one in given.items() if isinstance(one, Input)}
+        passed = {name: one for name, one in given.items() if name not in known and name not in inputs}
+        key = (id(callee), sink, *inputs.items(), *((name, id(one.value)) for name, one in known.items()))
         translation = self.translation
         if key not in translation.functions:
             if node in translation.open:
                 raise Obstacle(f"{node.name} calls itself")
             translation.open.add(node)
             function = Function(translation, callee, sink)
-            function.define(node, [name for name in given if name not in known], known)
+            function.define(node, list(passed), known | inputs)
             translation.open.remove(node)
             translation.functions[key] = function
         function = translation.functions[key]
-        passed = [self.text(one) for name, one in given.items() if name not in known]
-        return f"{function.name}({', '.join(['frame', *passed, *(self.variable(*one) for one in function.free)])})"
+        texts = ["call", *map(self.text, passed.values()), *(self.variable(*one) for one in function.free)]
+        return f"{function.name}({', '.join(texts)})"
 
     def _bound(self, callee: Any, node: ast.FunctionDef, arguments: Sequence[Term], keywords: Any) -> dict[str, Term]:
         """The term of each parameter."""
@@ -83,7 +86,7 @@ class Function(Calls):
             raise Obstacle(f"the arguments do not fit {node.name}({', '.join(names)})")
         return {name: (defaults | given | keywords)[name] for name in names}
 
-    def define(self, node: ast.FunctionDef, passed: list[str], known: dict[str, Known]) -> None:
+    def define(self, node: ast.FunctionDef, passed: list[str], known: Mapping[str, Term]) -> None:
         """Translate the body, and add it to the translation."""
         self.line, self.assignments = node.lineno, source.assignments(node)
         self.bound, self._is_generator = set(passed), source.is_generator(node)
@@ -108,7 +111,7 @@ class Function(Calls):
     def finish(self, passed: Sequence[str] = ()) -> None:
         """Add the lines to the translation, with the flags of just those variables that may be read unassigned."""
         free = [owner.local(name) for owner, name in self.free]
-        head = [f"def {self.name}({', '.join(['frame', *map(self.local, passed), *free])}):"]
+        head = [f"def {self.name}({', '.join(['call', *map(self.local, passed), *free])}):"]
         head += [f"    has_{self.local(name)} = False" for name in sorted(self.doubtful)]
         self.translation.lines += [Line(text, self.place) for text in head]
         self.translation.lines += [line for line in self.lines if not line.flag or line.flag in self.doubtful]

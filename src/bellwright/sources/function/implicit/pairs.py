@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bellwright.model import NO_ACTION
 from bellwright.runtime.arrays import Index, Vector, offsets_of, ranges
-from bellwright.runtime.jit import kernel
+from bellwright.runtime.jit import helper, kernel
+from bellwright.sources.function.functions import Offers
 
 
 class Selection(NamedTuple):
@@ -84,32 +86,48 @@ class Pairs(NamedTuple):
         return words
 
 
-def pairs_from(counts: Index, runs: Index, lengths: Index, actions: Index) -> Pairs:
-    """From the numbers of pairs and of runs of each state, and the length and first action of each run."""
-    return Pairs(offsets_of(counts), offsets_of(runs).astype(np.int64), offsets_of(lengths).astype(np.int64), actions)
+class Runs(NamedTuple):
+    """The actions of some consecutive states. A terminal state has one pair, with no action."""
+
+    counts: Index  # of each state's pairs
+    runs: Index
+    lengths: Index
+    firsts: Index  # the first action of each run
+
+    @classmethod
+    def of(cls, offers: Offers) -> Runs | None:
+        """None if a state has an action twice."""
+        *columns, are_distinct = _joined(*offers)
+        return cls(*columns) if are_distinct else None  # type: ignore[arg-type]
+
+    def pairs(self) -> Pairs:
+        first_run, run_pair = (offsets_of(one).astype(np.int64) for one in (self.runs, self.lengths))
+        return Pairs(offsets_of(self.counts), first_run, run_pair, self.firsts)
 
 
 @kernel
-def runs_of(counts: Index, actions: Index) -> tuple[Index, Index, Index, bool]:
-    """Each state's number of runs, each run's length and first action, and whether no state has an action twice."""
-    runs, lengths, firsts = np.zeros(len(counts), np.int32), np.empty_like(actions), np.empty_like(actions)
-    offered_by, first, found, are_distinct = np.empty(0, np.int32), 0, 0, True
-    for state in range(len(counts)):
-        pair, stop = first, first + counts[state]
-        while pair < stop:
-            start = pair
-            while pair < stop and actions[np.uint64(pair)] == actions[start] + (pair - start):
-                pair += 1
-            lengths[found], firsts[found] = pair - start, actions[start]
-            runs[state], found = runs[state] + 1, found + 1
+def _joined(pieces: Index, sizes: Index, actions: Index) -> tuple[Index, Index, Index, Index, bool]:
+    counts, runs = np.zeros(len(pieces), np.int32), np.zeros(len(pieces), np.int32)
+    lengths, firsts = np.empty(len(actions) + len(pieces), np.int32), np.empty(len(actions) + len(pieces), np.int32)
+    offered_by, piece, found, are_distinct = np.empty(0, np.int32), 0, 0, True
+    for state in range(len(pieces)):
+        stop, first_run = piece + pieces[state], found
+        if piece == stop:
+            lengths[found], firsts[found], counts[state], found = 1, NO_ACTION, 1, found + 1
+        while piece < stop:
+            first, length = actions[piece], 0
+            while piece < stop and actions[np.uint64(piece)] == first + length:
+                piece, length = piece + 1, length + sizes[np.uint64(piece)]
+            lengths[found], firsts[found], counts[state], found = length, first, counts[state] + length, found + 1
+        runs[state] = found - first_run
         if runs[state] > 1:
             if not len(offered_by):
-                offered_by = np.full(actions.max() + 1, -1, np.int32)
-            for pair in range(first, stop):
-                are_distinct &= offered_by[actions[pair]] != state
-                offered_by[actions[pair]] = state
-        first = stop
-    return runs, lengths[:found], firsts[:found], bool(are_distinct)
+                offered_by = np.full((actions + sizes).max(), -1, np.int32)
+            for run in range(first_run, found):
+                for action in range(firsts[run], firsts[run] + lengths[run]):
+                    are_distinct &= offered_by[action] != state
+                    offered_by[action] = state
+    return counts, runs, lengths[:found], firsts[:found], bool(are_distinct)
 
 
 @kernel
@@ -123,6 +141,16 @@ def _find(pairs: Pairs, states: Index, actions: Index) -> Index:
     return found
 
 
+@helper
+def stretch_of(pairs: Pairs, run: int, pair: int, stride: int, count: int) -> tuple[int, int, int]:
+    """A pair's run, which is this one or later, and its action, and how many of the pairs from it lie in that run."""
+    while pairs.run_pair[run + 1] <= pair:
+        run += 1
+    if pair + (count - 1) * stride >= pairs.run_pair[run + 1]:
+        count = (pairs.run_pair[run + 1] - pair - 1) // stride + 1
+    return run, pairs.run_action[run] + pair - pairs.run_pair[run], count
+
+
 @kernel
 def _fill_words(pairs: Pairs, selection: Selection, states: Vector, actions: Vector, words: Vector) -> None:
     row, width = 0, np.uint64(states.shape[1])
@@ -134,11 +162,7 @@ def _fill_words(pairs: Pairs, selection: Selection, states: Vector, actions: Vec
             for one in range(np.uint64(row), np.uint64(stop)):
                 words[one, k] = word
         while row < stop:
-            while pairs.run_pair[run + 1] <= pair:
-                run += 1
-            action, count = pairs.run_action[run] + pair - pairs.run_pair[run], stop - row
-            if pair + (count - 1) * stride >= pairs.run_pair[run + 1]:
-                count = (pairs.run_pair[run + 1] - pair - 1) // stride + 1
+            run, action, count = stretch_of(pairs, run, pair, stride, stop - row)
             for k in range(np.uint64(actions.shape[1])):
                 for step in range(count):
                     words[np.uint64(row + step), width + k] = actions[np.uint64(action + step * stride), k]

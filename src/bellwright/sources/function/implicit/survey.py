@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 
-from bellwright.model import Draft, Model, ModelError, Reward, Rows, assemble
+from bellwright.model import NO_ACTION, Draft, Model, ModelError, Reward, Rows, assemble
 from bellwright.model.assemble import rescaling_notes
 from bellwright.model.outline import PairsOnly
 from bellwright.runtime.arrays import Index, Vector, mask_of, offsets_of, owners
@@ -15,8 +15,8 @@ from bellwright.runtime.memory import Growing
 from bellwright.runtime.threads import in_parallel
 from bellwright.sources.function import merging
 from bellwright.sources.function.functions import Block, Functions, Outcomes, Search
-from bellwright.sources.function.implicit.facts import Facts, digests_of, facts_of
-from bellwright.sources.function.implicit.pairs import Pairs, pairs_from, runs_of
+from bellwright.sources.function.implicit.facts import Facts, Tallied
+from bellwright.sources.function.implicit.pairs import Pairs, Runs
 from bellwright.sources.function.implicit.table import Table
 from bellwright.sources.function.interpreter import describe
 from bellwright.sources.function.store import Rewards
@@ -24,16 +24,12 @@ from bellwright.sources.function.unmoved import Unmoved
 
 
 class _Seen(NamedTuple):
-    """What is kept of one block."""
+    """What is kept of some consecutive states."""
 
-    facts: Facts | None  # None if it has a fault
-    counts: Index
-    runs: Index
-    run_lengths: Index
-    run_actions: Index
-    digests: Index
-    row_lengths: Vector
-    is_compiled: Index
+    facts: Facts
+    runs: Runs
+    tallied: Tallied
+    is_compiled: bool
 
 
 class Survey:
@@ -51,22 +47,48 @@ class Survey:
         self.facts = self.row_facts = Facts()
         self.rewards: tuple[str, ...] = ()  # the names, in the order of the columns that were hashed
         self.row_rewards = Rewards()
-        self._terminal = Growing(np.bool_)
-        self._columns = list(map(Growing, [np.int32, np.int32, np.int32, np.int32, np.uint64, np.float32, np.bool_]))
+        self._runs = Runs(*(Growing(np.int32) for _ in Runs._fields))  # type: ignore[arg-type]
+        self._digests, self._row_lengths, self._is_compiled = Growing(np.uint64), Growing(np.float32), Growing(np.bool_)
         self._rows = Growing(np.int32), Growing(np.int32), Growing(np.float64)
+        self.folding, self._unfolded = None, 1  # the states before the latter go through records
+        if functions.can_fold and (compiled := search.recall()):
+            from bellwright.sources.function.implicit.folding import Folding
+
+            self.folding = Folding(compiled)
+
+    def skim(self) -> bool:
+        """Take the next states without their outcomes, unless anything about them needs a closer look."""
+        if self.folding is None or not self._unfolded <= self.explored < len(self.search.states):
+            return False
+        search = self.folding.search
+        self._unfolded, offers = search.offers()
+        runs = offers and Runs.of(offers)
+        folded = runs and self.folding.tallies(self.explored, runs.pairs())
+        facts = folded and Tallied(*folded).facts(self.rewards, normalize=False)
+        # A row without outcomes has the sum 0, so it too leaves no facts.
+        if runs is None or folded is None or facts is None:
+            return False
+        self._keep(_Seen(facts, runs, Tallied(*folded), is_compiled=True))
+        search.skip(self.explored, int(runs.counts.sum()), facts.outcomes)
+        return True
 
     def add(self, blocks: Sequence[Block]) -> None:
-        self._unmoved.check(blocks)
+        self._unmoved.check(self.explored, blocks)
         self.rewards = tuple(dict.fromkeys([*self.rewards, *(name for one in blocks for name in one.outcomes.rewards)]))
         seen = in_parallel(lambda i, _: self._seen(blocks[i]), [(i, i + 1) for i in range(len(blocks))])
         for block, one in zip(blocks, seen, strict=True):
-            self.facts = self.facts.joined(one.facts or self._refuse(block))
-            self.explored, self.n_pairs = self.explored + len(block.counts), self.n_pairs + len(block.actions)
+            if len(block.counts):
+                self._keep(one or self._refuse(block))
             if len(block.rows.records):
                 self._add_rows(block.rows)
-        self._terminal.extend([block.counts == 0 for block in blocks])
-        for field, column in enumerate(self._columns, 1):
-            column.extend([one[field] for one in seen])  # type: ignore[misc]
+
+    def _keep(self, seen: _Seen) -> None:
+        counts = seen.runs.counts
+        self.facts = self.facts.joined(seen.facts)
+        self.explored, self.n_pairs = self.explored + len(counts), self.n_pairs + int(counts.sum())
+        parts = *seen.runs, seen.tallied.digests, seen.tallied.outcomes / counts, np.full(len(counts), seen.is_compiled)
+        for column, part in zip((*self._runs, self._digests, self._row_lengths, self._is_compiled), parts, strict=True):
+            column.extend([part])  # type: ignore[union-attr]
 
     def model(self, unnamed: str, costs: Collection[str] | None) -> Model:
         """The outline of the model, which has nothing by pair. With `costs=None`, all rewards are costs."""
@@ -80,26 +102,28 @@ class Survey:
 
     def results(self) -> tuple[Pairs, Index, Index, Vector, Index]:
         """The pairs, and for each state whether it is terminal, its hash, its rows' length and how it was called."""
-        counts, runs, lengths, actions, digests, row_lengths, is_compiled = (one.array() for one in self._columns)
-        return pairs_from(counts, runs, lengths, actions), self._terminal.array(), digests, row_lengths, is_compiled
+        pairs = Runs(*(one.array() for one in self._runs)).pairs()  # type: ignore[attr-defined]
+        terminal = pairs.run_action[pairs.first_run[:-1]] == NO_ACTION
+        return pairs, terminal, self._digests.array(), self._row_lengths.array(), self._is_compiled.array()
 
     def rows(self) -> Rows:
         """Those of the states after a decision."""
         lengths, successors, probabilities = (column.array() for column in self._rows)
         return Rows.of(offsets_of(lengths), successors, probabilities)
 
-    def _seen(self, block: Block) -> _Seen:
+    def _seen(self, block: Block) -> _Seen | None:
+        """None if it has a fault, or no states."""
+        if not len(block.counts):
+            return None
         outcomes = block.outcomes.with_rewards(self.rewards)
-        counts, actions, *_ = block.resting(np.zeros_like)
-        runs, lengths, firsts, are_distinct = runs_of(counts, actions)
-        facts = facts_of(outcomes, normalize=self.functions.normalize) if are_distinct else None
-        row_lengths = np.diff(outcomes.offsets[offsets_of(block.counts)]) / counts
-        is_compiled = np.full(len(counts), block.is_compiled)
-        return _Seen(facts, counts, runs, lengths, firsts, digests_of(block.counts, outcomes), row_lengths, is_compiled)
+        runs, tallied = Runs.of(block.offers), Tallied.of(block.counts, outcomes)
+        facts = tallied.facts(self.rewards, outcomes, normalize=self.functions.normalize)
+        return runs and facts and _Seen(facts, runs, tallied, block.is_compiled)
 
     def _add_rows(self, outcomes: Outcomes) -> None:
         merged = merging.by_successor(outcomes, normalize=self.functions.normalize)
-        if (facts := facts_of(outcomes, normalize=self.functions.normalize)) is None:
+        tallied = Tallied.of(np.array([merged.rows.n_rows]), outcomes)
+        if (facts := tallied.facts(outcomes.rewards, outcomes, normalize=self.functions.normalize)) is None:
             sums = merged.rows.sums(merged.rows.probabilities)
             is_finite = np.isfinite(sum(merged.rewards.values(), np.zeros(len(sums))))
             row = int(np.abs(sums - 1).argmax() if is_finite.all() else is_finite.argmin())
@@ -113,7 +137,7 @@ class Survey:
             column.extend([part])
         self.row_rewards.extend([merged.rewards], [merged.rows.n_rows])
 
-    def _refuse(self, block: Block) -> Facts:
+    def _refuse(self, block: Block) -> NoReturn:
         """Have `assemble` name the fault, in the words that it has for a stored model."""
         states, decides = self.search.states.labels("state"), self.functions.after is not None
         pair_state = self.explored + owners(offsets_of(block.counts))

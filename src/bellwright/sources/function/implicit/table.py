@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
@@ -12,13 +13,14 @@ from bellwright.model import Dynamics, ModelError, Reward, Rows
 from bellwright.model.assemble import rescaled
 from bellwright.model.validate import survey_rows
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, spans
-from bellwright.runtime.jit import helper, kernel
+from bellwright.runtime.jit import kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, OutOfTime
 from bellwright.runtime.memory import Growing
 from bellwright.runtime.threads import in_parallel, thread_count
 from bellwright.sources.function import merging
+from bellwright.sources.function.folds import Ranking, ranked
 from bellwright.sources.function.functions import PROBABILITY, REWARDS, SUCCESSOR, UNNAMED, Outcomes
-from bellwright.sources.function.implicit.facts import Extent, digests_of
+from bellwright.sources.function.implicit.facts import Extent, Tallied
 from bellwright.sources.function.implicit.pairs import Selection
 from bellwright.sources.function.interpreter import interpret
 from bellwright.sources.function.store import Rewards, named_rewards, sorted_actions
@@ -29,16 +31,19 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 CHUNK = 2**17  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
+FOLDED_CHUNK = 2**20  # a fold needs no cache for them, and takes a millisecond or two
+LEAST_CHUNK = 2**14  # fewer are not worth a thread
 INTERPRETED_CHUNK = 2**14  # Python takes a hundredth of a second over these
 CHUNKS_AT_ONCE = 12  # for each thread: more would even out their work better, and delay a time limit
 PAIR_BYTES, ENTRY_BYTES, REWARD_BYTES = 12, 12, 8
+_UNRANKED = Ranking()
 
 
 class Table:
     """What a survey has found, and the means to get any row again.
 
-    A row must be what it was then. Compiled code holds a copy of all that it refers to. Python's functions do not, so
-    each state that they are called for is held against its hash. So is every state of a full sweep.
+    A row must be what it was then. Compiled code holds a copy of all that it refers to, and has no source of chance.
+    Python's functions are not so, and each state that they are called for is held against its hash.
     """
 
     def __init__(self, survey: Survey, unnamed: str) -> None:
@@ -48,7 +53,7 @@ class Table:
         self.states, self.actions = search.states.labels("state"), search.actions.labels("action")
         self.terminal, self.resting = frozen(terminal), np.flatnonzero(terminal)
         self.is_compiled = bool(self._is_compiled.mean() > 0.5)
-        self.recall = search.recall()
+        self.recall, self._folding = search.recall(), survey.folding
         self.rank = np.append(np.arange(len(self.actions)), -1)  # of each action among the labels, and of none
         if self.functions.vectorized:
             self.actions, self.rank = sorted_actions(self.actions)
@@ -94,18 +99,28 @@ class Table:
         by_column = {self.rewards[name]: weight for name, weight in weights.items()}
         terms = [(REWARDS + i, by_column[name]) for i, name in enumerate(self._columns) if name in by_column]
         columns, factors = map(np.array, zip(*terms or [(PROBABILITY, 0.0)], strict=True))
-        size = len(selection.states)
-        best, places, second = np.empty(size), np.empty(size, np.int64), np.empty(size)
+        rankings = np.empty((len(selection.states), len(_UNRANKED)))
 
         def work(part: slice, outcomes: Outcomes) -> bool:
-            rows = selection.counts[part], outcomes.offsets, outcomes.records
-            _best(*rows, columns, factors, ahead, best[part], places[part], second[part])
+            _best(selection.counts[part], outcomes.offsets, outcomes.records, columns, factors, ahead, rankings[part])
             return True
 
-        for _ in self._each(selection, work):
+        def fold(part: slice) -> bool:
+            assert self._folding is not None
+            every = [by_column.get(name, 0.0) for name in self._columns]
+            if (found := self._folding.best(self.pairs, selection.at(part), every, ahead)) is None:
+                raise self._changed(selection.states[part.start], "or one soon after it ")
+            rankings[part] = found
+            return True
+
+        ahead = np.ascontiguousarray(ahead, np.float64)
+        for _ in self._each(selection, work, fold if self._folding and self._folding.ranking else None):
             if not limits.seconds_left():
                 raise OutOfTime
-        return best, places, second
+        best, second, places, _ = rankings.T
+        if self._folding and len(self.resting):
+            best = np.where(self.terminal[selection.states], ahead[selection.states], best)
+        return best, places.astype(np.int64), second
 
     def rows(
         self, selection: Selection, first_pair: Index, *, by_outcome: bool = False
@@ -145,7 +160,7 @@ class Table:
     def strides(self) -> list[int]:
         """How far apart actions lie that differ in one part, as they would in a product of ranges."""
         assert self.recall is not None
-        words = self.recall.action_words[:-1]
+        words = self.recall.action_words
         return sorted({1, *(words != words[0]).argmax(axis=0).tolist()} - {0}, reverse=True)
 
     def work_of(self, selection: Selection) -> Vector:
@@ -153,18 +168,27 @@ class Table:
         work: Vector = selection.counts * (self._row_lengths[selection.states] + 1.0)
         return work
 
-    def _each(self, selection: Selection, work: Callable[[slice, Outcomes], R]) -> Iterator[list[R]]:
-        """`work` on the outcomes of one part of the selection after another, on all cores, in batches."""
+    def _each(
+        self, selection: Selection, work: Callable[[slice, Outcomes], R], fold: Callable[[slice], R] | None = None
+    ) -> Iterator[list[R]]:
+        """`work` on the outcomes of one part of the selection after another, on all cores, in batches.
+
+        `fold` does the same for compiled states without their outcomes.
+        """
         if not len(selection.states):
             return
         done, is_compiled = self.work_of(selection).cumsum(), self._is_compiled[selection.states]
-        size = min(CHUNK, max(done[-1] / thread_count(), CHUNK / 8)) if self.is_compiled else INTERPRETED_CHUNK
-        cuts = {0, len(done), *done.searchsorted(np.arange(size, done[-1], size)).tolist()}
+        most = (FOLDED_CHUNK if fold else CHUNK) * thread_count()
+        size = max(done[-1] / math.ceil(done[-1] / most) / thread_count(), LEAST_CHUNK)
+        size = size if self.is_compiled else INTERPRETED_CHUNK
+        cuts = {0, len(done), *done.searchsorted(np.arange(size, done[-1] - 1, size)).tolist()}
         parts = list(pairwise(sorted(cuts | set((1 + np.flatnonzero(np.diff(is_compiled))).tolist()))))
 
         def compiled(start: int, stop: int) -> R | None:
             if not is_compiled[start]:
                 return None
+            if fold:
+                return fold(slice(start, stop))
             expected = int(done[stop - 1] - (done[start - 1] if start else 0))
             return work(slice(start, stop), self._compiled(selection.at(slice(start, stop)), expected))
 
@@ -183,13 +207,7 @@ class Table:
         words = self.pairs.words(live, self.recall.state_words(live.states), self.recall.action_words)
         if (outcomes := self.recall.outcomes(words, expected)) is None:
             raise self._changed(live.states[0], "or one soon after it ")
-        outcomes, first_pair = self.functions.in_range(outcomes), self.pairs.first_pair
-        if (
-            len(words) > len(live.states)
-            and (live.counts == first_pair[live.states + 1] - first_pair[live.states]).all()
-        ):
-            self._check(live.states, live.counts, outcomes)
-        return self._with_resting(outcomes, selection, ends)
+        return self._with_resting(self.functions.in_range(outcomes), selection, ends)
 
     def _interpreted(self, selection: Selection) -> Outcomes:
         ends = np.flatnonzero(self.terminal[selection.states])
@@ -205,7 +223,11 @@ class Table:
         if any(outcomes.reward(name).any() for name in outcomes.rewards if name not in self._columns):
             raise self._changed(states[0], "or one soon after it ")
         outcomes = outcomes.with_rewards(self._columns)
-        self._check(states, block.counts, outcomes)
+        counts = self.pairs.all_of(states).counts - self.terminal[states]
+        if (
+            differs := (block.counts != counts) | (Tallied.of(block.counts, outcomes).digests != self.digests[states])
+        ).any():
+            raise self._changed(states[differs.argmax()])
         live = selection.at(~self.terminal[selection.states])
         calls = live.within(offsets_of(block.counts)[states.searchsorted(live.states)])
         offsets = offsets_of(np.diff(outcomes.offsets)[calls]).astype(np.int64)
@@ -220,10 +242,6 @@ class Table:
         loops = states if self.decided is None else len(self._arrivals) + self.resting.searchsorted(states)
         return outcomes.with_certain(before, loops)
 
-    def _check(self, states: Index, counts: Index, outcomes: Outcomes) -> None:
-        if (differs := digests_of(counts, outcomes) != self.digests[states]).any():
-            raise self._changed(states[differs.argmax()])
-
     def _changed(self, state: int, nearby: str = "") -> ModelError:
         return ModelError(
             f"the functions now give other outcomes for state {self.states[int(state)]!r} {nearby}than when the model "
@@ -232,42 +250,22 @@ class Table:
         )
 
 
-@helper
-def _worth(start: int, stop: int, records: Vector, columns: Index, weights: Vector, ahead: Vector) -> float:
-    total, q, column, weight = 0.0, 0.0, np.uint64(columns[0]), weights[0]
-    for k in range(np.uint64(start), np.uint64(stop)):
-        q += records[k, PROBABILITY] * (weight * records[k, column] + ahead[np.uint32(records[k, SUCCESSOR])])
-        total += records[k, PROBABILITY]
-    for other in range(1, len(columns)):
-        for k in range(np.uint64(start), np.uint64(stop)):
-            q += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
-    return q if total == 1 else q / total
-
-
 @kernel
 def _best(
-    counts: Index,
-    calls: Index,
-    records: Vector,
-    columns: Index,
-    weights: Vector,
-    ahead: Vector,
-    best: Vector,
-    places: Index,
-    second: Vector,
+    counts: Index, calls: Index, records: Vector, columns: Index, weights: Vector, ahead: Vector, rankings: Vector
 ) -> None:
-    pair, column, weight = 0, np.uint64(columns[0]), weights[0]
-    is_certain = len(records) == len(calls) - 1 and len(columns) == 1  # no call is without an outcome
+    pair, column, weight = np.uint64(0), np.uint64(columns[0]), weights[0]
     for state in range(len(counts)):
-        most, next_most, chosen = -np.inf, -np.inf, 0
-        for place in range(counts[state]):
-            if is_certain:
-                q = weight * records[np.uint64(pair), column] + ahead[np.uint32(records[np.uint64(pair), SUCCESSOR])]
-            else:
-                q = _worth(calls[np.uint64(pair)], calls[np.uint64(pair + 1)], records, columns, weights, ahead)
-            pair += 1
-            if q > most:
-                most, next_most, chosen = q, most, place
-            elif q > next_most:
-                next_most = q
-        best[state], places[state], second[state] = most, chosen, next_most
+        ranking = _UNRANKED
+        for _ in range(counts[state]):
+            start, pair = np.uint64(calls[pair]), pair + np.uint64(1)
+            weighted = total = 0.0
+            for k in range(start, np.uint64(calls[pair])):
+                worth = weight * records[k, column] + ahead[np.uint32(records[k, SUCCESSOR])]
+                weighted, total = weighted + records[k, PROBABILITY] * worth, total + records[k, PROBABILITY]
+            for other in range(1, len(columns)):
+                for k in range(start, np.uint64(calls[pair])):
+                    weighted += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
+            ranking = ranked(ranking, weighted, total)
+        for field in range(len(ranking)):
+            rankings[state, field] = ranking[field]

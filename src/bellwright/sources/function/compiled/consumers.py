@@ -1,0 +1,221 @@
+"""What takes the records of a compiled function: a buffer, or a fold that keeps none."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+
+from bellwright.runtime.arrays import Index, Vector
+from bellwright.runtime.jit import compile_function
+from bellwright.sources.function import folds
+from bellwright.sources.function.compiled import frame as slots
+from bellwright.sources.function.compiled.frame import TALLY
+from bellwright.sources.function.compiled.machine import F64, I64, Value, Writer
+from bellwright.sources.function.functions import REWARDS
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Writes machine code that works on the words of a frame."""
+
+    writer: Writer
+    words: Any
+    elements: list[Any]  # the type of each
+
+    def __getitem__(self, slot: int) -> Any:
+        return self.writer.builder.load(self._pointer(slot))
+
+    def __setitem__(self, slot: int, word: Any) -> None:
+        self.writer.builder.store(word, self._pointer(slot))
+
+    def _pointer(self, slot: int) -> Any:
+        return self.writer.pointer(self.words, slot, self.elements[slot])
+
+    def add(self, slot: int, term: Any) -> None:
+        builder = self.writer.builder
+        self[slot] = (builder.fadd if term.type == F64 else builder.add)(self[slot], term)
+
+    def numbers(self, first: int, like: tuple[float, ...]) -> Value:
+        """The named tuple that starts at a slot."""
+        kind, numbers = numba.typeof(like), [self[first + i] for i in range(len(like))]
+        return Value(self.writer.context.make_tuple(self.writer.builder, kind, numbers), kind)
+
+    def update(self, first: int, like: tuple[float, ...], step: Any, *arguments: Value) -> None:
+        """Replace it by `step` of it."""
+        _, after = self.writer.attempt(_compiled(step), self.numbers(first, like), *arguments)
+        for slot, number in enumerate(self.writer.parts(after), first):
+            self[slot] = number.code
+
+
+@cache
+def _compiled(step: Any) -> Any:
+    return compile_function(step, on_disk=True, forceinline=True)
+
+
+@dataclass(frozen=True)
+class Consumer(ABC):
+    """Writes the machine code of its steps."""
+
+    kinds: tuple[Any, ...]  # of a record's words
+    state_width: int
+
+    @property
+    def tally(self) -> list[Any]:
+        """The types of the words that it has in the frame for itself."""
+        return []
+
+    def begin(self, frame: Frame) -> None:  # noqa: B027
+        """Before the first input."""
+
+    @abstractmethod
+    def inputs(self, frame: Frame, row: Any) -> tuple[Any, Any]:
+        """The addresses of the state's words and of the action's, given that of an input."""
+
+    @abstractmethod
+    def take(self, frame: Frame, record: list[Value]) -> None: ...
+
+    @abstractmethod
+    def finish(self, frame: Frame) -> None:
+        """After each input."""
+
+
+class Records(Consumer):
+    """Appends each record to the buffer. Each input is a row of a state's words and then an action's."""
+
+    def inputs(self, frame: Frame, row: Any) -> tuple[Any, Any]:
+        return row, frame.writer.moved(row, I64(1), self.state_width)
+
+    def take(self, frame: Frame, record: list[Value]) -> None:
+        writer, builder, written = frame.writer, frame.writer.builder, frame[slots.WRITTEN]
+        frame.add(slots.WRITTEN, I64(1))
+        with cgutils.if_unlikely(builder, builder.icmp_signed(">=", written, frame[slots.CAPACITY])):
+            builder.ret(cgutils.false_bit)
+        address = writer.moved(frame[slots.RECORDS], written, len(record))
+        for column, word in enumerate(record):
+            builder.store(writer.cast(word, types.float64), writer.pointer(address, column))
+
+    def finish(self, frame: Frame) -> None:
+        offset = frame.writer.pointer(frame[slots.OFFSETS], frame[slots.DONE], I64)
+        frame.writer.builder.store(frame[slots.WRITTEN], offset)
+
+
+class Runs(Records):
+    """Keeps only the first of a state's actions that count up by 1 in their last word, as those of a `range` do.
+
+    In place of its probability it has the number of actions before it. The tally starts with the number of all.
+    """
+
+    _TAKEN, _IS_OPEN, _EXPECTED = range(TALLY, TALLY + 3)
+
+    @property
+    def tally(self) -> list[Any]:
+        return [I64] * (2 + len(self.kinds) - REWARDS - self.state_width)
+
+    def take(self, frame: Frame, record: list[Value]) -> None:
+        builder, action = frame.writer.builder, record[REWARDS + self.state_width :]
+        goes_on = builder.trunc(frame[self._IS_OPEN], cgutils.bool_t)
+        if action and all(word.is_whole for word in action):
+            for slot, word in enumerate(action, self._EXPECTED):
+                goes_on = builder.and_(goes_on, builder.icmp_signed("==", word.code, frame[slot]))
+                frame[slot] = word.code
+            frame.add(slot, I64(1))
+            frame[self._IS_OPEN] = I64(1)
+        with cgutils.if_unlikely(builder, builder.not_(goes_on)):
+            super().take(frame, [Value(frame[self._TAKEN], types.int64), *record[1:]])
+        frame.add(self._TAKEN, I64(1))
+
+    def finish(self, frame: Frame) -> None:
+        frame[self._IS_OPEN] = I64(0)
+        super().finish(frame)
+
+
+class Fold(Consumer):
+    """Takes the outcomes of one state's pairs into the tally. The inputs are the words of its actions."""
+
+    @property
+    def n_rewards(self) -> int:
+        return len(self.kinds) - REWARDS
+
+    def inputs(self, frame: Frame, row: Any) -> tuple[Any, Any]:
+        return frame[slots.STATE], row
+
+
+class Best(Fold):
+    """The tally is a `Ranking`, the address of what each successor is worth, a pair's sums, and the rewards' weights."""
+
+    _AHEAD, _WEIGHTED, _TOTAL, _WEIGHTS = range(TALLY + len(folds.Ranking()), TALLY + len(folds.Ranking()) + 4)
+
+    @property
+    def tally(self) -> list[Any]:
+        return [F64] * len(folds.Ranking()) + [I64] + [F64] * (2 + self.n_rewards)
+
+    def start(self, weights: list[float], ahead: Vector) -> Index:
+        tally = np.array([*folds.Ranking(), 0, 0, 0, *weights], np.float64).view(np.int64)
+        tally[self._AHEAD - TALLY] = ahead.ctypes.data
+        return tally
+
+    def begin(self, frame: Frame) -> None:
+        frame[self._WEIGHTED] = frame[self._TOTAL] = F64(-0.0)
+
+    def take(self, frame: Frame, record: list[Value]) -> None:
+        builder, (probability, successor, *rewards) = frame.writer.builder, (word.code for word in record)
+        worth = builder.load(frame.writer.pointer(frame[self._AHEAD], successor))
+        for slot, earned in enumerate(rewards, self._WEIGHTS):
+            worth = builder.fadd(builder.fmul(frame[slot], earned), worth)
+        frame.add(self._WEIGHTED, builder.fmul(probability, worth))
+        frame.add(self._TOTAL, probability)
+
+    def finish(self, frame: Frame) -> None:
+        sums = [Value(frame[slot], types.float64) for slot in (self._WEIGHTED, self._TOTAL)]
+        frame.update(TALLY, folds.Ranking(), folds.ranked, *sums)
+        self.begin(frame)
+
+
+class Tallies(Fold):
+    """The tally is the state's hash and its number of outcomes, then a `Tally` and a `Row` for each reward."""
+
+    _DIGEST, _PLACE, _FIRST = range(TALLY, TALLY + 3)
+    _EACH = (*folds.Tally(), *folds.Row())
+
+    @property
+    def tally(self) -> list[Any]:
+        return [I64, I64] + [F64] * len(self._EACH) * max(self.n_rewards, 1)
+
+    def start(self) -> Index:
+        return np.array([0, 0, *self._EACH * max(self.n_rewards, 1)], np.float64).view(np.int64)
+
+    def read(self, tallies: Index) -> tuple[Index, Vector]:
+        """The hashes, and the fields of a `Tally` by state and reward."""
+        each = tallies[:, 2:].view(np.float64).reshape(len(tallies), -1, len(self._EACH))
+        return tallies[:, 0].view(np.uint64), each[:, :, : len(folds.Tally())]
+
+    def _places(self) -> list[tuple[int, int]]:
+        """Where each reward has its `Tally` and its `Row`."""
+        firsts = range(self._FIRST, TALLY + len(self.tally), len(self._EACH))
+        return [(first, first + len(folds.Tally())) for first in firsts]
+
+    def begin(self, frame: Frame) -> None:
+        for _, row in self._places():
+            for slot, number in enumerate(folds.Row(), row):
+                frame[slot] = F64(number)
+
+    def take(self, frame: Frame, record: list[Value]) -> None:
+        place, rewards = Value(frame[self._PLACE], types.uint64), record[REWARDS:] or [Value(F64(0), types.float64)]
+        for reward, (earned, (_, row)) in enumerate(zip(rewards, self._places(), strict=True)):
+            outcome = *record[:REWARDS], earned
+            frame.update(row, folds.Row(), folds.with_outcome, *outcome)
+            _, added = frame.writer.attempt(_compiled(folds.hashed), place, Value(I64(reward), types.uint64), *outcome)
+            frame.add(self._DIGEST, added.code)
+        frame.add(self._PLACE, I64(1))
+
+    def finish(self, frame: Frame) -> None:
+        for tally, row in self._places():
+            frame.update(tally, folds.Tally(), folds.with_row, frame.numbers(row, folds.Row()))
+        self.begin(frame)
