@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, pairwise
 from numbers import Real
 from typing import Any, overload
 
@@ -19,6 +19,7 @@ from bellwright.runtime.arrays import Index
 
 SEARCHED_LABELS = 20_000  # looking among more for a near miss would delay the error
 SCANS = 5  # so many lookups of a text go through the list, which takes a tenth of the time of making the index
+FIRST_LABELS = 64  # many a loop ends early
 LABELS_AT_ONCE = 10_000  # computing more at a time is no faster, and takes memory
 
 
@@ -44,8 +45,8 @@ class ComputedNames(Sequence[Any]):
         return self.at(np.array([chosen]))[0]
 
     def __iter__(self) -> Iterator[Any]:
-        starts = range(0, len(self), LABELS_AT_ONCE)
-        return chain.from_iterable(self[start : start + LABELS_AT_ONCE] for start in starts)
+        cuts = [0, FIRST_LABELS, *range(LABELS_AT_ONCE, len(self), LABELS_AT_ONCE), None]
+        return chain.from_iterable(self[start:stop] for start, stop in pairwise(cuts))
 
     def __contains__(self, name: object) -> bool:
         return self.find(name) >= 0

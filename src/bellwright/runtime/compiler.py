@@ -40,7 +40,7 @@ def machine_code(function: Callable[..., Any], options: dict[str, Any], *, on_di
 
 
 def compiled_for(function: Any, kinds: tuple[Any, ...]) -> Any:
-    """Numba's result of compiling a function from `machine_code` for these types, which other code can be linked with."""
+    """Numba's result of compiling a function from `machine_code` for these types, for other code to link."""
     dispatcher = getattr(function, "dispatcher", function)
     dispatcher.compile(kinds)
     return dispatcher.overloads[kinds]

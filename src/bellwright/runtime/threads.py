@@ -211,14 +211,16 @@ class _Pool:
         self.forget_threads()
 
     def forget_threads(self) -> None:
-        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+        self._jobs: SimpleQueue[Iterator[_Job]] = SimpleQueue()
         self._threads = 0
 
     def offer(self, jobs: list[_Job]) -> None:
-        if self._threads < len(jobs) and self._threads < thread_count() - 1:
-            self._grow_to(min(len(jobs), thread_count() - 1))
-        for job in jobs if self._threads else ():
-            self._jobs.put(job)
+        """As many threads as are allowed now share the jobs, however many were started before."""
+        helpers, shared = min(len(jobs), thread_count() - 1), iter(jobs)
+        if self._threads < helpers:
+            self._grow_to(helpers)
+        for _ in range(min(helpers, self._threads)):
+            self._jobs.put(shared)
 
     def _grow_to(self, count: int) -> None:
         with HeldSignals(), suppress(RuntimeError):  # the system allows no more threads, or Python is exiting
@@ -228,8 +230,9 @@ class _Pool:
 
     def _serve(self) -> None:
         while True:
-            with suppress(BaseException):  # the job keeps it for the caller
-                self._jobs.get().run()
+            for job in self._jobs.get():
+                with suppress(BaseException):  # the job keeps it for the caller
+                    job.run()
 
 
 _pool = _Pool()

@@ -39,15 +39,6 @@ class Tally(NamedTuple):
     smallest: float = np.inf  # the least size of a mean that is not 0
 
 
-class Ranking(NamedTuple):
-    """A state's pairs so far, by their worth."""
-
-    best: float = -np.inf
-    second: float = -np.inf
-    place: float = 0.0  # of the first that is best
-    count: float = 0.0  # type: ignore[assignment]
-
-
 @helper
 def with_outcome(row: Row, probability: float, successor: int, earned: float) -> Row:
     total, gain, loss, length, entries, previous = row
@@ -85,17 +76,7 @@ def hashed(place: np.uint64, reward: np.uint64, probability: float, successor: i
 
     A sum of products has no chain of multiplications to wait for.
     """
-    word = np.float64(earned).view(np.uint64)
+    word = np.float64(earned + 0.0).view(np.uint64)  # -0 is 0
     if reward == 0:
         word += (np.float64(probability).view(np.uint64) ^ np.uint64(successor)) * np.uint64(0x9E3779B97F4A7C15)
     return (word ^ (word >> np.uint64(31))) * (np.uint64(1) + place * _SALT_STEP + reward * _REWARD_SALT)
-
-
-@helper
-def ranked(ranking: Ranking, weighted: float, total: float) -> Ranking:
-    """With one more pair, whose outcomes' worth adds up to `weighted` and their probabilities to `total`."""
-    best, second, place, count = ranking
-    worth = weighted if total == 1 else weighted / total
-    if worth > best:
-        return Ranking(worth, best, count, count + 1)
-    return Ranking(best, worth if worth > second else second, place, count + 1)

@@ -20,6 +20,7 @@ from bellwright.model.assemble import rescaling_notes
 from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.runtime.arrays import Mask, Vector, frozen
 from bellwright.runtime.interrupts import HeldSignals
+from bellwright.runtime.memory import without_collecting
 from bellwright.sources.function.accrual import accruing
 from bellwright.sources.function.functions import UNNAMED, Block, Functions, Obstacle, Search
 from bellwright.sources.function.search import InterpretedSearch, not_deterministic
@@ -104,8 +105,7 @@ class Recipe:
             return InterpretedSearch(self.functions, self.first, self.max_states)
         from bellwright.sources.function.compiled.search import CompiledSearch
 
-        # The program holds what the functions referred to, which may have changed since.
-        return CompiledSearch(program, self.first, self.max_states, is_checked=program is not self.program)
+        return CompiledSearch(program, self.first, self.max_states, self.program)
 
     def _keeper(self, search: Search, stores: bool) -> Store | Survey:
         if stores:
@@ -123,12 +123,16 @@ class Recipe:
         with Progress() as progress:
             while search.explored < len(search.states):
                 started, found = time.thread_time(), len(search.states)
-                blocks = search.advance()
+                is_trying = self.program is not None and not search.explored
+                blocks = search.advance(1) if is_trying else search.advance()
                 seconds += time.thread_time() - started
                 expected = seconds * len(search.states) / search.explored
                 likely = max(expected, GROWTH * seconds) if len(search.states) > found else expected
                 pays = likely > max(COMPILING_SECONDS - before, TRANSLATING_SECONDS)
-                if may_compile and (self.compile or (pays and search.explored < len(search.states))):
+                wanted = self.compile or (pays and search.explored < len(search.states))
+                if self.program and is_trying:  # one state may show that other parameters need the same machine code
+                    wanted = self.program.suits(search.interpreter, search.rewards)
+                if may_compile and wanted:
                     may_compile = False
                     try:
                         return self._compiled(search, stores)
@@ -148,7 +152,7 @@ class Recipe:
 
     def _compiled(self, search: InterpretedSearch, stores: bool) -> tuple[Store | Survey, Program]:
         """Start again in compiled code, which is made for the kinds of state and action that the search has met."""
-        with HeldSignals():  # it loads Numba
+        with HeldSignals(), without_collecting():  # it loads Numba
             from bellwright.sources.function.compiled.program import Program, Sample, Unforeseen
 
         sample = Sample.of(search.interpreter, search.rewards)
@@ -170,11 +174,10 @@ class Recipe:
         search = self._search(program)
         store = self._keeper(search, stores)
         with Progress() as progress:
-            while blocks := search.advance():
-                store.add(self._in_range(blocks))
+            while store.explored < len(search.states):
+                if not store.skim():
+                    store.add(self._in_range(search.advance()))
                 progress.show(store)
-                while store.skim():
-                    progress.show(store)
         return store
 
     def _in_range(self, blocks: list[Block]) -> list[Block]:

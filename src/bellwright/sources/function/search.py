@@ -26,16 +26,18 @@ class InterpretedSearch:
         self.interpreter = interpreter_of(functions, None if functions.grid else Numbering(start, max_states))
         self.states, self.actions = self.interpreter.states, self.interpreter.actions
         self.decided = self.interpreter.decided
-        self.explored = self._rows = 0
+        self.explored = self._rows = self._blocks = 0
         self.rewards: dict[str, None] = {}  # the names so far
         self._waiting = iter(self.states.names)
 
     def recall(self) -> None:
         return None
 
-    def advance(self) -> list[Block]:
+    def advance(self, outcomes: int = 0) -> list[Block]:
+        """Visit states until they have given so many outcomes, or the usual number."""
         interpreter, states, decided = self.interpreter, self.states, self.interpreter.decided.names
-        first, first_row, size = self.explored, self._rows, BLOCK if self.explored else FIRST_BLOCK
+        first, first_row, size = self.explored, self._rows, outcomes or (BLOCK if self._blocks else FIRST_BLOCK)
+        self._blocks += not outcomes
         is_full = False
         while not is_full and self.explored < len(states):
             interpreter.visit(next(self._waiting))

@@ -18,7 +18,7 @@ from bellwright.sources.function import folds
 from bellwright.sources.function.compiled import frame as slots
 from bellwright.sources.function.compiled.frame import TALLY
 from bellwright.sources.function.compiled.machine import F64, I64, Value, Writer
-from bellwright.sources.function.functions import REWARDS
+from bellwright.sources.function.functions import REWARDS, SUCCESSOR
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,16 @@ class Frame:
     def add(self, slot: int, term: Any) -> None:
         builder = self.writer.builder
         self[slot] = (builder.fadd if term.type == F64 else builder.add)(self[slot], term)
+
+    def require(self, condition: Any) -> None:
+        """In `take`, leave the input to the interpreter unless this holds."""
+        with cgutils.if_unlikely(self.writer.builder, self.writer.builder.not_(condition)):
+            self.writer.builder.ret(cgutils.false_bit)
+
+    def count(self, slot: int, more: Any) -> None:
+        """In `take`, count records that are not written. Only the interpreter can stop an endless function."""
+        self.add(slot, more)
+        self.require(self.writer.builder.icmp_signed("<=", self[slot], I64(slots.MOST_WORDS)))
 
     def numbers(self, first: int, like: tuple[float, ...]) -> Value:
         """The named tuple that starts at a slot."""
@@ -65,6 +75,7 @@ class Consumer(ABC):
 
     kinds: tuple[Any, ...]  # of a record's words
     state_width: int
+    n_rewards: int = 0
 
     @property
     def tally(self) -> list[Any]:
@@ -94,20 +105,37 @@ class Records(Consumer):
 
     def take(self, frame: Frame, record: list[Value]) -> None:
         writer, builder, written = frame.writer, frame.writer.builder, frame[slots.WRITTEN]
+        words, fits = (
+            [writer.cast(word, types.float64) for word in record],
+            builder.icmp_signed("<", written, frame[slots.CAPACITY]),
+        )
+        for column in range(REWARDS, REWARDS + self.n_rewards):
+            words[column] = builder.fadd(words[column], F64(0))  # a whole 0 that became a float may have got a sign
+            fits = builder.and_(fits, builder.fcmp_ordered("ord", words[column], words[column]))
         frame.add(slots.WRITTEN, I64(1))
-        with cgutils.if_unlikely(builder, builder.icmp_signed(">=", written, frame[slots.CAPACITY])):
-            builder.ret(cgutils.false_bit)
+        frame.require(fits)
         address = writer.moved(frame[slots.RECORDS], written, len(record))
-        for column, word in enumerate(record):
-            builder.store(writer.cast(word, types.float64), writer.pointer(address, column))
+        for column, word in enumerate(words):
+            builder.store(word, writer.pointer(address, column))
 
     def finish(self, frame: Frame) -> None:
         offset = frame.writer.pointer(frame[slots.OFFSETS], frame[slots.DONE], I64)
         frame.writer.builder.store(frame[slots.WRITTEN], offset)
 
 
+class Actions(Records):
+    """Appends a record for each action, as that of a certain outcome whose successor has no number yet."""
+
+    def take(self, frame: Frame, record: list[Value]) -> None:
+        builder, (chance, count, *words) = frame.writer.builder, record
+        with cgutils.for_range(builder, count.code) as loop:
+            if words and words[-1].is_whole:
+                words[-1] = Value(builder.add(words[-1].code, loop.index), types.int64)
+            super().take(frame, [chance, Value(I64(-1), types.int64), *words])
+
+
 class Runs(Records):
-    """Keeps only the first of a state's actions that count up by 1 in their last word, as those of a `range` do.
+    """Keeps only the first of a state's actions that count up by 1 in their last word.
 
     In place of its probability it has the number of actions before it. The tally starts with the number of all.
     """
@@ -119,17 +147,17 @@ class Runs(Records):
         return [I64] * (2 + len(self.kinds) - REWARDS - self.state_width)
 
     def take(self, frame: Frame, record: list[Value]) -> None:
-        builder, action = frame.writer.builder, record[REWARDS + self.state_width :]
+        builder, count, action = frame.writer.builder, record[SUCCESSOR].code, record[REWARDS + self.state_width :]
         goes_on = builder.trunc(frame[self._IS_OPEN], cgutils.bool_t)
         if action and all(word.is_whole for word in action):
             for slot, word in enumerate(action, self._EXPECTED):
                 goes_on = builder.and_(goes_on, builder.icmp_signed("==", word.code, frame[slot]))
                 frame[slot] = word.code
-            frame.add(slot, I64(1))
+            frame.add(slot, count)
             frame[self._IS_OPEN] = I64(1)
         with cgutils.if_unlikely(builder, builder.not_(goes_on)):
             super().take(frame, [Value(frame[self._TAKEN], types.int64), *record[1:]])
-        frame.add(self._TAKEN, I64(1))
+        frame.count(self._TAKEN, count)
 
     def finish(self, frame: Frame) -> None:
         frame[self._IS_OPEN] = I64(0)
@@ -139,27 +167,27 @@ class Runs(Records):
 class Fold(Consumer):
     """Takes the outcomes of one state's pairs into the tally. The inputs are the words of its actions."""
 
-    @property
-    def n_rewards(self) -> int:
-        return len(self.kinds) - REWARDS
-
     def inputs(self, frame: Frame, row: Any) -> tuple[Any, Any]:
         return frame[slots.STATE], row
 
 
 class Best(Fold):
-    """The tally is a `Ranking`, the address of what each successor is worth, a pair's sums, and the rewards' weights."""
+    """Finds the pair that is worth most: the mean over its outcomes of a sum of rewards and of what lies ahead."""
 
-    _AHEAD, _WEIGHTED, _TOTAL, _WEIGHTS = range(TALLY + len(folds.Ranking()), TALLY + len(folds.Ranking()) + 4)
+    _BEST, _SECOND, _PLACE, _TRIED, _AHEAD, _WEIGHTED, _TOTAL, _WEIGHTS = range(TALLY, TALLY + 8)
 
     @property
     def tally(self) -> list[Any]:
-        return [F64] * len(folds.Ranking()) + [I64] + [F64] * (2 + self.n_rewards)
+        return [F64, F64, I64, I64, I64] + [F64] * (2 + self.n_rewards)
 
     def start(self, weights: list[float], ahead: Vector) -> Index:
-        tally = np.array([*folds.Ranking(), 0, 0, 0, *weights], np.float64).view(np.int64)
+        tally = np.array([-np.inf, -np.inf, 0, 0, 0, 0, 0, *weights]).view(np.int64)
         tally[self._AHEAD - TALLY] = ahead.ctypes.data
         return tally
+
+    def read(self, tallies: Index) -> tuple[Vector, Index, Vector]:
+        """For each state the most that a pair is worth, the place of the first that is, and the second most."""
+        return tallies[:, 0].view(np.float64), tallies[:, 2], tallies[:, 1].view(np.float64)
 
     def begin(self, frame: Frame) -> None:
         frame[self._WEIGHTED] = frame[self._TOTAL] = F64(-0.0)
@@ -173,8 +201,15 @@ class Best(Fold):
         frame.add(self._TOTAL, probability)
 
     def finish(self, frame: Frame) -> None:
-        sums = [Value(frame[slot], types.float64) for slot in (self._WEIGHTED, self._TOTAL)]
-        frame.update(TALLY, folds.Ranking(), folds.ranked, *sums)
+        builder = frame.writer.builder
+        worth = builder.fdiv(frame[self._WEIGHTED], frame[self._TOTAL])
+        # Branches, unlike selections, let the processor go on to the next pairs before this one's worth is known.
+        with cgutils.if_unlikely(builder, builder.fcmp_ordered(">", worth, frame[self._SECOND])):
+            frame[self._SECOND] = worth
+            with cgutils.if_likely(builder, builder.fcmp_ordered(">", worth, frame[self._BEST])):
+                frame[self._SECOND], frame[self._BEST] = frame[self._BEST], worth
+                frame[self._PLACE] = frame[self._TRIED]
+        frame.add(self._TRIED, I64(1))
         self.begin(frame)
 
 
@@ -213,7 +248,7 @@ class Tallies(Fold):
             frame.update(row, folds.Row(), folds.with_outcome, *outcome)
             _, added = frame.writer.attempt(_compiled(folds.hashed), place, Value(I64(reward), types.uint64), *outcome)
             frame.add(self._DIGEST, added.code)
-        frame.add(self._PLACE, I64(1))
+        frame.count(self._PLACE, I64(1))
 
     def finish(self, frame: Frame) -> None:
         for tally, row in self._places():

@@ -48,10 +48,8 @@ def _write_loop(writer: Writer, address: Any, function: Any, memory_words: int, 
     frame = Frame(writer, cgutils.alloca_once(builder, I64, len(elements)), elements)
     for slot, element in enumerate(elements):
         frame[slot] = builder.load(writer.pointer(address, slot, element))
-    # What may be read at any time can be read before the loop.
-    memory = builder.load(writer.pointer(address, slots.MEMORY, F64.as_pointer()))
-    for fact, number in ("dereferenceable", WORD * memory_words), ("align", WORD):
-        memory.set_metadata(fact, builder.module.add_metadata([I64(number)]))
+    memory = cgutils.alloca_once(builder, F64, memory_words)
+    cgutils.raw_memcpy(builder, memory, writer.pointer(frame[slots.MEMORY], 0), I64(memory_words), WORD)
     take = builder.bitcast(_taker(writer, consumer, elements), cgutils.voidptr_t)
     consumer.begin(frame)
 

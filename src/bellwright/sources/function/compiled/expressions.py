@@ -88,6 +88,7 @@ class Sink(NamedTuple):
     each: str  # with a {0} for the item
     last: str
     is_shared: bool = False  # it keeps nothing in variables, so that helpers can use it too
+    whole_range: str = ""  # with a {0} and a {1} for the limits, if it can take a range at once
 
 
 class Line(NamedTuple):

@@ -37,6 +37,7 @@ class Form:
     parts: tuple[Form, ...] = ()  # those of a tuple, a list's item, or a dict's key and value
     fields: tuple[str, ...] = ()  # of a named tuple or a dataclass
     array: tuple[str, int] = ("", 0)  # the dtype and the dimensions
+    is_level: bool = False  # of a part of a grid, and so from 0 to `LARGEST_INDEX`
     maker: Any = field(default=tuple, compare=False)  # the class of a tuple
 
     @cached_property
@@ -48,6 +49,7 @@ class Form:
 
 
 INT, FLOAT, BOOL, SYMBOL = Form(int), Form(float), Form(bool), Form(object)
+LEVEL = Form(int, is_level=True)
 
 
 def form_of(values: Sequence[Any], *, are_labels: bool = False) -> Form:

@@ -51,7 +51,7 @@ class Compiled(NamedTuple):
 
     def into(self, kind: type) -> Compiled:
         """The same function with another kind of consumer, which is compiled now unless it has been."""
-        self.entry(consumer := kind(self.consumer.kinds, self.consumer.state_width))
+        self.entry(consumer := kind(**vars(self.consumer)))
         return self._replace(consumer=consumer)
 
     def workspace(self, inputs: int = 0, records: int = 0) -> Workspace:

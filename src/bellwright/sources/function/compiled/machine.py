@@ -20,9 +20,10 @@ from numba.core import cgutils
 from numba.core.imputils import RefType, iternext_impl
 from numba.extending import intrinsic, lower_builtin, make_attribute_wrapper, models, register_model
 
+from bellwright.runtime.arrays import LARGEST_INDEX
 from bellwright.runtime.compiler import compiled_for
 from bellwright.sources.function.compiled import frame as slots
-from bellwright.sources.function.compiled.forms import FLOAT, INT, LARGEST_WHOLE, WORD, Form
+from bellwright.sources.function.compiled.forms import FLOAT, INT, LARGEST_WHOLE, LEVEL, WORD, Form
 from bellwright.sources.function.functions import CANCELLATION, UNNAMED
 
 I64, F64 = ir.IntType(64), ir.DoubleType()
@@ -181,7 +182,8 @@ class Writer:
     def constant(self, address: Any, position: Any, element: Any = F64) -> Any:
         """A word that does not change during a call, so that reading it can be moved out of loops."""
         word = self.builder.load(self.pointer(address, position, element))
-        word.set_metadata("invariant.load", self.builder.module.add_metadata([]))
+        if address.type == I64:  # or it is on the stack, where LLVM sees that for itself
+            word.set_metadata("invariant.load", self.builder.module.add_metadata([]))
         return word
 
     def moved(self, address: Any, rows: Any, width: Any) -> Any:
@@ -209,6 +211,8 @@ class Writer:
             return array._getvalue()
         if isinstance(kind, Table):
             return cgutils.make_anonymous_struct(builder, [*whole, I64(0)][:3])
+        if form == LEVEL:  # LLVM drops many a check once it knows the range
+            return builder.and_(whole[0], I64(LARGEST_INDEX))
         return builder.icmp_signed("!=", whole[0], I64(0)) if form.kind is bool else whole[0]
 
     def scalars(self, value: Value, form: Form, *, any_size: bool = False) -> list[Any]:
@@ -340,19 +344,29 @@ class Emitter(NamedTuple):
 
     emit: Any
     kinds: tuple[Any, ...]  # of a record's words
+    n_rewards: int = 0
+    emit_range: Any = None  # `emit_range(call, start, stop)`, which gives one record for all of these
 
 
 @cache
 def action_emitter(state_width: int, form: Form) -> Emitter:
-    """`emit(call, action)`"""
+    """`emit(call, action)`. In place of a successor, a record has how many actions it stands for."""
     kinds = record_kinds(*[FLOAT] * state_width, form)
 
-    def write(writer: Writer, call: Value, action: Value) -> None:
-        state = writer.given(call, _STATE)
-        words = [writer.constant(state, i) for i in range(state_width)]
-        writer.take(call, kinds, [F64(1), I64(-1), *words, *writer.scalars(action, form)])
+    def write(writer: Writer, call: Value, action: Value, count: Any = None) -> None:
+        words = [writer.constant(writer.given(call, _STATE), i) for i in range(state_width)]
+        writer.take(call, kinds, [F64(1), I64(1) if count is None else count, *words, *writer.scalars(action, form)])
 
-    return Emitter(intrinsic(lambda _, call, action: typed(types.none, [call, action], write)), kinds)
+    def write_range(writer: Writer, call: Value, *limits: Value) -> None:
+        if not all(one.is_whole for one in limits):
+            return writer.give_up()
+        (start,), (stop,) = (writer.scalars(one, INT) for one in limits)
+        with writer.builder.if_then(writer.builder.icmp_signed("<", start, stop)):
+            return write(writer, call, limits[0], writer.builder.sub(stop, start))
+
+    emit = intrinsic(lambda _, call, action: typed(types.none, [call, action], write))
+    emit_range = intrinsic(lambda _, call, start, stop: typed(types.none, [call, start, stop], write_range))
+    return Emitter(emit, kinds, emit_range=emit_range if form == INT else None)
 
 
 @cache
@@ -382,7 +396,7 @@ def outcome_emitter(form: Form, rewards: tuple[str, ...], is_on_grid: bool, unmo
                 writer.take(call, kinds, _zeros(kinds))
         return None
 
-    return Emitter(intrinsic(lambda _, call, outcome: typed(types.none, [call, outcome], write)), kinds)
+    return Emitter(intrinsic(lambda _, call, outcome: typed(types.none, [call, outcome], write)), kinds, len(rewards))
 
 
 def _zeros(kinds: tuple[Any, ...]) -> list[Any]:
@@ -397,7 +411,8 @@ def _earned(writer: Writer, reward: list[Value], names: tuple[str, ...]) -> list
         given = {}
     if not given.keys() <= set(names):
         writer.give_up()
-    return [writer.words(given[name], FLOAT)[0] if name in given else F64(0) for name in names]
+    numbers = [given.get(name, Value(F64(0), types.float64)) for name in names]
+    return [one.code if one.type == types.float64 else writer.words(one, FLOAT)[0] for one in numbers]
 
 
 def _position(writer: Writer, memory: Any, levels: list[Any]) -> Any:

@@ -249,8 +249,9 @@ def _place(writer: Writer, index: Value, length: Any) -> Value:
     builder, given = writer.builder, writer.cast(index, types.int64)
     position = cgutils.alloca_once_value(builder, given)
     with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", given, length)):
+        writer.require(builder.icmp_signed("<", given, I64(0)))
         builder.store(from_end := builder.add(given, length), position)
-        writer.require(builder.icmp_unsigned("<", from_end, length))
+        writer.require(builder.icmp_signed(">=", from_end, I64(0)))
     return Value(builder.load(position), types.int64)
 
 

@@ -7,6 +7,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -20,10 +21,10 @@ from bellwright.runtime.jit import compile_function
 from bellwright.runtime.memory import without_collecting
 from bellwright.runtime.threads import in_batches
 from bellwright.sources.function.compiled import machine
-from bellwright.sources.function.compiled.consumers import Consumer, Records
+from bellwright.sources.function.compiled.consumers import Actions, Consumer, Records
 from bellwright.sources.function.compiled.entry import entry_point
 from bellwright.sources.function.compiled.expressions import Input, Known, Line, Sink, Term, Translation
-from bellwright.sources.function.compiled.forms import FLOAT, INT, Codec, Form, decode, form_of
+from bellwright.sources.function.compiled.forms import FLOAT, INT, LEVEL, Codec, Form, decode, form_of
 from bellwright.sources.function.compiled.frame import Compiled
 from bellwright.sources.function.compiled.source import place_of
 from bellwright.sources.function.compiled.statements import Function
@@ -92,7 +93,7 @@ class Program:
         if self._sample.forms() != self._forms:
             self._sample = sample
         if grid := functions.grid:
-            self.state = Form(tuple, (INT,) * len(grid.shape))
+            self.state = Form(tuple, (LEVEL,) * len(grid.shape))
         self.actions = self.after = None
         inputs = [self.state]
         if functions.actions is not None:
@@ -103,6 +104,17 @@ class Program:
             inputs = [self.decided]
         self.step = self._giving(functions.step, inputs, self.state, is_certain=False)
 
+    @property
+    def code(self) -> list[Any]:
+        return [stage.code for stage in (self.actions, self.after, self.step) if stage]
+
+    def suits(self, interpreter: Interpreter, rewards: Iterable[str]) -> bool:
+        """Whether the labels and rewards that an interpreter has met have just the forms that this is made for."""
+        met = Sample.of(interpreter, rewards)
+        with suppress(Obstacle):
+            return met.rewards == self.rewards and met.forms() == self._forms
+        return False
+
     def _offering(self, actions: Any) -> Compiled:
         emitter = machine.action_emitter(self.state.width, self.action)
         return self._compile(actions, [self.state], emitter)._replace(first_word=REWARDS + self.state.width)
@@ -112,11 +124,16 @@ class Program:
         unmoved = self.functions.exogenous_parts if self.functions.after is None else ()
         emitter = machine.outcome_emitter(successor, self.rewards, is_on_grid, unmoved)
         statement = "decided, reward = {0}; {emit}(call, (1.0, decided, reward))" if is_certain else None
-        compiled = self._compile(function, inputs, emitter, statement)
+        compiled = self._compile(function, inputs, emitter, statement, Records)
         return compiled._replace(first_word=REWARDS + len(self.rewards), rewards=self.rewards)
 
     def _compile(
-        self, function: Any, inputs: list[Form], emitter: machine.Emitter, statement: str | None = None
+        self,
+        function: Any,
+        inputs: list[Form],
+        emitter: machine.Emitter,
+        statement: str | None = None,
+        kind: type[Consumer] = Actions,
     ) -> Compiled:
         """Emit each item that the function gives for an input, or use its result in a statement."""
         grid = self.functions.grid
@@ -124,6 +141,8 @@ class Program:
         translation = Translation(self.codec, settings, self.state)
         emit = translation.name(emitter.emit)
         sink = Sink("pass", f"{emit}(call, {{0}})", "return", is_shared=True)
+        if emitter.emit_range:
+            sink = sink._replace(whole_range=f"{translation.name(emitter.emit_range)}(call, {{0}}, {{1}})")
         outer = Function(translation, None, sink)
         arguments: list[Term] = [
             Input(outer.apply(machine.argument(form, not i), "call")) for i, form in enumerate(inputs)
@@ -144,8 +163,8 @@ class Program:
                 raise Obstacle(_explained(code, translation.lines))
             return code
 
-        records = Records(emitter.kinds, inputs[0].width)
-        return Compiled(cache(entry), records, np.array(translation.memory, np.float64), REWARDS, ()).into(Records)
+        consumer = kind(emitter.kinds, inputs[0].width, emitter.n_rewards)
+        return Compiled(cache(entry), consumer, np.array(translation.memory, np.float64), REWARDS, ()).into(kind)
 
     def encode(self, labels: Sequence[Any], form: Form) -> Vector:
         return self.codec.encode(labels, form) + 0.0  # -0.0 and 0.0 are one label

@@ -29,10 +29,10 @@ R = TypeVar("R")
 
 BLOCK = 2**17  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
 SKIMMED = 2**23  # outcomes for one thread at a time, where none is kept: more would keep Ctrl-C waiting
-SKIM_GROWTH = 32  # times the states so far, since later ones may have far more outcomes
+FIRST_SKIM, SKIM_GROWTH = 256, 32  # states, and then times those so far, since later ones may have far more outcomes
 NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
 CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
-CHECKING_SECONDS = 0.005  # and this much besides
+CHECKING_SECONDS = 0.005  # and this much besides for new machine code
 MOST_HANDOVERS = 50  # after so many blocks, the interpreter does the whole search if it does half of them anyway
 
 
@@ -93,7 +93,13 @@ class WordNumbering:
 class CompiledSearch:
     """Explores one block of states for each thread at a time."""
 
-    def __init__(self, program: Program, start: Sequence[Any], max_states: int, *, is_checked: bool = True) -> None:
+    _credit = 0.0  # seconds for checks, which a run of short searches shares
+
+    def __init__(self, program: Program, start: Sequence[Any], max_states: int, before: Program | None = None) -> None:
+        """The program of a search `before` is not checked again, since what its functions refer to may have changed.
+
+        One with the same machine code is checked less.
+        """
         keep_freed_memory()
         self.program, grid = program, program.functions.grid
         self._found = WordNumbering(program, program.state, max_states)
@@ -104,10 +110,12 @@ class CompiledSearch:
             self._found.add(np.hstack([heads, program.encode(start, program.state)]), REWARDS, len(start))
         self._explored = self._scouted = self._stepped = 0  # the last counts states after a decision
         self._pairs = self._outcomes = self._row_outcomes = BLOCK / 16  # of a state or a row, lately
-        self._pieces = 0.0  # of a state's actions, lately
+        self._pieces = BLOCK / FIRST_SKIM  # of a state's actions, lately
         self._blocks = self._handovers = 0
-        self._is_checked = is_checked
-        self._random, self._started, self._checking = np.random.default_rng(0), time.monotonic(), 0.0
+        self._is_checked, self._is_new = program is not before, before is None or before.code != program.code
+        self._random, self._checked = np.random.default_rng(0), time.monotonic()
+        if self._is_new:
+            CompiledSearch._credit = CHECKING_SECONDS
 
     def advance(self) -> list[Block]:
         first, wanted = self._explored, thread_count() * max(int(BLOCK / self._outcomes), 1)
@@ -121,7 +129,6 @@ class CompiledSearch:
         blocks = self._on_threads(self._pairs_of, first, self._explored, self._outcomes, self._block)
         count = self._explored - first
         self._pairs = sum(len(block.actions) for block in blocks) / count
-        self._pieces = self._pieces or self._pairs + 1
         outcomes = sum(len(block.outcomes.records) for block in blocks) / count
         self._outcomes = max(outcomes, self._outcomes / 8, 1)  # the next states may have many more
         if self.program.after is None:
@@ -140,7 +147,7 @@ class CompiledSearch:
         """
         assert self.program.actions is not None
         first, listing = self._explored, self.program.actions.into(Runs)
-        each = min(SKIMMED / self._outcomes, BLOCK / self._pieces, SKIM_GROWTH * first)
+        each = min(SKIMMED / self._outcomes, BLOCK / self._pieces, max(SKIM_GROWTH * first, FIRST_SKIM))
         stop = min(first + thread_count() * max(int(each), 1), len(self.states))
 
         def listed(start: int, stop: int) -> Workspace | None:
@@ -259,11 +266,12 @@ class CompiledSearch:
     ) -> None:
         """Hold one of these against the interpreter, as often as the time allows."""
         now = time.monotonic()
-        has_time = self._checking < CHECKING_SECONDS + CHECKING_SHARE * (now - self._started)
-        if self._is_checked and (has_time or not first):
-            for chosen in set(self._random.integers(first, stop, 1 if first else 4).tolist()):
+        CompiledSearch._credit = min(CompiledSearch._credit + CHECKING_SHARE * (now - self._checked), CHECKING_SECONDS)
+        if self._is_checked and (CompiledSearch._credit > 0 or not first):
+            for chosen in set(self._random.integers(first, stop, 4 if self._is_new and not first else 1).tolist()):
                 check(words(chosen, chosen + 1))
-            self._checking += time.monotonic() - now
+        self._checked = time.monotonic()
+        CompiledSearch._credit -= self._checked - now
 
     def _scout(self, wanted: int) -> None:
         """Find states until there are so many, keeping nothing else. A long, thin model has few waiting at a time."""
@@ -414,10 +422,10 @@ def _add_runs(keys: Keys, offsets: Index, heads: Vector, sizes: Index) -> tuple[
     chain = np.empty(len(keys.words), np.int32)  # labels with the same entry count up by 1
     record, chained, found = np.empty((1, REWARDS + heads.shape[1])), 0, 0
     for state in range(len(pieces)):
-        for run in range(offsets[state], offsets[state + 1]):
-            left = sizes[run]
+        for head in range(offsets[state], offsets[state + 1]):
+            left = sizes[head]
             for k in range(heads.shape[1]):
-                record[0, REWARDS + k] = heads[run, k]
+                record[0, REWARDS + k] = heads[head, k]
             while left:
                 if keys.size[0] == len(keys.words):
                     return False, pieces, lengths, firsts

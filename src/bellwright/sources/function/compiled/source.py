@@ -9,7 +9,6 @@ import dis
 import linecache
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -130,17 +129,19 @@ def outer_value(function: FunctionType, name: str) -> Any:
         raise Obstacle(f"{name} is not defined") from None
 
 
-def own_nodes(node: ast.AST) -> Iterator[ast.AST]:
+@lru_cache(1024)  # other parameters have the same functions translated again
+def own_nodes(node: ast.AST) -> tuple[ast.AST, ...]:
     """The nodes of a function, with only the heads of the scopes within it."""
-    for child in ast.iter_child_nodes(node):
-        yield child
-        if not isinstance(child, SCOPES):
-            yield from own_nodes(child)
+    nodes, waiting = [], list(ast.iter_child_nodes(node))
+    while waiting:
+        nodes.append(child := waiting.pop())
+        waiting += () if isinstance(child, SCOPES) else ast.iter_child_nodes(child)
+    return tuple(nodes)
 
 
 def assignments(definition: ast.FunctionDef) -> Counter[str]:
     """In how many places each local name is given a value."""
-    nodes = list(own_nodes(definition))
+    nodes = own_nodes(definition)
     names = [node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
     names += [node.name for node in nodes if isinstance(node, ast.FunctionDef)]
     return Counter(names + [node.arg for node in nodes if isinstance(node, ast.arg)])

@@ -269,14 +269,21 @@ class Function(Calls):
             case ast.BinOp(one, ast.Add(), other) if {type(one), type(other)} & {ast.List, ast.ListComp}:
                 self._produce(one)
                 self._produce(other)
-            case ast.Call(ast.Name() as name, [inner], []) if self._is_list_or_tuple(name):
+            case ast.Call(ast.Name() as name, [inner], []) if self._is_one_of(name, list, tuple):
                 self._produce(inner)
+            case ast.Call(ast.Name() as name, [_] | [_, _] as limits, []) if self._is_whole_range(name, limits):
+                terms = [Known.literal(0), *map(self.term, limits)]
+                self.write(sink.whole_range.format(*map(self.text, terms[-2:])))
             case _:
                 self.produce(self.term(items, sink=sink if sink.is_shared else None))
 
-    def _is_list_or_tuple(self, name: ast.Name) -> bool:
+    def _is_one_of(self, name: ast.Name, *functions: Any) -> bool:
         term = self.term(name)
-        return isinstance(term, Known) and (term.value is list or term.value is tuple)
+        return isinstance(term, Known) and any(term.value is one for one in functions)
+
+    def _is_whole_range(self, name: ast.Name, limits: list[ast.expr]) -> bool:
+        is_plain = not any(isinstance(one, ast.Starred) for one in limits)
+        return bool(self.sink and self.sink.whole_range) and is_plain and self._is_one_of(name, range)
 
     def produce(self, items: Term) -> None:
         """The same, for a term that may have been translated to do so itself."""

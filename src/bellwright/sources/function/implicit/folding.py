@@ -14,7 +14,6 @@ from bellwright.sources.function.compiled.consumers import Best, Tallies
 from bellwright.sources.function.compiled.forms import WORD
 from bellwright.sources.function.compiled.frame import STATE, TALLY, Compiled, run
 from bellwright.sources.function.compiled.search import CompiledSearch
-from bellwright.sources.function.folds import Ranking
 from bellwright.sources.function.implicit.pairs import Pairs, Selection, stretch_of
 
 
@@ -44,11 +43,13 @@ class Folding:
         parts = in_parallel(work, balanced_blocks(offsets_of(np.diff(pairs.first_pair) * self.search.row_length)))
         return None if any(part is None for part in parts) else step.consumer.read(np.concatenate(parts))  # type: ignore[arg-type]
 
-    def best(self, pairs: Pairs, selection: Selection, weights: list[float], ahead: Vector) -> Vector | None:
-        """The fields of a `Ranking` for each listed state, by the mean of these rewards and of what is ahead."""
+    def best(
+        self, pairs: Pairs, selection: Selection, weights: list[float], ahead: Vector
+    ) -> tuple[Vector, Index, Vector] | None:
+        """As `Table.best`, with a weight for each of the functions' rewards."""
         words, start = self.search.state_words(selection.states), self.ranking.consumer.start(weights, ahead)
         tallies = _folded(self.ranking, start, pairs, selection, words, self.search.action_words)
-        return None if tallies is None else tallies[:, : len(Ranking())].view(np.float64)
+        return None if tallies is None else self.ranking.consumer.read(tallies)
 
 
 def _folded(

@@ -98,7 +98,7 @@ class Runs(NamedTuple):
     def of(cls, offers: Offers) -> Runs | None:
         """None if a state has an action twice."""
         *columns, are_distinct = _joined(*offers)
-        return cls(*columns) if are_distinct else None  # type: ignore[arg-type]
+        return cls(*columns) if are_distinct else None
 
     def pairs(self) -> Pairs:
         first_run, run_pair = (offsets_of(one).astype(np.int64) for one in (self.runs, self.lengths))

@@ -47,18 +47,18 @@ class Survey:
         self.facts = self.row_facts = Facts()
         self.rewards: tuple[str, ...] = ()  # the names, in the order of the columns that were hashed
         self.row_rewards = Rewards()
-        self._runs = Runs(*(Growing(np.int32) for _ in Runs._fields))  # type: ignore[arg-type]
+        self._runs = [Growing(np.int32) for _ in Runs._fields]
         self._digests, self._row_lengths, self._is_compiled = Growing(np.uint64), Growing(np.float32), Growing(np.bool_)
         self._rows = Growing(np.int32), Growing(np.int32), Growing(np.float64)
-        self.folding, self._unfolded = None, 1  # the states before the latter go through records
+        self.folding, self._unfolded = None, 0  # the states before the latter go through records
         if functions.can_fold and (compiled := search.recall()):
             from bellwright.sources.function.implicit.folding import Folding
 
-            self.folding = Folding(compiled)
+            self.folding, self.rewards = Folding(compiled), compiled.program.rewards
 
     def skim(self) -> bool:
         """Take the next states without their outcomes, unless anything about them needs a closer look."""
-        if self.folding is None or not self._unfolded <= self.explored < len(self.search.states):
+        if self.folding is None or self.explored < self._unfolded:
             return False
         search = self.folding.search
         self._unfolded, offers = search.offers()
@@ -88,7 +88,7 @@ class Survey:
         self.explored, self.n_pairs = self.explored + len(counts), self.n_pairs + int(counts.sum())
         parts = *seen.runs, seen.tallied.digests, seen.tallied.outcomes / counts, np.full(len(counts), seen.is_compiled)
         for column, part in zip((*self._runs, self._digests, self._row_lengths, self._is_compiled), parts, strict=True):
-            column.extend([part])  # type: ignore[union-attr]
+            column.extend([part])
 
     def model(self, unnamed: str, costs: Collection[str] | None) -> Model:
         """The outline of the model, which has nothing by pair. With `costs=None`, all rewards are costs."""
@@ -102,7 +102,7 @@ class Survey:
 
     def results(self) -> tuple[Pairs, Index, Index, Vector, Index]:
         """The pairs, and for each state whether it is terminal, its hash, its rows' length and how it was called."""
-        pairs = Runs(*(one.array() for one in self._runs)).pairs()  # type: ignore[attr-defined]
+        pairs = Runs(*(one.array() for one in self._runs)).pairs()
         terminal = pairs.run_action[pairs.first_run[:-1]] == NO_ACTION
         return pairs, terminal, self._digests.array(), self._row_lengths.array(), self._is_compiled.array()
 

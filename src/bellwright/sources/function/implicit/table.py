@@ -13,12 +13,11 @@ from bellwright.model import Dynamics, ModelError, Reward, Rows
 from bellwright.model.assemble import rescaled
 from bellwright.model.validate import survey_rows
 from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, spans
-from bellwright.runtime.jit import kernel
+from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, OutOfTime
 from bellwright.runtime.memory import Growing
 from bellwright.runtime.threads import in_parallel, thread_count
 from bellwright.sources.function import merging
-from bellwright.sources.function.folds import Ranking, ranked
 from bellwright.sources.function.functions import PROBABILITY, REWARDS, SUCCESSOR, UNNAMED, Outcomes
 from bellwright.sources.function.implicit.facts import Extent, Tallied
 from bellwright.sources.function.implicit.pairs import Selection
@@ -31,12 +30,11 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 CHUNK = 2**17  # outcomes for one thread at a time: more would leave the cache, and fewer wait for Python more often
-FOLDED_CHUNK = 2**20  # a fold needs no cache for them, and takes a millisecond or two
+FOLDED_CHUNK = 2**22  # a fold needs no cache for them, and takes a few milliseconds
 LEAST_CHUNK = 2**14  # fewer are not worth a thread
 INTERPRETED_CHUNK = 2**14  # Python takes a hundredth of a second over these
 CHUNKS_AT_ONCE = 12  # for each thread: more would even out their work better, and delay a time limit
 PAIR_BYTES, ENTRY_BYTES, REWARD_BYTES = 12, 12, 8
-_UNRANKED = Ranking()
 
 
 class Table:
@@ -99,10 +97,12 @@ class Table:
         by_column = {self.rewards[name]: weight for name, weight in weights.items()}
         terms = [(REWARDS + i, by_column[name]) for i, name in enumerate(self._columns) if name in by_column]
         columns, factors = map(np.array, zip(*terms or [(PROBABILITY, 0.0)], strict=True))
-        rankings = np.empty((len(selection.states), len(_UNRANKED)))
+        size = len(selection.states)
+        best, places, second = np.empty(size), np.empty(size, np.int64), np.empty(size)
 
         def work(part: slice, outcomes: Outcomes) -> bool:
-            _best(selection.counts[part], outcomes.offsets, outcomes.records, columns, factors, ahead, rankings[part])
+            rows = selection.counts[part], outcomes.offsets, outcomes.records
+            _best(*rows, columns, factors, ahead, best[part], places[part], second[part])
             return True
 
         def fold(part: slice) -> bool:
@@ -110,17 +110,16 @@ class Table:
             every = [by_column.get(name, 0.0) for name in self._columns]
             if (found := self._folding.best(self.pairs, selection.at(part), every, ahead)) is None:
                 raise self._changed(selection.states[part.start], "or one soon after it ")
-            rankings[part] = found
+            best[part], places[part], second[part] = found
             return True
 
         ahead = np.ascontiguousarray(ahead, np.float64)
         for _ in self._each(selection, work, fold if self._folding and self._folding.ranking else None):
             if not limits.seconds_left():
                 raise OutOfTime
-        best, second, places, _ = rankings.T
         if self._folding and len(self.resting):
             best = np.where(self.terminal[selection.states], ahead[selection.states], best)
-        return best, places.astype(np.int64), second
+        return best, places, second
 
     def rows(
         self, selection: Selection, first_pair: Index, *, by_outcome: bool = False
@@ -250,22 +249,42 @@ class Table:
         )
 
 
+@helper
+def _worth(start: int, stop: int, records: Vector, columns: Index, weights: Vector, ahead: Vector) -> float:
+    total, q, column, weight = 0.0, 0.0, np.uint64(columns[0]), weights[0]
+    for k in range(np.uint64(start), np.uint64(stop)):
+        q += records[k, PROBABILITY] * (weight * records[k, column] + ahead[np.uint32(records[k, SUCCESSOR])])
+        total += records[k, PROBABILITY]
+    for other in range(1, len(columns)):
+        for k in range(np.uint64(start), np.uint64(stop)):
+            q += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
+    return q if total == 1 else q / total
+
+
 @kernel
 def _best(
-    counts: Index, calls: Index, records: Vector, columns: Index, weights: Vector, ahead: Vector, rankings: Vector
+    counts: Index,
+    calls: Index,
+    records: Vector,
+    columns: Index,
+    weights: Vector,
+    ahead: Vector,
+    best: Vector,
+    places: Index,
+    second: Vector,
 ) -> None:
-    pair, column, weight = np.uint64(0), np.uint64(columns[0]), weights[0]
+    pair, column, weight = 0, np.uint64(columns[0]), weights[0]
+    is_certain = len(records) == len(calls) - 1 and len(columns) == 1  # no call is without an outcome
     for state in range(len(counts)):
-        ranking = _UNRANKED
-        for _ in range(counts[state]):
-            start, pair = np.uint64(calls[pair]), pair + np.uint64(1)
-            weighted = total = 0.0
-            for k in range(start, np.uint64(calls[pair])):
-                worth = weight * records[k, column] + ahead[np.uint32(records[k, SUCCESSOR])]
-                weighted, total = weighted + records[k, PROBABILITY] * worth, total + records[k, PROBABILITY]
-            for other in range(1, len(columns)):
-                for k in range(start, np.uint64(calls[pair])):
-                    weighted += records[k, PROBABILITY] * (weights[other] * records[k, columns[other]])
-            ranking = ranked(ranking, weighted, total)
-        for field in range(len(ranking)):
-            rankings[state, field] = ranking[field]
+        most, next_most, chosen = -np.inf, -np.inf, 0
+        for place in range(counts[state]):
+            if is_certain:
+                q = weight * records[np.uint64(pair), column] + ahead[np.uint32(records[np.uint64(pair), SUCCESSOR])]
+            else:
+                q = _worth(calls[np.uint64(pair)], calls[np.uint64(pair + 1)], records, columns, weights, ahead)
+            pair += 1
+            if q > most:
+                most, next_most, chosen = q, most, place
+            elif q > next_most:
+                next_most = q
+        best[state], places[state], second[state] = most, chosen, next_most
