@@ -38,17 +38,21 @@ def de_moor_by_mdpax() -> float:
     return -float(before[0] + (change.min() + change.max()) / 2 / 0.01)
 
 
-def hendrix() -> float:
-    """Two products that last two days. Half of those who find no B take an A."""
+def hendrix(most: int = 10) -> float:
+    """Two products that last two days. Half of those who find no B take an A.
+
+    An order is at most twice the mean demand, as in the paper.
+    """
     from scipy.stats import binom, poisson
 
     import bellwright as bw
 
-    counts, sales = np.arange(60), np.zeros((21, 21, 21, 21))  # by the stock of each, and the units sold of each
-    demand = poisson.pmf(counts, 5)
-    for b, wanted in np.ndindex(21, len(counts)):
+    stocks, counts = 2 * most + 1, np.arange(6 * most)
+    sales = np.zeros((stocks,) * 4)  # by the stock of each, and the units sold of each
+    demand = poisson.pmf(counts, most / 2)
+    for b, wanted in np.ndindex(stocks, len(counts)):
         for_a = demand[wanted] * np.convolve(demand, binom.pmf(counts, max(wanted - b, 0), 0.5))
-        for a in range(21):
+        for a in range(stocks):
             sales[a, b, : a + 1, min(wanted, b)] += np.append(for_a[:a], for_a[a:].sum())
 
     def step(state, orders):
@@ -58,15 +62,26 @@ def hendrix() -> float:
                 left = orders[0], new_a - max(a - old_a, 0), orders[1], new_b - max(b - old_b, 0)
                 yield sales[new_a + old_a, new_b + old_b, a, b], left, a + b - 0.5 * (orders[0] + orders[1])
 
-    model = bw.from_function(bw.Grid(new_a=11, old_a=11, new_b=11, old_b=11), list(np.ndindex(11, 11)), step)
+    grid = bw.Grid(**dict.fromkeys(["new_a", "old_a", "new_b", "old_b"], most + 1))
+    model = bw.from_function(grid, list(np.ndindex(most + 1, most + 1)), step)
     return bw.solve(model, bw.Average()).start_value
 
 
-def hendrix_by_mdpax() -> float:
+def hendrix_by_mdpax(most: int = 10) -> float:
     from mdpax.problems import HendrixTwoProductPerishable
     from mdpax.solvers import RelativeValueIteration
 
-    return float(RelativeValueIteration(HendrixTwoProductPerishable(), verbose=0).solve().info.gain)
+    demands = {"demand_poisson_mean_a": most / 2, "demand_poisson_mean_b": most / 2}
+    problem = HendrixTwoProductPerishable(**demands, max_order_quantity_a=most, max_order_quantity_b=most)
+    return float(RelativeValueIteration(problem, verbose=0).solve().info.gain)
+
+
+def larger_hendrix() -> float:
+    return hendrix(14)
+
+
+def larger_hendrix_by_mdpax() -> float:
+    return hendrix_by_mdpax(14)
 
 
 def lost_sales() -> float:
@@ -136,6 +151,7 @@ def savings_by_jax() -> float:
 RACES = {
     "de_moor": (de_moor, de_moor_by_mdpax),
     "hendrix": (hendrix, hendrix_by_mdpax),
+    "larger_hendrix": (larger_hendrix, larger_hendrix_by_mdpax),
     "lost_sales": (lost_sales, lost_sales_by_dynaplex),
     "savings": (savings, savings_by_jax),
 }

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from bellwright.runtime.threads import CONTROL_GROUP, WORK_PER_THREAD, in_parallel
 
+YOUNG_OBJECTS = 10_000  # the garbage collector goes through fewer in a millisecond
 MAPPED_BYTES = 2**21  # a smaller array is quicker to copy than to map
 
 
@@ -46,6 +47,9 @@ def without_collecting() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > YOUNG_OBJECTS and not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()  # which leaves them in the oldest generation, without a pass through each younger one
             gc.enable()
 
 

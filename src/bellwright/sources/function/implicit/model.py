@@ -157,7 +157,7 @@ class CalledFactors(Factors):
     def digest(self) -> str:
         table = self.table
         later = [*(table.decided or ()), *(np.atleast_1d(table.row_reward({name: 1})) for name in table.rewards)]
-        return "".join(f"{zlib.crc32(array.data):08x}" for array in [table.digests, *later])
+        return "".join(f"{zlib.crc32(array.data):08x}" for array in [table.digests, self.first_pair, *later])
 
     def entries(self) -> int:
         return self.table.facts.entries + self.table.row_facts.entries + len(self.resting)
