@@ -15,7 +15,7 @@ from workloads import garnet
 import bellwright as bw
 from bellwright.runtime import threads
 from bellwright.runtime.jit import kernel
-from bellwright.runtime.threads import balanced_blocks, in_batches, in_parallel
+from bellwright.runtime.threads import at_most_threads, balanced_blocks, in_batches, in_parallel
 
 PATIENCE = 600  # seconds, after which a wait counts as a hang
 
@@ -73,6 +73,17 @@ def test_batches_come_in_order_and_are_made_no_sooner_than_needed(alone):
     batches = in_batches(lambda *batch: made.append(batch) or batch, 9, 2)
     assert (next(batches), len(made)) == ((0, 2), 3)
     assert list(batches) == [(2, 4), (4, 6), (6, 8), (8, 9)]
+
+
+def test_threads_that_were_started_earlier_stay_idle_once_fewer_are_allowed(alone):
+    def work(start, stop):
+        time.sleep(0.002)  # lets any other thread take a block
+        return threading.get_ident()
+
+    blocks = [(i, i + 1) for i in range(12)]
+    in_parallel(work, blocks)
+    with at_most_threads(1):
+        assert set(in_parallel(work, blocks)) == {threading.get_ident()}
 
 
 def test_an_error_in_a_worker_reaches_the_caller(alone):
