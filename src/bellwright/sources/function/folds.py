@@ -15,23 +15,27 @@ _SALT_STEP = np.uint64(0x3C6EF372FE94F82A)  # even, as is the next, so that ever
 _REWARD_SALT = np.uint64(0xBB67AE8584CAA73A)
 
 
-class Row(NamedTuple):
-    """A pair's outcomes so far, for one reward. Sums start from -0, since the compiler knows that adding it is idle."""
+class Counts(NamedTuple):
+    """Of a state's outcomes so far."""
+
+    outcomes: int = 0
+    entries: int = 0  # at most, once those of a pair that have one successor are merged
+    longest: int = 1  # row
+    start: int = 0  # of the present row
+    previous: int = -1  # successor in it
+
+
+class Sums(NamedTuple):
+    """Of a pair's outcomes so far, for one reward. The compiler knows that starting from -0 adds nothing."""
 
     total: float = -0.0  # of the probabilities
     gain: float = -0.0
     loss: float = -0.0
-    length: float = 0.0
-    entries: float = 0.0
-    previous: float = -1.0  # successor
 
 
-class Tally(NamedTuple):
-    """A state's pairs so far, for one reward."""
+class Extremes(NamedTuple):
+    """Of a state's pairs so far, for one reward."""
 
-    outcomes: float = 0.0
-    entries: float = 0.0  # at most, once outcomes with one successor are merged
-    longest: float = 1.0
     least_sum: float = 1.0
     most_sum: float = 1.0
     gain: float = 0.0  # the greatest mean of the reward's positive part
@@ -40,28 +44,32 @@ class Tally(NamedTuple):
 
 
 @helper
-def with_outcome(row: Row, probability: float, successor: int, earned: float) -> Row:
-    total, gain, loss, length, entries, previous = row
-    term = probability * earned
-    gained = term if term > 0 else 0.0
-    is_new = length == 0 or successor != previous
-    return Row(
-        total + probability, gain + gained, loss + (gained - term), length + 1, entries + is_new, float(successor)
-    )
+def with_outcome(counts: Counts, successor: int) -> Counts:
+    outcomes, entries, longest, start, previous = counts
+    return Counts(outcomes + 1, entries + int(successor != previous), longest, start, successor)
 
 
 @helper
-def with_row(tally: Tally, row: Row) -> Tally:
-    outcomes, entries, longest, least_sum, most_sum, gain, loss, smallest = tally
-    total, gained, lost = row.total, row.gain, row.loss
+def with_row(counts: Counts) -> Counts:
+    outcomes, entries, longest, start, _ = counts
+    return Counts(outcomes, entries, max(longest, outcomes - start), outcomes, -1)
+
+
+@helper
+def with_term(sums: Sums, probability: float, earned: float) -> Sums:
+    term = probability * earned
+    gained = term if term > 0 else 0.0
+    return Sums(sums.total + probability, sums.gain + gained, sums.loss + (gained - term))
+
+
+@helper
+def with_sums(extremes: Extremes, sums: Sums) -> Extremes:
+    (least_sum, most_sum, gain, loss, smallest), (total, gained, lost) = extremes, sums
     if total != 1:
         least_sum, most_sum = min(least_sum, total), max(most_sum, total)
         gained, lost = (gained / total, lost / total) if total else (0.0, 0.0)
     lost, size = lost if lost < np.inf else np.inf, abs(gained - lost)
-    return Tally(
-        outcomes + row.length,
-        entries + row.entries,
-        row.length if row.length > longest else longest,
+    return Extremes(
         least_sum,
         most_sum,
         gained if gained > gain else gain,
@@ -71,7 +79,7 @@ def with_row(tally: Tally, row: Row) -> Tally:
 
 
 @helper
-def hashed(place: np.uint64, reward: np.uint64, probability: float, successor: int, earned: float) -> np.uint64:
+def hashed(place: int, reward: int, probability: float, successor: int, earned: float) -> np.uint64:
     """What the outcome at this place adds to its state's hash for one reward. A later reward of 0 adds nothing.
 
     A sum of products has no chain of multiplications to wait for.
@@ -79,4 +87,5 @@ def hashed(place: np.uint64, reward: np.uint64, probability: float, successor: i
     word = np.float64(earned + 0.0).view(np.uint64)  # -0 is 0
     if reward == 0:
         word += (np.float64(probability).view(np.uint64) ^ np.uint64(successor)) * np.uint64(0x9E3779B97F4A7C15)
-    return (word ^ (word >> np.uint64(31))) * (np.uint64(1) + place * _SALT_STEP + reward * _REWARD_SALT)
+    salt = np.uint64(1) + np.uint64(place) * _SALT_STEP + np.uint64(reward) * _REWARD_SALT
+    return (word ^ (word >> np.uint64(31))) * salt

@@ -35,6 +35,7 @@ MISJUDGED_SIZE = 4  # the first states may take so many times the room of the ot
 STORED_SHARE = 0.6  # of the memory: a solve needs the rest
 # With at least so many actions in a state, a policy is so small a part of the rows that more bytes are not worth it.
 WORTH_STORING = (8, 2**29), (64, 2**25)
+TELLING_STATES, LEAST_PAIR_BYTES = 256, 20  # so many states show how large a model is at least, before any is stored
 
 
 class Declined(Exception):
@@ -99,6 +100,8 @@ class Store:
             self._check_room()
             return
         if self._held is not None:
+            if self.explored >= TELLING_STATES:
+                self._check_worth(self.n_pairs * LEAST_PAIR_BYTES)
             self._held += rows
             if self._outcomes <= SMALL_MODEL:
                 return
@@ -130,6 +133,13 @@ class Store:
         self._rescaled += sum(one.rescaled for one in merged)
         self.has_dropped_outcomes |= not self._has_decisions and any(one.rewards_vary for one in merged)
 
+    def _check_worth(self, size: int) -> None:
+        """Decline a model that is quicker without rows, going by the bytes that those so far take."""
+        if self._may_decline and self._is_compiled and not self._has_decisions:
+            actions, needed = self.n_pairs / self.explored, size * len(self.search.states) / self.explored
+            if any(actions >= least and needed > most for least, most in WORTH_STORING):
+                raise Declined
+
     def _check_room(self) -> None:
         """Refuse a model that will not fit while there is still room to say so."""
         found = len(self.search.states)
@@ -139,10 +149,7 @@ class Store:
         columns += [self._probabilities, *self._decision_rewards.values(), *self._row_rewards.values()]
         size = sum(column.nbytes for column in columns)
         needed = size * found / self.explored
-        if self._may_decline and self._is_compiled and not self._has_decisions:
-            actions = self.n_pairs / self.explored
-            if any(actions >= least and needed > most for least, most in WORTH_STORING):
-                raise Declined
+        self._check_worth(size)
         if size < self._checked_bytes + CHECKED_BYTES:
             return
         self._checked_bytes, free = size, available_bytes()

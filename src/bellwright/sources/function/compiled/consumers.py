@@ -18,6 +18,7 @@ from bellwright.sources.function import folds
 from bellwright.sources.function.compiled import frame as slots
 from bellwright.sources.function.compiled.frame import TALLY
 from bellwright.sources.function.compiled.machine import F64, I64, Value, Writer
+from bellwright.sources.function.folds import Counts, Extremes, Sums
 from bellwright.sources.function.functions import REWARDS, SUCCESSOR
 
 
@@ -47,10 +48,13 @@ class Frame:
         with cgutils.if_unlikely(self.writer.builder, self.writer.builder.not_(condition)):
             self.writer.builder.ret(cgutils.false_bit)
 
-    def count(self, slot: int, more: Any) -> None:
-        """In `take`, count records that are not written. Only the interpreter can stop an endless function."""
-        self.add(slot, more)
-        self.require(self.writer.builder.icmp_signed("<=", self[slot], I64(slots.MOST_WORDS)))
+    def require_few(self, count: Any) -> None:
+        """The same for records that are not written, since only the interpreter can stop an endless function."""
+        self.require(self.writer.builder.icmp_signed("<=", count, I64(slots.MOST_WORDS)))
+
+    def result(self, step: Any, *arguments: Value) -> Value:
+        """That of a helper which raises nothing."""
+        return self.writer.attempt(_compiled(step), *arguments)[1]
 
     def numbers(self, first: int, like: tuple[float, ...]) -> Value:
         """The named tuple that starts at a slot."""
@@ -59,7 +63,7 @@ class Frame:
 
     def update(self, first: int, like: tuple[float, ...], step: Any, *arguments: Value) -> None:
         """Replace it by `step` of it."""
-        _, after = self.writer.attempt(_compiled(step), self.numbers(first, like), *arguments)
+        after = self.result(step, self.numbers(first, like), *arguments)
         for slot, number in enumerate(self.writer.parts(after), first):
             self[slot] = number.code
 
@@ -157,7 +161,8 @@ class Runs(Records):
             frame[self._IS_OPEN] = I64(1)
         with cgutils.if_unlikely(builder, builder.not_(goes_on)):
             super().take(frame, [Value(frame[self._TAKEN], types.int64), *record[1:]])
-        frame.count(self._TAKEN, count)
+        frame.add(self._TAKEN, count)
+        frame.require_few(frame[self._TAKEN])
 
     def finish(self, frame: Frame) -> None:
         frame[self._IS_OPEN] = I64(0)
@@ -214,43 +219,48 @@ class Best(Fold):
 
 
 class Tallies(Fold):
-    """The tally is the state's hash and its number of outcomes, then a `Tally` and a `Row` for each reward."""
+    """The tally is the state's hash and its `Counts`, then the `Extremes` and the `Sums` of each reward."""
 
-    _DIGEST, _PLACE, _FIRST = range(TALLY, TALLY + 3)
-    _EACH = (*folds.Tally(), *folds.Row())
+    _DIGEST, _COUNTS, _FIRST = TALLY, TALLY + 1, TALLY + 1 + len(Counts())
+    _EACH = (*Extremes(), *Sums())
 
     @property
     def tally(self) -> list[Any]:
-        return [I64, I64] + [F64] * len(self._EACH) * max(self.n_rewards, 1)
+        return [I64] * (self._FIRST - TALLY) + [F64] * len(self._EACH) * max(self.n_rewards, 1)
 
     def start(self) -> Index:
-        return np.array([0, 0, *self._EACH * max(self.n_rewards, 1)], np.float64).view(np.int64)
+        return np.concatenate([[0, *Counts()], np.array(self._EACH * max(self.n_rewards, 1)).view(np.int64)])
 
-    def read(self, tallies: Index) -> tuple[Index, Vector]:
-        """The hashes, and the fields of a `Tally` by state and reward."""
-        each = tallies[:, 2:].view(np.float64).reshape(len(tallies), -1, len(self._EACH))
-        return tallies[:, 0].view(np.uint64), each[:, :, : len(folds.Tally())]
+    def read(self, tallies: Index) -> tuple[Index, Index, Vector]:
+        """By state: the hash, the `Counts`, and the `Extremes` of each reward."""
+        digests, counts, rest = np.split(tallies, [self._COUNTS - TALLY, self._FIRST - TALLY], axis=1)
+        each = rest.view(np.float64).reshape(len(tallies), -1, len(self._EACH))
+        return digests[:, 0].view(np.uint64), counts, each[:, :, : len(Extremes())]
 
     def _places(self) -> list[tuple[int, int]]:
-        """Where each reward has its `Tally` and its `Row`."""
+        """Where each reward has its `Extremes` and its `Sums`."""
         firsts = range(self._FIRST, TALLY + len(self.tally), len(self._EACH))
-        return [(first, first + len(folds.Tally())) for first in firsts]
+        return [(first, first + len(Extremes())) for first in firsts]
 
     def begin(self, frame: Frame) -> None:
-        for _, row in self._places():
-            for slot, number in enumerate(folds.Row(), row):
+        for _, sums in self._places():
+            for slot, number in enumerate(Sums(), sums):
                 frame[slot] = F64(number)
 
     def take(self, frame: Frame, record: list[Value]) -> None:
-        place, rewards = Value(frame[self._PLACE], types.uint64), record[REWARDS:] or [Value(F64(0), types.float64)]
-        for reward, (earned, (_, row)) in enumerate(zip(rewards, self._places(), strict=True)):
-            outcome = *record[:REWARDS], earned
-            frame.update(row, folds.Row(), folds.with_outcome, *outcome)
-            _, added = frame.writer.attempt(_compiled(folds.hashed), place, Value(I64(reward), types.uint64), *outcome)
-            frame.add(self._DIGEST, added.code)
-        frame.count(self._PLACE, I64(1))
+        (probability, successor, *rewards), place = record, Value(frame[self._COUNTS], types.int64)
+        frame.require_few(place.code)
+        frame.update(self._COUNTS, Counts(), folds.with_outcome, successor)
+        for reward, (_, sums) in enumerate(self._places()):
+            earned, number = (
+                rewards[reward] if rewards else Value(F64(0), types.float64),
+                Value(I64(reward), types.int64),
+            )
+            frame.update(sums, Sums(), folds.with_term, probability, earned)
+            frame.add(self._DIGEST, frame.result(folds.hashed, place, number, probability, successor, earned).code)
 
     def finish(self, frame: Frame) -> None:
-        for tally, row in self._places():
-            frame.update(tally, folds.Tally(), folds.with_row, frame.numbers(row, folds.Row()))
+        frame.update(self._COUNTS, Counts(), folds.with_row)
+        for extremes, sums in self._places():
+            frame.update(extremes, Extremes(), folds.with_sums, frame.numbers(sums, Sums()))
         self.begin(frame)

@@ -379,7 +379,7 @@ def outcome_emitter(form: Form, rewards: tuple[str, ...], is_on_grid: bool, unmo
         if not isinstance(outcome.type, types.BaseTuple) or len(outcome.type) not in (2, 3):
             return writer.give_up()
         chance, successor, *reward = writer.parts(outcome)
-        (probability,) = writer.words(chance, FLOAT)
+        probability = _number(writer, chance)
         with builder.if_else(builder.fcmp_ordered(">", probability, F64(0)), likely=True) as (possible, impossible):
             with possible:
                 writer.require(
@@ -411,8 +411,12 @@ def _earned(writer: Writer, reward: list[Value], names: tuple[str, ...]) -> list
         given = {}
     if not given.keys() <= set(names):
         writer.give_up()
-    numbers = [given.get(name, Value(F64(0), types.float64)) for name in names]
-    return [one.code if one.type == types.float64 else writer.words(one, FLOAT)[0] for one in numbers]
+    return [_number(writer, given[name]) if name in given else F64(0) for name in names]
+
+
+def _number(writer: Writer, value: Value) -> Any:
+    """A double, which may be NaN or -0."""
+    return value.code if value.type == types.float64 else writer.words(value, FLOAT)[0]
 
 
 def _position(writer: Writer, memory: Any, levels: list[Any]) -> Any:

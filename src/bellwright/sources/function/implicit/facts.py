@@ -10,10 +10,19 @@ from bellwright.model.assemble import NOTED_MISS
 from bellwright.runtime.arrays import Index, Vector
 from bellwright.runtime.jit import kernel
 from bellwright.sources.function import merging
-from bellwright.sources.function.folds import Row, Tally, hashed, with_outcome, with_row
+from bellwright.sources.function.folds import (
+    Counts,
+    Extremes,
+    Sums,
+    hashed,
+    with_outcome,
+    with_row,
+    with_sums,
+    with_term,
+)
 from bellwright.sources.function.functions import PROBABILITY, REWARDS, SUCCESSOR, Outcomes
 
-_NO_PAIRS, _NO_OUTCOMES = Tally(), Row()
+_NONE, _NO_PAIRS, _NO_TERMS = Counts(), Extremes(), Sums()
 
 
 class Extent(NamedTuple):
@@ -53,50 +62,56 @@ class Tallied(NamedTuple):
     """What is worked out from the outcomes of some states."""
 
     digests: Index  # a hash for each, which further rewards that are all 0 do not change
-    tallies: Vector  # [state, reward, field of a `Tally`], with one reward of 0 if there is none
+    counts: Index  # [state, field of `Counts`]
+    extremes: Vector  # [state, reward, field of `Extremes`], with one reward of 0 if there is none
 
     @classmethod
-    def of(cls, counts: Index, outcomes: Outcomes) -> Tallied:
+    def of(cls, pairs: Index, outcomes: Outcomes) -> Tallied:
         """For states with so many pairs each."""
-        rewards = len(outcomes.rewards)
-        digests, tallies = np.zeros(len(counts), np.uint64), np.empty((len(counts), max(rewards, 1), len(_NO_PAIRS)))
-        _tally(counts, outcomes.offsets, outcomes.records, rewards, digests, tallies)
-        return cls(digests, tallies)
+        size, rewards = len(pairs), len(outcomes.rewards)
+        counts, extremes = np.empty((size, len(_NONE)), np.int64), np.empty((size, max(rewards, 1), len(_NO_PAIRS)))
+        tallied = cls(np.zeros(size, np.uint64), counts, extremes)
+        _tally(pairs, outcomes.offsets, outcomes.records, rewards, *tallied)
+        return tallied
 
     @property
-    def outcomes(self) -> Vector:
-        return self.tallies[:, 0, 0]
+    def outcomes(self) -> Index:
+        return self.counts[:, 0]
 
     def facts(self, rewards: tuple[str, ...], outcomes: Outcomes | None = None, *, normalize: bool) -> Facts | None:
         """None if a row is at fault, or if it would take the outcomes to tell."""
-        each = Tally(*self.tallies.T)
+        counts, each = Counts(*self.counts.T), Extremes(*self.extremes.T)
         least, most, rescaled = float(np.min(each.least_sum)), float(np.max(each.most_sum)), 0
         extents = np.max(each.gain, axis=1), np.max(each.loss, axis=1), np.min(each.smallest, axis=1)
-        if not (extents[0] / 2 + extents[1] / 2 < np.inf).all():
+        if not np.isfinite(extents[:2]).all():
             return None
         if max(1 - least, most - 1) > NOTED_MISS:
             if outcomes is None or not (merged := merging.by_successor(outcomes, normalize=normalize)).is_sound:
                 return None
             rescaled = merged.rescaled
         by_name = {name: Extent(*extent) for name, extent in zip(rewards, np.transpose(extents).tolist(), strict=False)}
-        count, entries = (int(self.tallies[:, 0, field].sum()) for field in (0, 1))
-        return Facts(count, entries, int(np.max(each.longest)), least, rescaled, by_name)
+        sizes = int(np.sum(counts.outcomes)), int(np.sum(counts.entries)), int(np.max(counts.longest))
+        return Facts(*sizes, least, rescaled, by_name)
 
 
 @kernel
-def _tally(counts: Index, calls: Index, records: Vector, rewards: int, digests: Index, tallies: Vector) -> None:
-    for reward in range(np.uint64(tallies.shape[1])):
-        pair, column = np.uint64(0), np.uint64(REWARDS) + reward
-        for state in range(len(counts)):
-            tally, digest, first = _NO_PAIRS, np.uint64(0), np.uint64(calls[pair])
-            for _ in range(counts[state]):
-                row, start, pair = _NO_OUTCOMES, calls[pair], pair + np.uint64(1)
+def _tally(
+    pairs: Index, calls: Index, records: Vector, rewards: int, digests: Index, all_counts: Index, all_extremes: Vector
+) -> None:
+    for reward in range(all_extremes.shape[1]):
+        pair, column = np.uint64(0), np.uint64(REWARDS + reward)
+        for state in range(len(pairs)):
+            counts, extremes, digest = _NONE, _NO_PAIRS, np.uint64(0)
+            for _ in range(pairs[state]):
+                sums, start, pair = _NO_TERMS, calls[pair], pair + np.uint64(1)
                 for k in range(np.uint64(start), np.uint64(calls[pair])):
                     probability, successor = records[k, PROBABILITY], int(records[k, SUCCESSOR])
                     earned = records[k, column] if rewards else 0.0
-                    row = with_outcome(row, probability, successor, earned)
-                    digest += hashed(np.uint64(k) - first, np.uint64(reward), probability, successor, earned)
-                tally = with_row(tally, row)
+                    digest += hashed(counts.outcomes, reward, probability, successor, earned)
+                    counts, sums = with_outcome(counts, successor), with_term(sums, probability, earned)
+                counts, extremes = with_row(counts), with_sums(extremes, sums)
             digests[state] += digest
-            for field in range(len(tally)):
-                tallies[state, reward, field] = tally[field]
+            for field in range(len(counts)):
+                all_counts[state, field] = counts[field]
+            for field in range(len(extremes)):
+                all_extremes[state, reward, field] = extremes[field]

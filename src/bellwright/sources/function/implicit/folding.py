@@ -14,6 +14,7 @@ from bellwright.sources.function.compiled.consumers import Best, Tallies
 from bellwright.sources.function.compiled.forms import WORD
 from bellwright.sources.function.compiled.frame import STATE, TALLY, Compiled, run
 from bellwright.sources.function.compiled.search import CompiledSearch
+from bellwright.sources.function.implicit.facts import Tallied
 from bellwright.sources.function.implicit.pairs import Pairs, Selection, stretch_of
 
 
@@ -31,8 +32,8 @@ class Folding:
     def ranking(self) -> Compiled:
         return self.search.program.step.into(Best)
 
-    def tallies(self, first: int, pairs: Pairs) -> tuple[Index, Vector] | None:
-        """The hashes and the tallies of the states from the `first` on, which have these pairs."""
+    def tallies(self, first: int, pairs: Pairs) -> Tallied | None:
+        """Those of the states from the `first` on, which have these pairs."""
         step, actions = self._tallying, self.search.action_words
 
         def work(start: int, stop: int) -> Index | None:
@@ -41,7 +42,7 @@ class Folding:
             return _folded(step, step.consumer.start(), pairs, pairs.all_of(own), words, actions)
 
         parts = in_parallel(work, balanced_blocks(offsets_of(np.diff(pairs.first_pair) * self.search.row_length)))
-        return None if any(part is None for part in parts) else step.consumer.read(np.concatenate(parts))  # type: ignore[arg-type]
+        return None if any(part is None for part in parts) else Tallied(*step.consumer.read(np.concatenate(parts)))  # type: ignore[arg-type]
 
     def best(
         self, pairs: Pairs, selection: Selection, weights: list[float], ahead: Vector

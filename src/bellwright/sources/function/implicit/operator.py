@@ -22,6 +22,7 @@ from bellwright.runtime.arrays import LARGEST_INDEX, Index, Vector
 from bellwright.runtime.limits import UNLIMITED, Limits
 from bellwright.runtime.memory import available_bytes
 from bellwright.runtime.rounding import SMALLEST_FLOAT, UNIT_ROUNDOFF, padded, roundings
+from bellwright.sources.function.implicit.climb import Climb
 from bellwright.sources.function.implicit.model import CalledFactors, Factors, Stored
 from bellwright.sources.function.implicit.pairs import Selection
 
@@ -29,7 +30,6 @@ CALL_COST, INTERPRETED_CALL_COST = 10, 1000  # of an outcome, in stored entries 
 STORING_SWEEPS = 4  # after so many full sweeps' worth of calls, rows that fit are stored, which costs two more
 REFINED_BYTES = 2**30  # refinement needs stored rows, and is not worth more memory than this
 SEARCHED_ACTIONS = 8  # in a state, on average: with fewer, a local search calls most of them anyway
-WINDOW_SHARE, WIDEST_WINDOW = 0.01, 6  # of its actions, and at most, that a local search ends by trying on each side
 
 Best = Callable[[Selection, dict[str, float], Vector, Limits], tuple[Vector, Index, Vector]]
 
@@ -209,38 +209,14 @@ class _LocalSearch(UnstoredOperator):
         return np.arange(self.space.size)
 
     def _search(self, states: Index, image: Vector, ahead: Vector, limits: Limits) -> tuple[Vector, Index, Vector]:
-        best, offsets, last = image[states], self._offsets[states].astype(np.int64), self._counts[states] - 1
-        second = np.full(len(states), -np.inf)
-
-        def tried(places: Index, first: Index, count: Index, stride: Index) -> Index:
-            """Move these states to the best of those pairs if it is better, and say which moved."""
-            worth, place, runner_up = self._call(Selection(states[places], first, count, stride), ahead, limits)
-            found, before = first + place * stride, best[places]
-            moves: Index = (worth > before) & (found != offsets[places])
-            others = np.where(found == offsets[places], runner_up, np.minimum(worth, before))
-            second[places] = np.maximum(second[places], others)
-            best[places[moves]], offsets[places[moves]] = worth[moves], found[moves]
-            return moves
-
-        def within(places: Index, distance: Index) -> tuple[Index, Index]:
-            return np.maximum(offsets[places] - distance, 0), np.minimum(offsets[places] + distance, last[places])
-
-        window = np.minimum(WINDOW_SHARE * last, WIDEST_WINDOW).astype(np.int64)
+        before, call = self._offsets[states], partial(self._call, ahead=ahead, limits=limits)
+        climb = Climb.of(states, self._counts[states], before, image[states])
         for stride in self._factors.table.strides():
-            climbing = np.flatnonzero(last)
-            reach = np.ones(len(climbing), np.int64)
-            while len(climbing):
-                low, high = within(climbing, stride * reach)
-                moves = tried(climbing, low, np.full(len(climbing), 2), high - low)
-                reach = np.where(moves, np.minimum(2 * reach, last[climbing]), reach // 2)
-                climbing, reach = climbing[reach > 0], reach[reach > 0]
+            climb.gallop(stride, call)
         # Values on a grid are seldom quite concave, so a small dip must not end the search, once most have settled.
-        climbing = np.flatnonzero(window > 1)
-        has_settled = 2 * np.count_nonzero(offsets != self._offsets[states]) <= self.space.size
-        while has_settled and len(climbing):
-            low, high = within(climbing, window[climbing])
-            climbing = climbing[tried(climbing, low, high - low + 1, np.ones(len(climbing), np.int64))]
-        return best, offsets, second
+        if 2 * np.count_nonzero(climb.offsets != before) <= self.space.size:
+            climb.look_around(call)
+        return climb.best, climb.offsets, climb.second
 
 
 def expectation(rows: Rows, values: Vector) -> Vector:

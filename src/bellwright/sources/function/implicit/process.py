@@ -102,7 +102,7 @@ def best_of_crew(
     crew: Collective, table: Table, selection: Selection, weights: dict[str, float], ahead: Vector, limits: Limits
 ) -> tuple[Vector, Index, Vector]:
     """`table.best`, with an equal share of the calls for each rank. Limits wait, or the others would be left behind."""
-    ranks, work = len(crew.share((weights, ahead))), np.append(0, table.work_of(selection).cumsum())
+    ranks, work = len(crew.share((weights, ahead))), np.append(0, table.work_up_to(selection))
     cuts = [0, *work.searchsorted(work[-1] * np.arange(1, ranks) / ranks).tolist(), len(selection.states)]
     own = crew.scatter([selection.at(slice(*part)) for part in pairwise(cuts)])
     best, places, second = map(np.concatenate, zip(*crew.gather(table.best(own, weights, ahead)), strict=True))

@@ -63,12 +63,12 @@ class Survey:
         search = self.folding.search
         self._unfolded, offers = search.offers()
         runs = offers and Runs.of(offers)
-        folded = runs and self.folding.tallies(self.explored, runs.pairs())
-        facts = folded and Tallied(*folded).facts(self.rewards, normalize=False)
+        tallied = runs and self.folding.tallies(self.explored, runs.pairs())
+        facts = tallied and tallied.facts(self.rewards, normalize=False)
         # A row without outcomes has the sum 0, so it too leaves no facts.
-        if runs is None or folded is None or facts is None:
+        if runs is None or tallied is None or facts is None:
             return False
-        self._keep(_Seen(facts, runs, Tallied(*folded), is_compiled=True))
+        self._keep(_Seen(facts, runs, tallied, is_compiled=True))
         search.skip(self.explored, int(runs.counts.sum()), facts.outcomes)
         return True
 

@@ -12,7 +12,7 @@ import numpy as np
 from bellwright.model import Dynamics, ModelError, Reward, Rows
 from bellwright.model.assemble import rescaled
 from bellwright.model.validate import survey_rows
-from bellwright.runtime.arrays import Index, Vector, frozen, offsets_of, spans
+from bellwright.runtime.arrays import Index, Mask, Vector, frozen, offsets_of, spans
 from bellwright.runtime.jit import helper, kernel
 from bellwright.runtime.limits import UNLIMITED, Limits, OutOfTime
 from bellwright.runtime.memory import Growing
@@ -162,10 +162,9 @@ class Table:
         words = self.recall.action_words
         return sorted({1, *(words != words[0]).argmax(axis=0).tolist()} - {0}, reverse=True)
 
-    def work_of(self, selection: Selection) -> Vector:
-        """About how many outcomes each listed state has."""
-        work: Vector = selection.counts * (self._row_lengths[selection.states] + 1.0)
-        return work
+    def work_up_to(self, selection: Selection) -> Vector:
+        """About how many outcomes the listed states have, up to and with each."""
+        return _work(selection, self._row_lengths, self._is_compiled)[0]
 
     def _each(
         self, selection: Selection, work: Callable[[slice, Outcomes], R], fold: Callable[[slice], R] | None = None
@@ -176,15 +175,15 @@ class Table:
         """
         if not len(selection.states):
             return
-        done, is_compiled = self.work_of(selection).cumsum(), self._is_compiled[selection.states]
+        done, turns = _work(selection, self._row_lengths, self._is_compiled)
         most = (FOLDED_CHUNK if fold else CHUNK) * thread_count()
         size = max(done[-1] / math.ceil(done[-1] / most) / thread_count(), LEAST_CHUNK)
         size = size if self.is_compiled else INTERPRETED_CHUNK
-        cuts = {0, len(done), *done.searchsorted(np.arange(size, done[-1] - 1, size)).tolist()}
-        parts = list(pairwise(sorted(cuts | set((1 + np.flatnonzero(np.diff(is_compiled))).tolist()))))
+        cuts = {0, len(done), *turns.tolist(), *done.searchsorted(np.arange(size, done[-1] - 1, size)).tolist()}
+        parts = list(pairwise(sorted(cuts)))
 
         def compiled(start: int, stop: int) -> R | None:
-            if not is_compiled[start]:
+            if not self._is_compiled[selection.states[start]]:
                 return None
             if fold:
                 return fold(slice(start, stop))
@@ -247,6 +246,18 @@ class Table:
             "was made. Its rows are not stored, so they must be deterministic, and what they refer to must not change."
             "\nPass what changes as parameters=, or pass store=True."
         )
+
+
+@kernel
+def _work(selection: Selection, row_lengths: Vector, is_compiled: Mask) -> tuple[Vector, Index]:
+    """The running total, and the places at which compiled code and the interpreter take turns."""
+    done, turns = np.empty(len(selection.states)), np.empty(len(selection.states), np.int64)
+    total, found, was_compiled = 0.0, 0, True
+    for i, state in enumerate(selection.states):
+        done[i] = total = total + selection.counts[i] * (row_lengths[state] + 1.0)
+        if is_compiled[state] != was_compiled:
+            turns[found], found, was_compiled = i, found + 1, is_compiled[state]
+    return done, turns[:found]
 
 
 @helper
