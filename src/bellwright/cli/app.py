@@ -14,6 +14,7 @@ from typer.core import TyperCommand, TyperGroup
 from bellwright.cli import commands
 from bellwright.cli.errors import reported
 from bellwright.cli.groups import flattened
+from bellwright.runtime.garbage import collect_seldom
 
 
 class _PlainFlags:
@@ -42,6 +43,8 @@ class _Group(_PlainFlags, TyperGroup): ...
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command line, by default this process's own, and exit."""
+    if arguments is None:
+        collect_seldom()
     arguments = list(sys.argv[1:] if arguments is None else arguments)
     app = typer.Typer(
         cls=_Group,

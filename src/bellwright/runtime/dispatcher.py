@@ -18,9 +18,9 @@ from numba.core.pythonapi import PythonAPI
 from numba.core.registry import CPUDispatcher
 
 from bellwright.runtime import intrinsics
+from bellwright.runtime.garbage import without_collecting
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.kernel_cache import CacheEntry
-from bellwright.runtime.memory import without_collecting
 
 log = logging.getLogger("bellwright.compiler")
 

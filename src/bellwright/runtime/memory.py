@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import gc
 import math
 import mmap
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from numpy.typing import NDArray
 
 from bellwright.runtime.threads import CONTROL_GROUP, WORK_PER_THREAD, in_parallel
 
-YOUNG_OBJECTS = 10_000  # the garbage collector goes through fewer in a millisecond
 MAPPED_BYTES = 2**21  # a smaller array is quicker to copy than to map
 
 
@@ -36,21 +34,6 @@ def available_bytes() -> float:
 def keep_freed_memory() -> None:
     """Spare blocks of a few megabytes their page faults: glibc keeps twice the largest that it has freed, to 32 MiB."""
     np.empty(2**25 - 2**16, np.uint8)
-
-
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """The compiler makes millions of objects, which the garbage collector would go through again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            if gc.get_count()[0] > YOUNG_OBJECTS and not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()  # which leaves them in the oldest generation, without a pass through each younger one
-            gc.enable()
 
 
 def _entry(file: Path, name: str) -> int:

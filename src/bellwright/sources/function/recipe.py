@@ -19,8 +19,8 @@ from bellwright.model import Labels, Model, ModelError, Reward
 from bellwright.model.assemble import rescaling_notes
 from bellwright.model.per_state import distribution_over, mask_over
 from bellwright.runtime.arrays import Mask, Vector, frozen
+from bellwright.runtime.garbage import without_collecting
 from bellwright.runtime.interrupts import HeldSignals
-from bellwright.runtime.memory import without_collecting
 from bellwright.sources.function.accrual import accruing
 from bellwright.sources.function.functions import UNNAMED, Block, Functions, Obstacle, Search
 from bellwright.sources.function.search import InterpretedSearch, not_deterministic

@@ -16,9 +16,9 @@ import numpy as np
 
 from bellwright.model import Labels
 from bellwright.runtime.arrays import Index, Mask, Vector
+from bellwright.runtime.garbage import without_collecting
 from bellwright.runtime.interrupts import HeldSignals
 from bellwright.runtime.jit import compile_function
-from bellwright.runtime.memory import without_collecting
 from bellwright.runtime.threads import in_batches
 from bellwright.sources.function.compiled import machine
 from bellwright.sources.function.compiled.consumers import Actions, Consumer, Records
