@@ -51,7 +51,6 @@ def solve_densely(matrix: Vector, b: Vector, limits: Limits = UNLIMITED) -> Vect
 def solve_small(bellman: CpuBellman, choice: Index | None) -> Vector:
     """The best values, by a whole policy iteration in one call. Calls are all that so small a model costs."""
     dynamics, size = bellman.dynamics, bellman.space.size
-    choice = np.full(size, -1, np.int32) if choice is None else choice.copy()
     iterate = _iterate_policies.for_work(size**3 // 10)
     return iterate(dynamics.first_pair, dynamics.pair_row, dynamics.rows, bellman.rewards, bellman.discount, choice)
 
@@ -110,10 +109,10 @@ def _dot(matrix: Vector, row: int, start: int, stop: int, x: Vector, at: int) ->
 
 @kernel
 def _iterate_policies(
-    first_pair: Index, pair_row: Index, rows: Rows, rewards: Vector, discount: float, choice: Index
+    first_pair: Index, pair_row: Index, rows: Rows, rewards: Vector, discount: float, given: Index | None
 ) -> Vector:
-    """A `choice` of -1 means that there is no policy to start from."""
-    size = len(choice)
+    size = len(first_pair) - 1
+    choice = np.full(size, -1, np.int32) if given is None else given.astype(np.int32)
     values, matrix, expected = np.zeros(size), np.empty((size, size)), np.zeros(len(rows.offsets) - 1)
     for round_ in range(SMALL_ROUNDS):
         is_stable = round_ > 0

@@ -29,7 +29,7 @@ from bellwright.model import (
 from bellwright.model.schedule import schedule_for
 from bellwright.runtime.arrays import Vector
 from bellwright.runtime.files import PathLike
-from bellwright.runtime.threads import even_blocks, in_parallel
+from bellwright.runtime.threads import WORK_PER_THREAD, even_blocks, in_parallel
 from bellwright.solvers.batches import over_draws
 from bellwright.solvers.discounted import solve_discounted
 from bellwright.solvers.driver import Progress, Run, check_positive
@@ -342,6 +342,8 @@ def _open_checkpoint(problem: Problem, path: PathLike | None, every: float) -> N
 
 
 def _midpoints(interval: Interval) -> Vector:
+    if len(interval.lower) < WORK_PER_THREAD:
+        return (interval.lower + interval.upper) / 2
     values = np.empty(len(interval.lower))
     in_parallel(_halfway, even_blocks(len(values)), *interval, values)
     return values

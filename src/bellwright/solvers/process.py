@@ -92,7 +92,9 @@ class Process(ABC):
 
     def solution(self, **fields: Any) -> Solution:
         """The kind of solution that it has."""
-        return Solution(**fields)
+        solution = object.__new__(Solution)
+        vars(solution).update(fields)  # a frozen class's own way would take a tenth of a small solve
+        return solution
 
 
 @dataclass(eq=False)

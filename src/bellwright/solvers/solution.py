@@ -34,7 +34,7 @@ class Deferred(Generic[T]):
         instance.__dict__[self._name] = value
 
     def __get__(self, instance: Any, owner: type | None = None) -> T:
-        value = None if instance is None else instance.__dict__[self._name]
+        value = None if instance is None else instance.__dict__.get(self._name)
         if callable(value):
             value = instance.__dict__[self._name] = value()
         return cast("T", value)

@@ -27,8 +27,9 @@ SCATTER_COST = 35  # reading a row out of order costs as much as this many more 
 
 def suits_action_elimination(dynamics: Dynamics) -> bool:
     entries = len(dynamics.rows.successors)
-    skipped = entries / dynamics.n_states - entries / dynamics.n_pairs
-    return entries >= LEAST_ENTRIES and dynamics.shared_row is None and skipped >= SKIPPED_ENTRIES
+    if entries < LEAST_ENTRIES or dynamics.shared_row is not None:
+        return False
+    return entries / dynamics.n_states - entries / dynamics.n_pairs >= SKIPPED_ENTRIES
 
 
 class ActionElimination:
