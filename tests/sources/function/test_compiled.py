@@ -404,3 +404,45 @@ def test_a_long_build_that_cannot_be_compiled_says_why_in_one_line(monkeypatch, 
 def test_a_small_model_does_not_load_numba():
     code = "import sys, bellwright as bw; bw.examples.tandem_queues(); sys.exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], env={"PYTHONPATH": ":".join(sys.path)}).returncode == 0
+
+
+SQUARE = np.arange(9.0).reshape(3, 3)
+
+
+def misshapen(state, trouble):
+    size, own = 3 - (state == 2500), np.zeros(3)
+    if trouble == 0:
+        own[0] = SQUARE[np.ones(size) > 0].sum()
+    elif trouble == 1:
+        own[0] = SQUARE[1, np.ones(size) > 0].sum()
+    elif trouble == 2:
+        own[np.ones(size) > 0] = 1
+    else:
+        own += np.ones(6 - size)
+    yield 1, min(state + 1, 3000), own[0]
+
+
+@pytest.mark.parametrize(("trouble", "error"), [(0, IndexError), (1, IndexError), (2, IndexError), (3, ValueError)])
+def test_an_array_of_the_wrong_shape_raises_numpys_error(trouble, error):
+    with pytest.raises(error, match=r"step\(2500\)"):
+        bw.from_function(0, None, misshapen, parameters=trouble, compile=True)
+
+
+@pytest.mark.parametrize(
+    "late",
+    [
+        lambda k: np.fill_diagonal(SQUARE, k) or 0,
+        lambda k: np.ascontiguousarray(SQUARE[k]).fill(0) or 0,
+        lambda k: np.outer(SQUARE[k], SQUARE[k], SQUARE).sum(),
+        lambda k: np.dot(SQUARE[k], SQUARE, out=SQUARE[k]).sum(),
+        lambda k: SQUARE[k].flat[5],
+        lambda k: np.take_along_axis(SQUARE[k], np.arange(4), 0).sum(),
+        lambda k: SQUARE.take(np.arange(4), k).sum(),
+    ],
+)
+def test_what_numba_would_write_to_a_constant_or_read_past_its_end_is_not_compiled(late):
+    def step(state):
+        yield 1, state, late(state[0] - 2499) if state[0] == 2500 else 0.0
+
+    with pytest.raises(bw.ModelError, match="cannot be compiled"):
+        bw.from_function(bw.Grid(x=3000), None, step, compile=True)

@@ -1,5 +1,6 @@
 """Passes in which compiled functions write no outcome down, against the interpreter and against plain Python."""
 
+import itertools
 import math
 from typing import NamedTuple
 
@@ -181,3 +182,39 @@ def test_other_parameters_keep_no_reward_that_they_do_not_give():
 
     model = bw.from_function(GRID, [0], paid, parameters=True, store=False, compile=True)
     assert list(model.with_parameters(False).rewards) == ["pay"]
+
+
+@pytest.mark.parametrize("store", [False, True])
+def test_rewards_are_in_the_order_in_which_they_come_up(store):
+    def late(state, action, is_on):
+        if is_on and state[0] == 1:
+            yield 1.0, state, {"pay": 1.0, "setup": 3.0}
+        elif is_on and state[0] == 2:
+            yield 1.0, state, 0
+        elif is_on and state[0] > 2:
+            yield 1.0, state, {"holding": 2.0}
+        else:
+            yield 1.0, state, {"pay": 1.0}
+
+    def built(is_on, compile):
+        return bw.from_function(bw.Grid(x=300), [0, 1], late, parameters=is_on, store=store, compile=compile)
+
+    models = built(True, False), built(True, True), built(False, True).with_parameters(True)
+    assert [list(model.rewards) for model in models] == [["pay", "setup", "holding"]] * 3
+    assert len({model.digest for model in models}) == 1
+
+
+def test_no_two_small_models_have_one_digest():
+    def paying(state, action, pay):
+        yield 1.0, state, pay[action]
+
+    def weighing(state, action, cut):
+        for reward in range(cut, 4) if action else range(cut):
+            yield 1.0, state, reward
+
+    def digest(actions, step, parameters, **options):
+        options |= {"parameters": parameters, "store": False, "compile": False}
+        return bw.from_function(bw.Grid(x=1), actions, step, **options).digest
+
+    assert len({digest(range(6), paying, pay) for pay in itertools.product([0, 5], repeat=6)}) == 64
+    assert len({digest(range(2), weighing, cut, normalize=True) for cut in (1, 2, 3)}) == 3

@@ -11,8 +11,9 @@ import numpy as np
 
 from bellwright.runtime.jit import helper
 
-_SALT_STEP = np.uint64(0x3C6EF372FE94F82A)  # even, as is the next, so that every salt is odd and loses no bit
-_REWARD_SALT = np.uint64(0xBB67AE8584CAA73A)
+_SALT_STEP = np.uint64(0x3C6EF372FE94F82A)  # even, as are the next two, so that every salt is odd and loses no bit
+_REWARD_SALT, _ROW_SALT = np.uint64(0xBB67AE8584CAA73A), np.uint64(0xA54FF53A5F1D36F2)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Counts(NamedTuple):
@@ -79,13 +80,16 @@ def with_sums(extremes: Extremes, sums: Sums) -> Extremes:
 
 
 @helper
-def hashed(place: int, reward: int, probability: float, successor: int, earned: float) -> np.uint64:
-    """What the outcome at this place adds to its state's hash for one reward. A later reward of 0 adds nothing.
+def hashed(counts: Counts, reward: int, probability: float, successor: int, earned: float) -> np.uint64:
+    """What the outcome after these adds to its state's hash for one reward. A later reward of 0 adds nothing.
 
-    A sum of products has no chain of multiplications to wait for.
+    A sum has no chain of multiplications to wait for. Each term is mixed after it is salted, or 5, 0, 0, 5 would add up
+    to what 0, 5, 5, 0 does.
     """
     word = np.float64(earned + 0.0).view(np.uint64)  # -0 is 0
     if reward == 0:
-        word += (np.float64(probability).view(np.uint64) ^ np.uint64(successor)) * np.uint64(0x9E3779B97F4A7C15)
-    salt = np.uint64(1) + np.uint64(place) * _SALT_STEP + np.uint64(reward) * _REWARD_SALT
-    return (word ^ (word >> np.uint64(31))) * salt
+        word += (np.float64(probability).view(np.uint64) ^ np.uint64(successor)) * _MIXER
+    salt = np.uint64(1) + np.uint64(reward) * _REWARD_SALT + np.uint64(counts.start) * _ROW_SALT
+    word = (word ^ (word >> np.uint64(31))) * (salt + np.uint64(counts.outcomes) * _SALT_STEP)
+    word = (word ^ (word >> np.uint64(29))) * _MIXER
+    return word ^ (word >> np.uint64(32))

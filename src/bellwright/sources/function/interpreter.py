@@ -27,7 +27,7 @@ class Recorder:
         self.offsets = array("q", [0])
         self.numbers = array("d")  # of each: the probability, the successor and the unnamed reward
         self.named: dict[str, tuple[array[int], array[float]]] = {}  # the outcomes that earn each, and how much
-        self.has_unnamed = False
+        self.has_unnamed, self._before_unnamed = False, 0  # the latter counts names
 
     def __len__(self) -> int:
         return len(self.numbers) // 3
@@ -41,16 +41,22 @@ class Recorder:
             outcomes, amounts = self.named.get(name) or self.named.setdefault(name, (array("q"), array("d")))
             amounts.append(reward)
             outcomes.append(len(self))
+        if not self.has_unnamed:
+            self._before_unnamed = len(self.named)
         self.numbers.append(0)
 
     def outcomes(self) -> Outcomes:
-        records = np.frombuffer(self.numbers).reshape(-1, 3)
-        names = (UNNAMED, *self.named) if self.has_unnamed else tuple(self.named)
+        """The rewards are in the order in which they came up, so that it does not matter where a block ends."""
+        records, names = np.frombuffer(self.numbers).reshape(-1, 3), list(self.named)
+        if self.has_unnamed:
+            names.insert(self._before_unnamed, UNNAMED)
         if self.named:
-            records = np.hstack([records[:, : REWARDS + self.has_unnamed], np.zeros((len(records), len(self.named)))])
-            for name, (outcomes, amounts) in self.named.items():
-                records[outcomes, REWARDS + names.index(name)] = amounts
-        return Outcomes(np.frombuffer(self.offsets, np.int64), records, names)
+            unnamed = records[:, REWARDS]
+            records = np.hstack([records[:, :REWARDS], np.zeros((len(records), len(names)))])
+            for column, name in enumerate(names, REWARDS):
+                outcomes, amounts = self.named.get(name, (slice(None), unnamed))
+                records[outcomes, column] = amounts
+        return Outcomes(np.frombuffer(self.offsets, np.int64), records, tuple(names))
 
 
 class Interpreter:

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from bellwright.sources.function.compiled import library, operations
+from bellwright.sources.function.compiled import admitted, library, operations
 from bellwright.sources.function.compiled.expressions import Expressions, Known, Nested, Sink, Spread, Term, attempt
 from bellwright.sources.function.compiled.forms import LARGEST_WHOLE, LONGEST_RANGE, fields_of, is_plain_record
 from bellwright.sources.function.functions import Obstacle
@@ -97,8 +97,7 @@ class Calls(Expressions):
             return self.translated(library.REPLACEMENTS[function], arguments, keywords, None)
         if (term := self._builtin(function, arguments, keywords)) is not None:
             return term
-        name = getattr(function, "__name__", "")
-        if any(getattr(module, name, None) is function for module in (math, np, np.linalg)):
+        if admitted.is_function(function, len(arguments) + len(keywords)) and "out" not in keywords:
             return self._numerical(function, arguments, keywords)
         raise Obstacle(f"it calls {_title(function)}, which is not compiled. Tabulate it beforehand")
 
@@ -177,6 +176,8 @@ class Calls(Expressions):
             return self.apply(list, owner)
         if name == "item" and not arguments:
             return owner
+        if not admitted.is_method(name, len(arguments) + len(keywords)) or "out" in keywords:
+            raise Obstacle(f"there is no compiled .{name} with these arguments")
         texts = ", ".join(map(self.text, arguments)) + self._keywords(keywords)
         return f"{self.text(owner)}.{name}({texts.removeprefix(', ')})"
 

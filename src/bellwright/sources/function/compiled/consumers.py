@@ -248,8 +248,8 @@ class Tallies(Fold):
                 frame[slot] = F64(number)
 
     def take(self, frame: Frame, record: list[Value]) -> None:
-        (probability, successor, *rewards), place = record, Value(frame[self._COUNTS], types.int64)
-        frame.require_few(place.code)
+        (probability, successor, *rewards), before = record, frame.numbers(self._COUNTS, Counts())
+        frame.require_few(frame[self._COUNTS])
         frame.update(self._COUNTS, Counts(), folds.with_outcome, successor)
         for reward, (_, sums) in enumerate(self._places()):
             earned, number = (
@@ -257,7 +257,7 @@ class Tallies(Fold):
                 Value(I64(reward), types.int64),
             )
             frame.update(sums, Sums(), folds.with_term, probability, earned)
-            frame.add(self._DIGEST, frame.result(folds.hashed, place, number, probability, successor, earned).code)
+            frame.add(self._DIGEST, frame.result(folds.hashed, before, number, probability, successor, earned).code)
 
     def finish(self, frame: Frame) -> None:
         frame.update(self._COUNTS, Counts(), folds.with_row)

@@ -275,7 +275,7 @@ class Expressions(ABC):
             return Known(attempt(getattr, owner.value, name))
         if name.startswith("_"):
             raise Obstacle(f"it reads the attribute {name}")
-        return f"{self.apply(operations.not_symbol, owner)}.{name}"
+        return f"{self.apply(operations.owner_of(name), owner)}.{name}"
 
     def subscript(self, container: Term, index: Term) -> Term:
         if not isinstance(index, Known):

@@ -18,6 +18,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload, overload_method
 
+from bellwright.sources.function.compiled.admitted import ARRAY_ATTRIBUTES
 from bellwright.sources.function.compiled.forms import FLOAT, INT, LARGEST_WHOLE, WORD, Form
 from bellwright.sources.function.compiled.machine import (
     F64,
@@ -43,12 +44,46 @@ def _is_number(kind: Any) -> bool:
     return isinstance(kind, _WHOLE) or kind == types.float64
 
 
-def _numbas_own(typing: Any, function: Any, *arguments: Any) -> Any:
+def _numbas_own(typing: Any, function: Any, *arguments: Any, check: Callable[..., None] | None = None) -> Any:
+    """`check(writer, *values)` comes first."""
     kinds = [types.unliteral(one) for one in arguments]
     if any(isinstance(one, types.Optional) for one in kinds):
         return None
+
+    def write(writer: Writer, *values: Value) -> Any:
+        if check and isinstance(kinds[0], types.Array):
+            check(writer, *values)
+        return writer.call(function, *values).code
+
     signature = typing.resolve_function_type(typing.resolve_value_type(function), tuple(kinds), {})
-    return signature and typed(signature.return_type, kinds, lambda writer, *given: writer.call(function, *given).code)
+    return signature and typed(signature.return_type, kinds, write)
+
+
+def _require_shape(writer: Writer, x: Value, other: Value, axis: int) -> None:
+    """That `other` has the shape of `x` from this axis on."""
+    if not 0 <= axis <= x.type.ndim - other.type.ndim:
+        return writer.give_up()
+    own, others = (cgutils.unpack_tuple(writer.builder, writer.members(one).shape) for one in (x, other))
+    for length, wanted in zip(others, own[axis:], strict=False):
+        writer.require(writer.builder.icmp_signed("==", length, wanted))
+    return None
+
+
+def _check_operand(writer: Writer, x: Value, other: Value) -> None:
+    """In `x += other`, Numba leaves out what does not fit."""
+    if isinstance(other.type, types.Array):
+        _require_shape(writer, x, other, x.type.ndim - other.type.ndim)
+
+
+def _check_masks(writer: Writer, x: Value, index: Value, *_: Value) -> None:
+    """Numba takes a mask that is too short."""
+    axis = 0
+    for one in writer.parts(index) if isinstance(index.type, types.BaseTuple) else [index]:
+        if isinstance(one.type, types.Array) and one.type.dtype == types.boolean:
+            _require_shape(writer, x, one, axis)
+            axis += one.type.ndim
+        else:
+            axis += one.type != types.none
 
 
 def _tuple_of(arguments: list[Any], pick: Callable[..., list[Any]], fields: tuple[str, ...] = ()) -> Any:
@@ -75,7 +110,10 @@ def arithmetic(operation: Any, is_wide: bool = False) -> Any:
             are_tuples = all(isinstance(one, types.BaseTuple) for one in (a, b))
             if are_tuples and plain is operator.add:
                 return _tuple_of([a, b], lambda one, other: one + other)
-            return _numbas_own(typing, _joined if are_sequences and operation is operator.add else operation, a, b)
+            if operation in _IN_PLACE and isinstance(a, types.Array) and not a.mutable:
+                return None
+            function = _joined if are_sequences and operation is operator.add else operation
+            return _numbas_own(typing, function, a, b, check=_check_operand if operation in _IN_PLACE else None)
         if isinstance(a, _WHOLE) and isinstance(b, _WHOLE) and plain is not operator.truediv:
             # NumPy keeps a narrow integer narrow, and lets it wrap around.
             narrow = [one for one in (a, b) if isinstance(one, types.Integer) and one != types.int64]
@@ -202,10 +240,15 @@ def number(_: Any, x: Any) -> Any:
     return typed(x, [x], Writer.owned) if _is_number(x) else None
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def not_symbol(_: Any, x: Any) -> Any:
-    """`x`, which does not compile if it is a symbol, whose `value` would be its code."""
-    return None if x == Symbol else typed(types.unliteral(x), [x], Writer.owned)
+@cache
+def owner_of(attribute: str) -> Any:
+    """`owner(x)`: `x`, which does not compile unless this may be read of it. A symbol's `value` would be its code."""
+
+    def choose(_: Any, x: Any) -> Any:
+        is_refused = x == Symbol or (isinstance(x, types.Array) and attribute not in ARRAY_ATTRIBUTES)
+        return None if is_refused else typed(types.unliteral(x), [x], Writer.owned)
+
+    return intrinsic(choose)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -293,7 +336,7 @@ def item(typing: Any, x: Any, index: Any) -> Any:
         if isinstance(x, Table) and x.form.kind is list:
             return typed(x.dtype, [x, index], of_table)
     is_sliced = isinstance(index, types.SliceType) and isinstance(x, Table | types.BaseTuple)
-    return _numbas_own(typing, _sliced if is_sliced else operator.getitem, x, index)
+    return _numbas_own(typing, _sliced if is_sliced else operator.getitem, x, index, check=_check_masks)
 
 
 @cache
@@ -334,7 +377,7 @@ def put(typing: Any, x: Any, index: Any, value: Any) -> Any:
     if isinstance(x, types.List):
         fits = isinstance(index, _WHOLE) and typing.unify_types(x.dtype, types.unliteral(value)) == x.dtype
         return typed(types.none, [x, index, value], write) if fits else None
-    return _numbas_own(typing, operator.setitem, x, index, value)
+    return _numbas_own(typing, operator.setitem, x, index, value, check=_check_masks)
 
 
 @cache

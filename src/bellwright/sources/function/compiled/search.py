@@ -33,6 +33,7 @@ FIRST_SKIM, SKIM_GROWTH = 256, 32  # states, and then times those so far, since 
 NARROW = 2**13  # with fewer outcomes waiting, a round of Python costs more than calling the functions twice
 CHECKING_SHARE = 0.03  # of the time goes to holding compiled code against the interpreter
 CHECKING_SECONDS = 0.005  # and this much besides for new machine code
+FIRST_CHECKS = 4  # of new machine code, however long they take
 MOST_HANDOVERS = 50  # after so many blocks, the interpreter does the whole search if it does half of them anyway
 
 
@@ -125,8 +126,8 @@ class CompiledSearch:
         self._explored = min(first + wanted, len(self.states))
         if self._explored == first:
             return []
-        self._check(self.program.check_state, self._state_words, first, self._explored)
         blocks = self._on_threads(self._pairs_of, first, self._explored, self._outcomes, self._block)
+        self._check(self.program.check_state, self._state_words, first, self._explored)
         count = self._explored - first
         self._pairs = sum(len(block.actions) for block in blocks) / count
         outcomes = sum(len(block.outcomes.records) for block in blocks) / count
@@ -165,7 +166,7 @@ class CompiledSearch:
     def skip(self, stop: int, pairs: int, outcomes: int) -> None:
         """Go on from this state. Those that are passed over have so many pairs and outcomes."""
         first, self._explored = self._explored, stop
-        self._check(self.program.check_state, self._state_words, first, stop)
+        self._check(self.program.check_state, self._state_words, first, stop, outcomes // BLOCK + 1)
         self._pairs, self._outcomes = pairs / (stop - first), max(outcomes / (stop - first), 1)
 
     @property
@@ -255,23 +256,29 @@ class CompiledSearch:
         rows: list[Outcomes] = []
         while (first := self._stepped) < stop:
             self._stepped = min(first + thread_count() * max(int(BLOCK / self._row_outcomes), 1), stop)
-            self._check(self.program.check_row, self._decided_words, first, self._stepped)
             latest = self._on_threads(work, first, self._stepped, self._row_outcomes, finish)
+            self._check(self.program.check_row, self._decided_words, first, self._stepped)
             self._row_outcomes = sum(len(one.records) for one in latest) / (self._stepped - first)
             rows += latest
         return rows
 
     def _check(
-        self, check: Callable[[Vector], None], words: Callable[[int, int], Vector], first: int, stop: int
+        self, check: Callable[[Vector], None], words: Callable[[int, int], Vector], first: int, stop: int, most: int = 1
     ) -> None:
-        """Hold one of these against the interpreter, as often as the time allows."""
+        """Hold so many of these against the interpreter, as far as the time allows.
+
+        They have been visited, or a name or an error might be met out of turn.
+        """
         now = time.monotonic()
-        CompiledSearch._credit = min(CompiledSearch._credit + CHECKING_SHARE * (now - self._checked), CHECKING_SECONDS)
-        if self._is_checked and (CompiledSearch._credit > 0 or not first):
-            for chosen in set(self._random.integers(first, stop, 4 if self._is_new and not first else 1).tolist()):
-                check(words(chosen, chosen + 1))
+        credit = min(CompiledSearch._credit + CHECKING_SHARE * (now - self._checked), CHECKING_SECONDS)
+        least = 0 if first else FIRST_CHECKS if self._is_new else 1
+        for done in range(min(max(least, most), stop - first) if self._is_checked else 0):
+            if done >= least and time.monotonic() - now >= credit:
+                break
+            chosen = int(self._random.integers(first, stop))
+            check(words(chosen, chosen + 1))
         self._checked = time.monotonic()
-        CompiledSearch._credit -= self._checked - now
+        CompiledSearch._credit = credit - (self._checked - now)
 
     def _scout(self, wanted: int) -> None:
         """Find states until there are so many, keeping nothing else. A long, thin model has few waiting at a time."""

@@ -107,7 +107,7 @@ def _tally(
                 for k in range(np.uint64(start), np.uint64(calls[pair])):
                     probability, successor = records[k, PROBABILITY], int(records[k, SUCCESSOR])
                     earned = records[k, column] if rewards else 0.0
-                    digest += hashed(counts.outcomes, reward, probability, successor, earned)
+                    digest += hashed(counts, reward, probability, successor, earned)
                     counts, sums = with_outcome(counts, successor), with_term(sums, probability, earned)
                 counts, extremes = with_row(counts), with_sums(extremes, sums)
             digests[state] += digest
