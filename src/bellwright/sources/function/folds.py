@@ -11,9 +11,7 @@ import numpy as np
 
 from bellwright.runtime.jit import helper
 
-_SALT_STEP = np.uint64(0x3C6EF372FE94F82A)  # even, as are the next two, so that every salt is odd and loses no bit
-_REWARD_SALT, _ROW_SALT = np.uint64(0xBB67AE8584CAA73A), np.uint64(0xA54FF53A5F1D36F2)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # odd, so that multiplying by it loses no bit
 
 
 class Counts(NamedTuple):
@@ -80,16 +78,23 @@ def with_sums(extremes: Extremes, sums: Sums) -> Extremes:
 
 
 @helper
-def hashed(counts: Counts, reward: int, probability: float, successor: int, earned: float) -> np.uint64:
-    """What the outcome after these adds to its state's hash for one reward. A later reward of 0 adds nothing.
+def hashed(digest: np.uint64, reward: int, probability: float, successor: int, earned: float) -> np.uint64:
+    """A state's hash for one reward, after another outcome. That of a later reward stays 0 as long as the reward does.
 
-    A sum has no chain of multiplications to wait for. Each term is mixed after it is salted, or 5, 0, 0, 5 would add up
-    to what 0, 5, 5, 0 does.
+    Round numbers differ only in their top bits, so those of the reward are turned away from the probability's.
     """
-    word = np.float64(earned + 0.0).view(np.uint64)  # -0 is 0
+    word = _rotated(np.float64(earned + 0.0).view(np.uint64), 32)  # -0 is 0
     if reward == 0:
         word += (np.float64(probability).view(np.uint64) ^ np.uint64(successor)) * _MIXER
-    salt = np.uint64(1) + np.uint64(reward) * _REWARD_SALT + np.uint64(counts.start) * _ROW_SALT
-    word = (word ^ (word >> np.uint64(31))) * (salt + np.uint64(counts.outcomes) * _SALT_STEP)
-    word = (word ^ (word >> np.uint64(29))) * _MIXER
-    return word ^ (word >> np.uint64(32))
+    return _rotated((digest ^ word) * _MIXER, 29)
+
+
+@helper
+def hashed_row(digest: np.uint64, reward: int) -> np.uint64:
+    """The same after the end of a row."""
+    return digest + np.uint64(reward == 0)
+
+
+@helper
+def _rotated(word: np.uint64, bits: int) -> np.uint64:
+    return (word << np.uint64(bits)) | (word >> np.uint64(64 - bits))

@@ -21,6 +21,8 @@ from bellwright.sources.function.compiled.machine import F64, I64, Value, Writer
 from bellwright.sources.function.folds import Counts, Extremes, Sums
 from bellwright.sources.function.functions import REWARDS, SUCCESSOR
 
+_NOTHING = Value(F64(0), types.float64)
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -66,6 +68,9 @@ class Frame:
         after = self.result(step, self.numbers(first, like), *arguments)
         for slot, number in enumerate(self.writer.parts(after), first):
             self[slot] = number.code
+
+    def rehash(self, slot: int, step: Any, *arguments: Value) -> None:
+        self[slot] = self.result(step, Value(self[slot], types.uint64), *arguments).code
 
 
 @cache
@@ -219,48 +224,45 @@ class Best(Fold):
 
 
 class Tallies(Fold):
-    """The tally is the state's hash and its `Counts`, then the `Extremes` and the `Sums` of each reward."""
+    """The tally is the state's `Counts`, then the hash, the `Extremes` and the `Sums` of each reward."""
 
-    _DIGEST, _COUNTS, _FIRST = TALLY, TALLY + 1, TALLY + 1 + len(Counts())
-    _EACH = (*Extremes(), *Sums())
+    _COUNTS, _FIRST = TALLY, TALLY + len(Counts())
+    _EACH = (0.0, *Extremes(), *Sums())
 
     @property
     def tally(self) -> list[Any]:
-        return [I64] * (self._FIRST - TALLY) + [F64] * len(self._EACH) * max(self.n_rewards, 1)
+        return [I64] * len(Counts()) + [I64, *[F64] * (len(self._EACH) - 1)] * max(self.n_rewards, 1)
 
     def start(self) -> Index:
-        return np.concatenate([[0, *Counts()], np.array(self._EACH * max(self.n_rewards, 1)).view(np.int64)])
+        return np.concatenate([Counts(), np.array(self._EACH * max(self.n_rewards, 1)).view(np.int64)])
 
     def read(self, tallies: Index) -> tuple[Index, Index, Vector]:
-        """By state: the hash, the `Counts`, and the `Extremes` of each reward."""
-        digests, counts, rest = np.split(tallies, [self._COUNTS - TALLY, self._FIRST - TALLY], axis=1)
-        each = rest.view(np.float64).reshape(len(tallies), -1, len(self._EACH))
-        return digests[:, 0].view(np.uint64), counts, each[:, :, : len(Extremes())]
+        """By state: the hash of each reward, the `Counts`, and the `Extremes` of each reward."""
+        counts, rest = np.split(tallies, [len(Counts())], axis=1)
+        each = rest.reshape(len(tallies), -1, len(self._EACH))
+        return each[:, :, 0].view(np.uint64), counts, each[:, :, 1 : 1 + len(Extremes())].view(np.float64)
 
-    def _places(self) -> list[tuple[int, int]]:
-        """Where each reward has its `Extremes` and its `Sums`."""
-        firsts = range(self._FIRST, TALLY + len(self.tally), len(self._EACH))
-        return [(first, first + len(Extremes())) for first in firsts]
+    def _places(self) -> list[tuple[Value, int, int, int]]:
+        """The number of each reward, and where it has its hash, its `Extremes` and its `Sums`."""
+        firsts = enumerate(range(self._FIRST, TALLY + len(self.tally), len(self._EACH)))
+        return [(Value(I64(i), types.int64), first, first + 1, first + 1 + len(Extremes())) for i, first in firsts]
 
     def begin(self, frame: Frame) -> None:
-        for _, sums in self._places():
+        for *_, sums in self._places():
             for slot, number in enumerate(Sums(), sums):
                 frame[slot] = F64(number)
 
     def take(self, frame: Frame, record: list[Value]) -> None:
-        (probability, successor, *rewards), before = record, frame.numbers(self._COUNTS, Counts())
+        probability, successor, *rewards = record
         frame.require_few(frame[self._COUNTS])
         frame.update(self._COUNTS, Counts(), folds.with_outcome, successor)
-        for reward, (_, sums) in enumerate(self._places()):
-            earned, number = (
-                rewards[reward] if rewards else Value(F64(0), types.float64),
-                Value(I64(reward), types.int64),
-            )
+        for (reward, digest, _, sums), earned in zip(self._places(), rewards or [_NOTHING], strict=True):
             frame.update(sums, Sums(), folds.with_term, probability, earned)
-            frame.add(self._DIGEST, frame.result(folds.hashed, before, number, probability, successor, earned).code)
+            frame.rehash(digest, folds.hashed, reward, probability, successor, earned)
 
     def finish(self, frame: Frame) -> None:
         frame.update(self._COUNTS, Counts(), folds.with_row)
-        for extremes, sums in self._places():
+        for reward, digest, extremes, sums in self._places():
             frame.update(extremes, Extremes(), folds.with_sums, frame.numbers(sums, Sums()))
+            frame.rehash(digest, folds.hashed_row, reward)
         self.begin(frame)

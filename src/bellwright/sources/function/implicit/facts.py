@@ -15,6 +15,7 @@ from bellwright.sources.function.folds import (
     Extremes,
     Sums,
     hashed,
+    hashed_row,
     with_outcome,
     with_row,
     with_sums,
@@ -61,7 +62,7 @@ class Facts(NamedTuple):
 class Tallied(NamedTuple):
     """What is worked out from the outcomes of some states."""
 
-    digests: Index  # a hash for each, which further rewards that are all 0 do not change
+    hashes: Index  # [state, reward]
     counts: Index  # [state, field of `Counts`]
     extremes: Vector  # [state, reward, field of `Extremes`], with one reward of 0 if there is none
 
@@ -70,9 +71,14 @@ class Tallied(NamedTuple):
         """For states with so many pairs each."""
         size, rewards = len(pairs), len(outcomes.rewards)
         counts, extremes = np.empty((size, len(_NONE)), np.int64), np.empty((size, max(rewards, 1), len(_NO_PAIRS)))
-        tallied = cls(np.zeros(size, np.uint64), counts, extremes)
+        tallied = cls(np.empty(extremes.shape[:2], np.uint64), counts, extremes)
         _tally(pairs, outcomes.offsets, outcomes.records, rewards, *tallied)
         return tallied
+
+    @property
+    def digests(self) -> Index:
+        """A hash for each state, which further rewards that are all 0 do not change."""
+        return self.hashes @ np.arange(1, 2 * self.hashes.shape[1], 2, dtype=np.uint64)
 
     @property
     def outcomes(self) -> Index:
@@ -96,7 +102,7 @@ class Tallied(NamedTuple):
 
 @kernel
 def _tally(
-    pairs: Index, calls: Index, records: Vector, rewards: int, digests: Index, all_counts: Index, all_extremes: Vector
+    pairs: Index, calls: Index, records: Vector, rewards: int, hashes: Index, all_counts: Index, all_extremes: Vector
 ) -> None:
     for reward in range(all_extremes.shape[1]):
         pair, column = np.uint64(0), np.uint64(REWARDS + reward)
@@ -107,10 +113,10 @@ def _tally(
                 for k in range(np.uint64(start), np.uint64(calls[pair])):
                     probability, successor = records[k, PROBABILITY], int(records[k, SUCCESSOR])
                     earned = records[k, column] if rewards else 0.0
-                    digest += hashed(counts, reward, probability, successor, earned)
+                    digest = hashed(digest, reward, probability, successor, earned)
                     counts, sums = with_outcome(counts, successor), with_term(sums, probability, earned)
-                counts, extremes = with_row(counts), with_sums(extremes, sums)
-            digests[state] += digest
+                counts, extremes, digest = with_row(counts), with_sums(extremes, sums), hashed_row(digest, reward)
+            hashes[state, reward] = digest
             for field in range(len(counts)):
                 all_counts[state, field] = counts[field]
             for field in range(len(extremes)):
