@@ -8,6 +8,7 @@ read-only (`fill_diagonal`, `ascontiguousarray`, an `out` argument).
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -30,8 +31,10 @@ _METHODS = """
 ARRAY_ATTRIBUTES = "T", "dtype", "ndim", "shape", "size"
 
 
-def is_function(function: Any, arguments: int) -> bool:
-    name = getattr(function, "__name__", "")
+def is_function(function: Any, positional: int, keywords: Collection[str]) -> bool:
+    name, arguments = getattr(function, "__name__", ""), positional + len(keywords)
+    if "out" in keywords:
+        return False
     if isinstance(function, np.ufunc):
         return arguments <= function.nin and getattr(np, name, None) is function
     if any(getattr(module, name, None) is function for module in (np, np.linalg)):
@@ -39,6 +42,9 @@ def is_function(function: Any, arguments: int) -> bool:
     return getattr(math, name, None) is function
 
 
-def is_method(name: str, arguments: int) -> bool:
+def is_method(name: str, positional: int, keywords: Collection[str]) -> bool:
     """Of a list, a dict or an array."""
+    arguments = positional + len(keywords)
+    if "out" in keywords:
+        return False
     return name in _METHODS or (name in _WITH_TWO_ARGUMENTS and arguments < 2) or (name == "clip" and arguments <= 2)

@@ -97,7 +97,7 @@ class Calls(Expressions):
             return self.translated(library.REPLACEMENTS[function], arguments, keywords, None)
         if (term := self._builtin(function, arguments, keywords)) is not None:
             return term
-        if admitted.is_function(function, len(arguments) + len(keywords)) and "out" not in keywords:
+        if admitted.is_function(function, len(arguments), keywords):
             return self._numerical(function, arguments, keywords)
         raise Obstacle(f"it calls {_title(function)}, which is not compiled. Tabulate it beforehand")
 
@@ -176,7 +176,7 @@ class Calls(Expressions):
             return self.apply(list, owner)
         if name == "item" and not arguments:
             return owner
-        if not admitted.is_method(name, len(arguments) + len(keywords)) or "out" in keywords:
+        if not admitted.is_method(name, len(arguments), keywords):
             raise Obstacle(f"there is no compiled .{name} with these arguments")
         texts = ", ".join(map(self.text, arguments)) + self._keywords(keywords)
         return f"{self.text(owner)}.{name}({texts.removeprefix(', ')})"

@@ -110,10 +110,9 @@ def arithmetic(operation: Any, is_wide: bool = False) -> Any:
             are_tuples = all(isinstance(one, types.BaseTuple) for one in (a, b))
             if are_tuples and plain is operator.add:
                 return _tuple_of([a, b], lambda one, other: one + other)
-            if operation in _IN_PLACE and isinstance(a, types.Array) and not a.mutable:
-                return None
-            function = _joined if are_sequences and operation is operator.add else operation
-            return _numbas_own(typing, function, a, b, check=_check_operand if operation in _IN_PLACE else None)
+            if operation in _IN_PLACE and isinstance(a, types.Array):
+                return _numbas_own(typing, operation, a, b, check=_check_operand) if a.mutable else None
+            return _numbas_own(typing, _joined if are_sequences and operation is operator.add else operation, a, b)
         if isinstance(a, _WHOLE) and isinstance(b, _WHOLE) and plain is not operator.truediv:
             # NumPy keeps a narrow integer narrow, and lets it wrap around.
             narrow = [one for one in (a, b) if isinstance(one, types.Integer) and one != types.int64]
